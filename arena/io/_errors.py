@@ -1,0 +1,36 @@
+"""Errors that name the file and the frame."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+_LISTED = 12
+
+
+class InputError(ValueError):
+    """A fault in the user's files, already worded for the user."""
+
+
+def truncated(path: str, frame: int, detail: str) -> InputError:
+    return InputError(f"{path} is truncated at frame {frame}: {detail}")
+
+
+def listing(items: Sequence[str]) -> str:
+    """The first few items, on one line."""
+    more = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
+    return ", ".join(items[:_LISTED]) + more
+
+
+def dimensions(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+@contextmanager
+def reading(path: str, frame: int) -> Iterator[None]:
+    """Reword what a format library raises: on a damaged file, that can be any exception."""
+    try:
+        yield
+    except (InputError, ImportError, PermissionError):
+        raise
+    except Exception as error:
+        cause = str(error) or type(error).__name__
+        raise InputError(f"{path} is truncated or corrupt at frame {frame}: {cause}") from error

@@ -1,0 +1,122 @@
+"""HDF5 and NeXus files: finding the stack among the datasets."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from arena.io._arrays import PagedArray
+from arena.io._errors import InputError, dimensions
+from arena.io._hdf5_storage import check_storage
+from arena.io._libraries import require
+from arena.io._names import family, natural_key
+from arena.io._series import Contents, Request, Series, choose, guess_axes
+
+_CALIBRATION = re.compile(r"dark|flat|white|bright_?field|mask|background|gain", re.IGNORECASE)
+# Eiger detectors split one stack over links with these names.
+_CONTINUED = re.compile(r"data_\d{6}")
+
+# A dataset's path and its shape, which is None behind a link that leads nowhere.
+Member = tuple[str, tuple[int, ...] | None]
+
+
+def read_hdf5(request: Request) -> Contents:
+    h5py = require("h5py", f"reading {request.path}")
+    file = request.resources.enter_context(h5py.File(request.path, "r"))
+    name, members = _find(request, file, h5py)
+    linked: set[str] = set()
+    series: list[Series] = []
+    for member, shape in members:
+        if shape is None:
+            link = file.get(member, getlink=True)
+            target = f"{link.path} in {link.filename}" if isinstance(link, h5py.ExternalLink) else link.path
+            raise InputError(
+                f"{request.path}: {member} is a link to {target}, which is missing or unreadable"
+            )
+        axes = guess_axes(f"{request.path}:{member}", shape)
+        series.append(Series(request.path, _array(file, member), axes))
+        linked |= check_storage(request.path, file[member])
+    chunks, axes = file[members[0][0]].chunks, series[0].axes
+    return Contents(series, name, frozenset(linked), chunks[axes.index("T")] if chunks and "T" in axes else 1)
+
+
+def _array(file: Any, member: str) -> Any:
+    dataset = file[member]
+    if dataset.ndim > 2:
+        return dataset
+    # An open dataset keeps a chunk cache, which is too much when there is one for every frame.
+    return PagedArray((), dataset.shape, dataset.dtype, lambda _: np.asarray(file[member][()]))
+
+
+def _find(request: Request, file: Any, h5py: Any) -> tuple[str, list[Member]]:
+    """The stack that `request.dataset` names, or the only likely one in the group that it names."""
+    top = "/" + (request.dataset or "").strip("/")
+    node = _follow(file, top)
+    if isinstance(node, h5py.Dataset):
+        return top, [(top, node.shape or ())]
+    if isinstance(node, h5py.Group):
+        request = replace(request, dataset=None)
+    else:
+        node, top = file, "/"
+    stacks = _join_numbered(list(_walk(node, top, h5py, set())))
+    name = choose(request, stacks, _likely(file, stacks), _describe)
+    return name, stacks[name]
+
+
+def _follow(group: Any, name: str) -> Any:
+    try:
+        return group[name]
+    except (KeyError, OSError, RuntimeError):
+        return None
+
+
+def _walk(group: Any, path: str, h5py: Any, parents: set[Any]) -> Iterator[Member]:
+    """Everything that may hold images. Unlike h5py's `visit`, this follows links into other files."""
+    parents = parents | {group.id}
+    for name in sorted((name for name in group if isinstance(name, str)), key=natural_key):
+        node, member = _follow(group, name), posixpath.join(path, name)
+        if node is None:
+            yield member, None
+        elif isinstance(node, h5py.Group) and node.id not in parents:
+            yield from _walk(node, member, h5py, parents)
+        elif isinstance(node, h5py.Dataset) and node.ndim >= 2 and node.dtype.kind in "biufc":
+            yield member, node.shape
+
+
+def _join_numbered(members: list[Member]) -> dict[str, list[Member]]:
+    """Numbered images in one group make one stack, named like /scan/frame_#."""
+    stacks: dict[str, list[Member]] = {}
+    for path, shape in members:
+        folder, name = posixpath.split(path)
+        is_part = shape is None or len(shape) == 2 or _CONTINUED.fullmatch(name)
+        stacks.setdefault(posixpath.join(folder, family(name)) if is_part else path, []).append((path, shape))
+    return {name if len(parts) > 1 else parts[0][0]: parts for name, parts in stacks.items()}
+
+
+def _likely(file: Any, stacks: dict[str, list[Member]]) -> list[str]:
+    """Narrow the names down by each sign in turn, skipping a sign that none of them shows."""
+
+    def is_stack(name: str) -> bool:
+        shape = stacks[name][0][1]
+        return shape is None or len(shape) > 2 or len(stacks[name]) > 1
+
+    def is_signal(name: str) -> bool:
+        folder, leaf = posixpath.split(name)
+        signal = file[folder].attrs.get("signal")
+        return leaf == (signal.decode() if isinstance(signal, bytes) else str(signal))
+
+    names = list(stacks)
+    for sign in (lambda name: not _CALIBRATION.search(name), is_stack, is_signal):
+        names = list(filter(sign, names)) or names
+    # NeXus files link one dataset from several places.
+    identities = {getattr(_follow(file, name), "id", name): name for name in reversed(names)}
+    return list(identities.values())
+
+
+def _describe(members: list[Member]) -> str:
+    shape = members[0][1]
+    size = "a broken link" if shape is None else dimensions(shape)
+    return size if len(members) == 1 else f"{len(members)} of {size}"

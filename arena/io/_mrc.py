@@ -1,0 +1,16 @@
+"""MRC files, from electron microscopes."""
+
+from arena.io._arrays import RawArray
+from arena.io._libraries import require
+from arena.io._series import Contents, Request, Series
+
+
+def read_mrc(request: Request) -> Contents:
+    mrcfile = require("mrcfile", f"reading {request.path}")
+    # Microscopes often leave out the map ID or the machine stamp, which `permissive` forgives.
+    with mrcfile.open(request.path, header_only=True, permissive=True) as file:
+        header = file.header
+    shape = (int(header.nz), int(header.ny), int(header.nx))
+    dtype = mrcfile.utils.data_dtype_from_header(header)
+    array = RawArray(request.path, header.nbytes + int(header.nsymbt), shape, dtype)
+    return Contents([Series(request.path, array, "TYX")])

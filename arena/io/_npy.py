@@ -1,0 +1,17 @@
+"""NumPy's .npy files."""
+
+import numpy as np
+
+from arena.io._arrays import RawArray
+from arena.io._series import Contents, Request, Series, guess_axes
+
+
+def read_npy(request: Request) -> Contents:
+    # Only the header is parsed, so a pickled array is refused for its dtype and never loaded.
+    with open(request.path, "rb") as file:
+        if np.lib.format.read_magic(file) == (1, 0):
+            shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
+        else:
+            shape, fortran, dtype = np.lib.format.read_array_header_2_0(file)
+        array = RawArray(request.path, file.tell(), shape, dtype, fortran)
+    return Contents([Series(request.path, array, guess_axes(request.path, shape))])

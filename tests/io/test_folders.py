@@ -1,0 +1,161 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from arena.io import open_stack
+from tests.io.samples import assert_reads, cut, frames, refusal, save_pictures
+
+GREY = frames(12, "uint8")
+
+
+@pytest.mark.parametrize(
+    "name", ["im_{}.png", "IM{}.PNG", "{}.TIF", "scan2 [a] $x$ µ ({}).png", "im{}.bmp", "day 3-{:03}.tiff"]
+)
+def test_numbered_files_come_in_natural_order(tmp_path, name):
+    folder = tmp_path / "run [1] é"
+    paths = save_pictures(folder, GREY, name)
+    for source in (folder, str(folder), folder / "*", paths, iter(paths)):
+        assert_reads(source, GREY)
+
+
+def test_a_list_keeps_its_order_and_may_mix_sources(tmp_path):
+    paths = save_pictures(tmp_path / "a", GREY[:3])
+    np.save(tmp_path / "more.npy", GREY[3:])
+    assert_reads(paths[::-1], GREY[2::-1])
+    assert_reads([tmp_path / "a", tmp_path / "more.npy"], GREY)
+
+
+def test_stray_files_are_left_out(tmp_path):
+    save_pictures(tmp_path, GREY)
+    for name in (
+        "notes.txt",
+        "Thumbs.db",
+        ".DS_Store",
+        "._im_3.png",
+        "shifts.csv",
+        "preview.jpg",
+        "dark.png",
+    ):
+        (tmp_path / name).write_bytes(b"stray")
+    (tmp_path / "im_99.png").mkdir()
+    assert_reads(tmp_path, GREY)
+
+
+def test_unnumbered_files_come_by_name(tmp_path):
+    for name, frame in zip("aBc", GREY, strict=False):
+        Image.fromarray(frame).save(tmp_path / f"{name}.png")
+    assert_reads(tmp_path, GREY[:3])
+
+
+@pytest.mark.parametrize(("other", "pattern"), [("dark_{}.png", "dark_*.png"), ("im_{}.jpg", "im_*.jpg")])
+def test_two_series_in_a_folder_are_listed(tmp_path, other, pattern):
+    save_pictures(tmp_path, GREY)
+    save_pictures(tmp_path, GREY[:3], other)
+    message = refusal(tmp_path)
+    assert f"{pattern}' (3)" in message
+    assert "im_*.png' (12)" in message
+    assert_reads(tmp_path / "im_*.png", GREY)
+
+
+def test_a_folder_of_stacks(tmp_path):
+    stack = frames(13)
+    for number in range(3):
+        tifffile.imwrite(tmp_path / f"part{number}.tif", stack[5 * number :][:5], photometric="minisblack")
+    assert_reads(tmp_path, stack)
+
+
+def test_nothing_to_read(tmp_path):
+    assert "holds no images" in refusal(tmp_path)
+    assert "gone.tif" in refusal(tmp_path / "gone.tif", FileNotFoundError)
+    assert "matches" in refusal(tmp_path / "*.tif", FileNotFoundError)
+    assert "empty" in refusal([])
+
+
+def test_sixteen_bit_png(tmp_path):
+    save_pictures(tmp_path, frames() * 500)
+    assert_reads(tmp_path, frames() * 500)
+
+
+@pytest.mark.parametrize("samples", [2, 3, 4])
+def test_sixteen_bit_colour_png_keeps_its_low_byte(tmp_path, samples):
+    imagecodecs = pytest.importorskip("imagecodecs")
+    for number, frame in enumerate(frames()):
+        (tmp_path / f"{number}.png").write_bytes(imagecodecs.png_encode(np.stack([frame] * samples, -1)))
+    assert_reads(tmp_path, frames())
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA", "P"])
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_grey_saved_as_colour(tmp_path, mode, suffix):
+    for number, frame in enumerate(GREY):
+        image = Image.fromarray(frame).convert("RGB")
+        image = image.quantize(256) if mode == "P" else image.convert(mode)
+        if "A" in mode:
+            image.putalpha(Image.fromarray(frame[::-1]))
+        image.save(tmp_path / f"{number}.{suffix}")
+    assert_reads(tmp_path, GREY)
+
+
+def test_colour_needs_a_channel_even_after_a_black_frame(tmp_path):
+    colour = np.stack([GREY // 2, GREY, GREY // 3], axis=-1)
+    colour[0] = 0
+    save_pictures(tmp_path, colour)
+    assert "--channel 0 or --channel 1 or --channel 2" in refusal(tmp_path)
+    assert_reads(tmp_path, colour[..., 1], channel=1)
+
+
+@pytest.mark.parametrize("samples", [None, 3])
+def test_jpeg(tmp_path, samples):
+    save_pictures(tmp_path, np.stack([GREY] * samples, -1) if samples else GREY, "{}.JPG", quality=100)
+    with open_stack(tmp_path) as stack:
+        np.testing.assert_allclose(stack[:], GREY, atol=2)
+
+
+def test_an_animated_png(tmp_path):
+    first, *rest = map(Image.fromarray, GREY)
+    first.save(tmp_path / "movie.png", save_all=True, append_images=rest)
+    assert_reads(tmp_path / "movie.png", GREY)
+
+
+def test_content_counts_more_than_the_suffix(tmp_path):
+    save_pictures(tmp_path, GREY, "{}.tif", format="png")
+    assert_reads(tmp_path, GREY)
+
+
+def test_mixed_types_are_widened(tmp_path):
+    save_pictures(tmp_path, [GREY[0], frames()[1] * 500])
+    assert_reads(tmp_path, np.stack([GREY[0], frames()[1] * 500]))
+
+
+def test_mixed_sizes_name_both_files(tmp_path):
+    save_pictures(tmp_path, [GREY[0], GREY[1], GREY[2, :50]])
+    message = refusal(tmp_path)
+    assert "im_2.png has frames of 50x96" in message
+    assert "im_0.png has 72x96" in message
+
+
+@pytest.mark.parametrize("length", [0, 20, 600])
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif"])
+def test_a_truncated_file_is_named(tmp_path, suffix, length):
+    cut(save_pictures(tmp_path, GREY, "im_{}." + suffix)[7], length)
+    assert f"im_7.{suffix} is {'truncated' if length else 'empty'}" in refusal(tmp_path)
+
+
+def _claim_size(path, side):
+    data = bytearray(path.read_bytes())
+    data[16:24] = struct.pack(">II", side, side)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    path.write_bytes(data)
+
+
+def test_the_size_limit_is_ours_and_not_pillows(tmp_path):
+    (path,) = save_pictures(tmp_path, GREY[:1])
+    _claim_size(path, 16384)
+    with open_stack(path) as stack:
+        assert stack.shape == (1, 16384, 16384)
+    _claim_size(path, 16385)
+    assert "claims frames of 16385x16385" in refusal(path)
