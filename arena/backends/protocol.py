@@ -1,0 +1,140 @@
+"""What the rest of the library asks of a back end.
+
+A back end works on `Span`s of memory that others keep valid, and allocates nothing while it computes. Its
+methods may be called on any thread. They queue work on `stream` and, except for `download`, need not wait.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.layout import DType, Layout, Shape, Span, WorkArea
+from arena.memory.records import Fence, Reservation
+
+if TYPE_CHECKING:
+    from arena.backends.registration import Registrar, Settings
+
+# A back end's own token for a stream. None is the legacy default stream, and the only one on the host.
+Stream: TypeAlias = Any
+Scalar: TypeAlias = complex | np.generic
+# A ufunc, or a module-level function of one element of each operand, written with NumPy: arithmetic,
+# comparisons, `& | ~`, the ufuncs listed in `cuda/formula.py`, `np.where`, `.real`, `.imag` and `.astype`.
+# The host calls it on strips; the GPU traces it, once, into a kernel. It cannot branch on values, and
+# numbers that vary go in as scalar operands, not in a closure.
+Formula: TypeAlias = Callable[..., Any]
+
+
+def identity(value: Any) -> Any:
+    """The formula that copies."""
+    return value
+
+
+class PlanKey(NamedTuple):
+    """`batch` transforms of `shape` (one to three axes), lying one after another in C order.
+
+    `dtype` is that of the signal. If it is real, the spectrum keeps `shape[-1] // 2 + 1` columns, and an
+    `in_place` signal has `Layout.padded` rows. One complex plan serves in place and out of place.
+    """
+
+    shape: Shape
+    dtype: DType
+    batch: int = 1
+    inverse: bool = False
+    in_place: bool = False
+
+
+class Plan(Protocol):
+    """An FFT, safe to run from several threads."""
+
+    @property
+    def work(self) -> WorkArea:
+        """What `run` needs to borrow. Plans that run in turn can share the largest."""
+
+    def run(self, source: Span, target: Span, work: Span, stream: Stream) -> None:
+        """Transform without normalising. Both addresses are multiples of the complex item's size.
+
+        An inverse real transform destroys `source`, which must be Hermitian.
+        """
+
+
+class Backend(Protocol):
+    """The memory and arithmetic of one CUDA context, or of the host."""
+
+    @property
+    def name(self) -> Literal["cuda", "host"]: ...
+
+    # Memory
+
+    def reserve(self, nbytes: int) -> Reservation:
+        """A slab aligned to 256 bytes, freed with its last reference. Raises MemoryError."""
+
+    def free_memory(self) -> int: ...
+
+    def pinned(self, layout: Layout) -> NDArray[Any]: ...
+
+    def activate(self) -> AbstractContextManager[None]: ...
+
+    def borrow(self, data: Any, stream: Stream) -> tuple[Span, object] | None:
+        """Another library's array in place, with what keeps it alive, or None if it has to be uploaded.
+
+        `stream` is ordered behind the array's pending work.
+        """
+
+    # Streams
+
+    def stream(self, stream: Any) -> Stream:
+        """The token for a user's stream."""
+
+    def side_stream(self) -> Stream:
+        """A stream that is ordered with no other, for overlap within a call.
+
+        The caller orders it with `record(...).order(...)`: behind the call's stream first, and the call's
+        stream behind it at the end, also after an error.
+        """
+
+    def follow_default(self, stream: Stream) -> None:
+        """Order `stream` behind the default stream."""
+
+    def record(self, stream: Stream) -> Fence:
+        """A fence behind the work queued on `stream` so far."""
+
+    def record_all(self) -> Fence:
+        """A fence behind the work of every stream, known or not."""
+
+    def synchronize(self, stream: Stream) -> None: ...
+
+    # Data
+
+    def upload(self, target: Span, data: NDArray[Any], stream: Stream) -> None:
+        """Copy and convert `data`, of any strides and byte order, which may be changed again on return."""
+
+    def download(self, target: NDArray[Any], source: Span, stream: Stream) -> None:
+        """Copy and convert into `target`, of any strides, and wait for it."""
+
+    def map(self, formula: Formula, out: Span, *operands: Span | Scalar, stream: Stream) -> None:
+        """`out[...] = formula(*operands)`, with NumPy's broadcasting, promotion and unsafe final cast.
+
+        An operand either is `out`, element for element, or does not overlap it.
+        """
+
+    def reduce_work(self, shape: Shape, rows: int = 1) -> Layout:
+        """What `reduce` needs to borrow for operands of `shape` and `rows` results."""
+
+    def reduce(
+        self, fold: np.ufunc, formula: Formula, out: Span, *operands: Span | Scalar, work: Span, stream: Stream
+    ) -> None:
+        """Fold `formula(*operands)` with `np.add`, `np.minimum` or `np.maximum`.
+
+        `out` is 0-d, or contiguous with one result for each index of the operands' first axis. Floats are
+        summed in double precision.
+        """
+
+    def make_plan(self, key: PlanKey) -> Plan:
+        """A new plan. `Call.plan` caches them."""
+
+    def make_registrar(self, settings: Settings) -> Registrar: ...

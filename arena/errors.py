@@ -1,0 +1,34 @@
+"""The library's errors. Bad arguments raise ValueError or TypeError instead."""
+
+__all__ = [
+    "ArenaClosed",
+    "ArenaError",
+    "ArenaExhausted",
+    "BackendUnavailable",
+    "BufferOverrun",
+    "StaleArrayError",
+]
+
+
+class ArenaError(Exception):
+    """Base of the library's errors."""
+
+
+class ArenaExhausted(ArenaError, MemoryError):
+    """A request does not fit in the arena, which stays usable."""
+
+
+class StaleArrayError(ArenaError):
+    """The data of an array were touched after its lease ended."""
+
+
+class ArenaClosed(ArenaError):
+    """The arena was used after ``close()``."""
+
+
+class BackendUnavailable(ArenaError):
+    """The back end that was asked for cannot run here."""
+
+
+class BufferOverrun(ArenaError):
+    """Debug mode found a write outside an array."""

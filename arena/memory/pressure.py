@@ -1,0 +1,142 @@
+"""What happens when a request does not fit at once: wait, collect garbage, grow, or raise."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import queue
+import threading
+import time
+import weakref
+from collections.abc import Sequence
+
+from arena.errors import ArenaExhausted
+from arena.memory.pool import Pool, Taken
+from arena.memory.records import Shelf
+from arena.memory.report import describe_exhaustion
+
+MOST_COLLECTIONS = 16
+COLLECTOR_PATIENCE_S = 2.0
+# Waiters also look on their own, because an interrupt can lose the call that would wake them.
+RECHECK_S = 0.05
+
+
+def take_or_raise(pool: Pool, shelves: Sequence[Shelf]) -> Taken:
+    """Never waits for room."""
+    taken = pool.take_all(shelves)
+    if taken is not None:
+        return taken
+    if sum(shelf.size for shelf in shelves) <= pool.limit:
+        for _ in range(MOST_COLLECTIONS):
+            takes = pool.takes
+            _collect_garbage()
+            taken = pool.take_all(shelves, grow=True)
+            if taken is not None:
+                return taken
+            if pool.takes == takes:  # else other threads may have filled the room with new garbage
+                break
+    raise ArenaExhausted(describe_exhaustion(shelves, pool.limit, *pool.snapshot()))
+
+
+class _Canary:
+    """Garbage that only the collector can free."""
+
+    def __init__(self) -> None:
+        self.cycle = self
+
+
+def _collect_garbage() -> None:
+    """Run a full collection. `gc.collect()` alone does nothing while another one is under way."""
+    deadline = time.monotonic() + COLLECTOR_PATIENCE_S  # that other one may be below us on this stack
+    while time.monotonic() < deadline:
+        canary = weakref.ref(_Canary())
+        before = gc.get_stats()[-1]["collections"]
+        gc.collect()
+        if canary() is None and gc.get_stats()[-1]["collections"] > before:
+            return
+        time.sleep(0.001)
+
+
+class Claim:
+    """Says that a library call holds scratch, and will return it soon."""
+
+    __slots__ = ("__weakref__", "nbytes", "thread")
+
+    def __init__(self) -> None:
+        self.thread = threading.get_ident()
+        self.nbytes = 0
+
+
+class Turns:
+    """Lets library calls wait, first come first served, for the room that others hold.
+
+    It takes no lock. A caller enters its claim before it looks at the line, and a waiter joins the line
+    before it looks at the claims, so at least one of them sees the other.
+    """
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._claims: set[weakref.ref[Claim]] = set()
+        self._line: dict[queue.SimpleQueue[None], int] = {}  # each waiter's bell and thread, in order
+
+    def room(self) -> int:
+        """The most that this thread could get by waiting."""
+        me = threading.get_ident()
+        claimed = sum(claim.nbytes for claim in self._current() if claim.thread != me)
+        return min(self._pool.unheld() + claimed, self._pool.limit)
+
+    def take(self, claim: Claim, shelves: Sequence[Shelf]) -> Taken:
+        entry = weakref.ref(claim)
+        self._claims.add(entry)
+        taken = None if self._line else self._pool.take_all(shelves)
+        if taken is None:
+            if not claim.nbytes:
+                self._claims.discard(entry)
+            taken = self._wait(claim, shelves)
+        claim.nbytes += sum(shelf.size for shelf in shelves)
+        return taken
+
+    def leave(self, claim: Claim) -> None:
+        """Call after the scratch has been released."""
+        self._claims.discard(weakref.ref(claim))
+        self._ring()
+
+    def after_fork(self) -> None:
+        self._claims.clear()
+        self._line.clear()
+
+    def _wait(self, claim: Claim, shelves: Sequence[Shelf]) -> Taken:
+        if sum(shelf.size for shelf in shelves) > self._pool.limit:
+            return take_or_raise(self._pool, shelves)
+        bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        try:
+            self._line[bell] = claim.thread
+            while True:
+                taken = self._try_turn(claim, shelves, bell)
+                if taken is not None:
+                    self._claims.add(weakref.ref(claim))
+                    return taken
+                with contextlib.suppress(queue.Empty):
+                    bell.get(timeout=RECHECK_S)
+        finally:
+            self._line.pop(bell, None)
+            self._ring()
+
+    def _try_turn(self, claim: Claim, shelves: Sequence[Shelf], bell: queue.SimpleQueue[None]) -> Taken | None:
+        holders = {other.thread for other in self._current()}
+        line = self._line.copy()
+        if claim.thread in holders:
+            # Those ahead may be waiting for this very thread, so it neither queues nor waits for a waiter.
+            holders.difference_update(line.values())
+        elif next(iter(line)) is not bell:
+            return None
+        return self._pool.take_all(shelves) if holders else take_or_raise(self._pool, shelves)
+
+    def _current(self) -> list[Claim]:
+        claims = {entry: entry() for entry in self._claims.copy()}
+        self._claims.difference_update([entry for entry, claim in claims.items() if claim is None])
+        return [claim for claim in claims.values() if claim is not None]
+
+    def _ring(self) -> None:
+        if self._line and (first := next(iter(self._line.copy()), None)) is not None:
+            first.put(None)

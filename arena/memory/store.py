@@ -1,0 +1,177 @@
+"""The memory that nobody holds: slabs, their free ranges and the shape cache."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from heapq import heappop, heappush
+
+from arena.memory.ranges import FreeRanges
+from arena.memory.records import Block, Fence, Reservation, Shelf
+from arena.memory.sizes import ALIGNMENT
+
+LARGEST_SPARE_GROWTH = 256 << 20
+MOST_SHELVES = 4096
+
+
+class Slab:
+    def __init__(self, reservation: Reservation, size: int) -> None:
+        self.reservation = reservation
+        self.size = size
+        self.free = FreeRanges()
+        self.free.give(reservation.address, size)
+        # One set for the slab, so that ranges from different streams coalesce.
+        self.fences: set[Fence] = set()
+
+    @property
+    def empty(self) -> bool:
+        return self.free.largest == self.size
+
+
+class Store:
+    """Not thread-safe. Invariant: free ranges, cached blocks and blocks handed out tile the slabs."""
+
+    def __init__(self, reserve: Callable[[int], Reservation], limit: int) -> None:
+        self.limit = limit
+        self.slabs: dict[int, Slab] = {}
+        self.shelves: set[Shelf] = set()  # those that blocks were cut for
+        self.fences: dict[int, Collection[Fence]] = {}  # of cached blocks, by address
+        self.reservations = 0
+        self._reserve = reserve
+        self._serials = itertools.count()
+
+    @property
+    def capacity(self) -> int:
+        return sum(slab.size for slab in list(self.slabs.values()))
+
+    @property
+    def cached(self) -> int:
+        return sum(shelf.size * len(shelf.blocks) for shelf in self.shelves)
+
+    @property
+    def largest_free(self) -> int:
+        """The largest range there would be with the cache emptied."""
+        ranges = defaultdict(list, {address: list(slab.free) for address, slab in self.slabs.items()})
+        for shelf in self.shelves:
+            for block in shelf.blocks:
+                ranges[block.slab].append((block.address, block.address + block.size))
+        largest = 0
+        for slab_ranges in ranges.values():
+            run = end = 0
+            for start, stop in sorted(slab_ranges):
+                run, end = (run if start == end else 0) + stop - start, stop
+                largest = max(largest, run)
+        return largest
+
+    def add_slab(self, size: int) -> None:
+        reservation = self._reserve(size)
+        self.slabs[reservation.address] = Slab(reservation, size)
+        self.reservations += 1
+
+    def drop_empty_slabs(self, keep: int | None = None) -> None:
+        self.flush()
+        self.slabs = {address: slab for address, slab in self.slabs.items() if address == keep or not slab.empty}
+
+    def grow(self, needed: int) -> bool:
+        """Add a slab of at least `needed` bytes, in place of the empty ones if the limit or the driver insists."""
+        # Doubling keeps the slabs few.
+        generous = max(needed, min(self.capacity, LARGEST_SPARE_GROWTH))
+        if self._try_slab(needed, generous):
+            return True
+        self.flush()
+        spare = sum(slab.size for slab in self.slabs.values() if slab.empty)
+        if not spare or needed > self.limit - self.capacity + spare:
+            return False
+        self.drop_empty_slabs()
+        if self._try_slab(needed, max(generous, spare)):
+            return True
+        self._try_slab(spare, spare)  # a refused request must not cost the arena its room
+        return False
+
+    def _try_slab(self, needed: int, generous: int) -> bool:
+        room = self.limit - self.capacity
+        if needed > room:
+            return False
+        for size in dict.fromkeys((min(generous, room), needed)):
+            try:
+                self.add_slab(size)
+            except MemoryError:
+                continue
+            return True
+        return False
+
+    def take_all(self, shelves: Sequence[Shelf]) -> tuple[list[Block], int] | None:
+        """A block for each shelf and how many were cached, or None and nothing taken."""
+        if len(self.shelves) > MOST_SHELVES:
+            self.flush()
+        found = self._try_all(shelves)
+        if found is None:
+            self.flush()
+            found = self._try_all(shelves)
+        return found
+
+    def _try_all(self, shelves: Sequence[Shelf]) -> tuple[list[Block], int] | None:
+        blocks: dict[int, Block] = {}
+        hits = 0
+        for place, shelf in sorted(enumerate(shelves), key=lambda item: -item[1].size):
+            hits += bool(shelf.blocks)
+            block = heappop(shelf.blocks) if shelf.blocks else self._cut(shelf)
+            if block is None:
+                for taken, block in blocks.items():
+                    heappush(shelves[taken].blocks, block)
+                return None
+            blocks[place] = block
+        return [blocks[place] for place in range(len(shelves))], hits
+
+    def _cut(self, shelf: Shelf) -> Block | None:
+        if not shelf.size:
+            self.shelves.add(shelf)
+            return Block(next(self._serials), ALIGNMENT, 0, 0)
+        fits = [(fit, address) for address, slab in self.slabs.items() if (fit := slab.free.best_fit(shelf.size))]
+        if not fits:
+            return None
+        (_, start), address = min(fits)
+        slab = self.slabs[address]
+        slab.free.take(start, shelf.size)
+        self._fence_slab(slab, ())
+        if slab.fences:
+            self.fences[start] = tuple(slab.fences)
+        self.shelves.add(shelf)
+        return Block(next(self._serials), start, shelf.size, address)
+
+    @staticmethod
+    def _fence_slab(slab: Slab, fences: Iterable[Fence]) -> None:
+        slab.fences = {fence for fence in (*slab.fences, *fences) if not fence.done()}
+
+    def flush(self) -> None:
+        """Empty the cache into the free ranges."""
+        fences: defaultdict[int, list[Fence]] = defaultdict(list)
+        for shelf in self.shelves:
+            for block in shelf.blocks:
+                if block.size:
+                    self.slabs[block.slab].free.give(block.address, block.size)
+                    fences[block.slab] += self.fences.pop(block.address, ())
+            shelf.blocks.clear()
+        self.shelves.clear()
+        for address, pending in fences.items():
+            self._fence_slab(self.slabs[address], pending)
+
+    def rebuild(self, held: Iterable[Block], fence: Fence) -> None:
+        """Start again from the blocks that are handed out, with all others behind `fence`."""
+        self.forget_cache()
+        taken = sorted(held, key=lambda block: block.address)
+        for address, slab in self.slabs.items():
+            slab.free, slab.fences = FreeRanges(), {fence}
+            start = address
+            edges = [(block.address, block.size) for block in taken if block.slab == address]
+            for stop, size in (*edges, (address + slab.size, 0)):
+                if start < stop:
+                    slab.free.give(start, stop - start)
+                start = stop + size
+
+    def forget_cache(self) -> None:
+        for shelf in self.shelves:
+            shelf.blocks.clear()
+        self.shelves.clear()
+        self.fences.clear()
