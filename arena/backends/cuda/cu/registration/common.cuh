@@ -1,0 +1,144 @@
+// What all registration kernels share: the record of a frame, reductions, and the peak search's rules.
+// Constants in capitals that are not defined here come from arena/backends/registration.py.
+#pragma once
+#include "../fft.cuh"
+
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = 0xffffffffu;
+constexpr float PI = 3.14159265358979f;
+
+// Mirrors RECORD. Pairs are (y, x), and symmetric matrices (yy, yx, xx).
+struct Record {
+    float shift[2];
+    float peak, mass, energy, height;
+    float curvature[3];
+    float scatter[3];
+    float check;
+    float spare[3];
+};
+static_assert(sizeof(Record) == RECORD_FLOATS * sizeof(float), "Record and RECORD differ");
+
+struct Sum {
+    template <typename T>
+    __device__ T operator()(T a, T b) const { return a + b; }
+};
+
+struct Largest {
+    template <typename T>
+    __device__ T operator()(T a, T b) const { return a > b ? a : b; }
+};
+
+// Every lane gets the result. The order is fixed, so results are the same from run to run.
+template <typename T, typename Fold = Sum>
+__device__ __forceinline__ T warp_fold(T value, Fold fold = Fold()) {
+#pragma unroll
+    for (int distance = WARP / 2; distance > 0; distance /= 2) {
+        value = fold(value, __shfl_xor_sync(ALL_LANES, value, distance));
+    }
+    return value;
+}
+
+// Leaves the totals of a block of THREADS in its thread 0. A kernel may call this once.
+template <int THREADS, int COUNT>
+__device__ __forceinline__ void block_sums(float (&values)[COUNT]) {
+    __shared__ float of_warp[THREADS / WARP][COUNT];
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i) {
+        values[i] = warp_fold(values[i]);
+        if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP][i] = values[i];
+    }
+    __syncthreads();
+    if (threadIdx.x != 0) return;
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i) {
+        for (int warp = 1; warp < THREADS / WARP; ++warp) values[i] += of_warp[warp][i];
+    }
+}
+
+// Where this warp's partial result goes, when blockIdx.y is the frame and each warp of the grid has one.
+__device__ __forceinline__ size_t warp_slot() {
+    return (size_t(blockIdx.y) * gridDim.x + blockIdx.x) * (blockDim.x / WARP) + threadIdx.x / WARP;
+}
+
+// The shift or frequency that an index along a transformed axis stands for.
+__device__ __forceinline__ int signed_index(int index, int side) {
+    return index <= side / 2 ? index : index - side;
+}
+
+constexpr float LEAST_POWER = 1e-30f;
+
+// 1 / |z| from |z|^2, or 0 for a bin that is empty. A NaN stays one.
+__device__ __forceinline__ float inverse_magnitude(float power) {
+    return power < LEAST_POWER ? 0.0f : rsqrtf(power);
+}
+
+// Forms cross-power bins, and keeps the sums that become a record's mass and energy.
+struct CrossPower {
+    bool phase_only;
+    float mass = 0.0f, energy = 0.0f;
+
+    __device__ __forceinline__ float2 operator()(float2 reference, float2 frame) {
+        float2 z = product(reference, conjugate(frame));
+        const float power = squared_magnitude(z), inverse = inverse_magnitude(power);
+        mass += power * inverse;
+        energy += phase_only ? float(inverse > 0.0f) : power;
+        return phase_only ? scaled(z, inverse) : z;
+    }
+
+    // `count` is how often this thread's bins occur in the full spectrum.
+    __device__ __forceinline__ void store(float2* totals, float count) const {
+        const float2 total = make_float2(warp_fold(mass * count), warp_fold(energy * count));
+        if (threadIdx.x % WARP == 0) totals[warp_slot()] = total;
+    }
+};
+
+// The whole-pixel shifts that are allowed along one axis.
+struct Interval {
+    int low, high;
+
+    __device__ __forceinline__ bool holds(int shift) const { return low <= shift && shift <= high; }
+};
+
+// A kernel argument: where peaks are sought.
+struct Search {
+    const int* guesses;  // (y, x) for each frame, or null
+    int radius_y, radius_x;
+
+    __device__ __forceinline__ Interval along(int axis, size_t frame) const {
+        const int radius = axis == 0 ? radius_y : radius_x;
+        if (guesses == nullptr) return {-radius, radius};
+        const int guess = guesses[2 * frame + axis];
+        return {max(-radius, guess - GUESS_RADIUS), min(radius, guess + GUESS_RADIUS)};
+    }
+};
+
+// The highest point of a surface that a thread has seen. One that has seen none reports the origin.
+struct Peak {
+    static constexpr float LOWEST = -3e38f;
+    static constexpr unsigned SIGN = 0x80000000u;
+    float value = LOWEST;
+    unsigned position = 0;  // in C order
+
+    __device__ __forceinline__ void offer(float candidate, unsigned at, bool allowed) {
+        if (allowed && candidate > value) {
+            value = candidate;
+            position = at;
+        }
+    }
+
+    // Keys order peaks by value, and equal ones by who comes first.
+    __device__ __forceinline__ unsigned long long key() const {
+        const unsigned bits = __float_as_uint(value);
+        return (unsigned long long)(bits & SIGN ? ~bits : bits | SIGN) << 32 | ~position;
+    }
+
+    static __device__ __forceinline__ Peak from_key(unsigned long long key) {
+        const unsigned bits = unsigned(key >> 32);
+        return {__uint_as_float(bits & SIGN ? bits ^ SIGN : ~bits), ~unsigned(key)};
+    }
+
+    __device__ __forceinline__ void store(unsigned long long* keys) const {
+        const unsigned long long best = warp_fold(key(), Largest());
+        if (threadIdx.x % WARP == 0) keys[warp_slot()] = best;
+    }
+};
