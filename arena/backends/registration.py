@@ -55,6 +55,7 @@ CHECK_LAG = 2
 CHECK_GRID = 32
 
 # What a registrar writes for each frame. Pairs are (y, x); symmetric matrices are (yy, yx, xx).
+# Variances are divided by the share of the transform that the frame fills, so padding does not change them.
 RECORD = np.dtype(
     [
         ("shift", "f4", 2),
@@ -145,15 +146,20 @@ class Registrar(Protocol):
         """
 
 
-def tukey(length: int, taper: float, start: float = 0.0, stop: float = 0.0) -> NDArray[np.float32]:
-    """A Tukey window whose two edges are moved inward by `start` and `-stop`.
+def sentinel(dtype: np.dtype[Any]) -> int | None:
+    """The value with which detectors mark their gaps in frames of this type."""
+    return int(np.iinfo(dtype).max) if dtype.kind in "iu" and dtype.itemsize == 4 else None
+
+
+def tukey(length: int, taper: float, start: Any = 0.0, stop: Any = 0.0) -> NDArray[np.float32]:
+    """A Tukey window whose two edges are moved inward by `start` and `-stop`, numbers or (n, 1) arrays.
 
     It is 0 on the outermost pixels, where the Laplacian has no neighbour.
     """
     if length < SHORTEST_AXIS:
-        return np.ones(length, np.float32)
+        return np.ones((*np.shape(start)[:-1], length), np.float32)
     low, high, x = start + 0.5, length - 1.5 + stop, np.arange(length)
-    rise = np.minimum(x - low, high - x) / (0.5 * taper * max(high - low, 1.0))
+    rise = np.minimum(x - low, high - x) / (0.5 * taper * np.maximum(high - low, 1.0))
     window: NDArray[np.float32] = (np.sin(0.5 * np.pi * np.clip(rise, 0, 1)) ** 2).astype(np.float32)
     return window
 

@@ -1,0 +1,144 @@
+"""The half spectrum of a frame: its frequencies, its rings, and sums over it.
+
+Arrays here are groups of frames, (frame, y, x). Work goes by strips of rows that stay in the cache, and
+uses no matrix products, whose own threads would fight with the threads over frames.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from arena.backends.registration import RING_SCALE, RINGS, Settings
+
+Array: TypeAlias = NDArray[Any]
+
+STRIP_PIXELS = 2**16
+UNUSED = RINGS  # the ring of the mean and the Nyquist bins, which say nothing of a shift
+
+
+class Strip(NamedTuple):
+    """Rows of the half spectrum, cut into runs of bins that share a ring."""
+
+    rows: slice
+    starts: Array
+    membership: Array  # (ring, run): how often the run's bins occur in the full spectrum
+
+
+def transform_columns(transform: Callable[..., Array], spectra: Array, **options: Any) -> None:
+    result = transform(spectra, axis=1, overwrite_x=True, workers=1, **options)
+    if not np.may_share_memory(result, spectra):
+        spectra[...] = result
+
+
+class Grid:
+    """Frequencies, in radians a pixel, of the transform that frames are padded to."""
+
+    def __init__(self, settings: Settings) -> None:
+        rows, columns = settings.shape
+        if settings.method != "phase":
+            rows, columns = fft.next_fast_len(rows), fft.next_fast_len(columns, real=True)
+        self.height, self.width = rows, columns
+        # Padding adds bins, but no independent ones.
+        self.filled = settings.shape[0] * settings.shape[1] / (rows * columns)
+        self.ky, self.kx = 2 * np.pi * fft.fftfreq(rows), 2 * np.pi * fft.rfftfreq(columns)
+        self.count = np.where(self.kx == 0, np.float32(1), np.float32(2))
+        self.strip_rows = max(1, STRIP_PIXELS // columns)
+        self._response_y = (2 - 2 * np.cos(self.ky[:, None]) + settings.softening).astype(np.float32)
+        self._response_x = (2 - 2 * np.cos(self.kx)).astype(np.float32)
+
+        self.ring = np.empty((rows, self.kx.size), np.uint8)
+        for strip in self.cut(rows):
+            self.ring[strip] = np.minimum(RING_SCALE * np.sqrt(self.radius(strip)), RINGS - 1)
+        self.ring[0, 0] = UNUSED
+        self.ring[2 * np.arange(rows) == rows] = UNUSED
+        self.ring[:, 2 * np.arange(self.kx.size) == columns] = UNUSED
+        self.strips = [self._strip(strip) for strip in self.cut(rows)]
+        self.ring_size = sum(
+            self.ring_sums(np.ones(self.ring[strip.rows].shape, np.float32), strip) for strip in self.strips
+        )
+
+    def cut(self, stop: int, start: int = 0) -> list[slice]:
+        return [slice(top, min(top + self.strip_rows, stop)) for top in range(start, stop, self.strip_rows)]
+
+    def radius(self, rows: slice) -> Array:
+        """|k| / pi, worked out from whole numbers so that bins on a ring's edge fall alike everywhere."""
+        index = np.arange(self.height)[rows, None]
+        y, x = (
+            2 * np.minimum(index, self.height - index) / self.height,
+            2 * np.arange(self.kx.size) / self.width,
+        )
+        radius: Array = np.sqrt(y * y + x * x)
+        return radius
+
+    def inverse_laplacian(self, rows: slice) -> Array:
+        inverse: Array = 1 / (self._response_y[rows] + self._response_x)
+        return inverse
+
+    def _strip(self, rows: slice) -> Strip:
+        ring = self.ring[rows].ravel()
+        count = np.broadcast_to(self.count, self.ring[rows].shape).ravel()
+        starts = np.flatnonzero(np.r_[True, (ring[1:] != ring[:-1]) | (count[1:] != count[:-1])])
+        return Strip(rows, starts, (np.arange(RINGS)[:, None] == ring[starts]) * count[starts])
+
+    @staticmethod
+    def ring_sums(values: Array, strip: Strip) -> Array:
+        """(..., rows, columns) real values of a strip, summed into (..., RINGS)."""
+        runs = np.add.reduceat(values.reshape(*values.shape[:-2], -1), strip.starts, axis=-1)
+        sums: Array = np.vecdot(runs[..., None, :], strip.membership).astype(float)
+        return sums
+
+    def ramps(self, shifts: Array, columns: int | None = None) -> tuple[Array, Array]:
+        """The two factors of exp(i k . shift), each (frame, k)."""
+        along_y, along_x = (
+            np.exp(1j * shifts[:, :1] * self.ky),
+            np.exp(1j * shifts[:, 1:] * self.kx[:columns]),
+        )
+        return along_y.astype(np.complex64), along_x.astype(np.complex64)
+
+    def moments(self, values: Array, along_y: Array, along_x: Array, rows: slice = slice(None)) -> Array:
+        """[frame, i, j] is the sum of values * along_y * along_x * ky^i * kx^j, for i and j up to 2.
+
+        Mirror images are counted, so only the real part of an even moment, and the imaginary part of an odd
+        one, is that of the full spectrum.
+        """
+        columns, powers = values.shape[-1], np.arange(3)[:, None]
+        factors_x = (self.count[:columns] * self.kx[:columns] ** powers).astype(np.float32)
+        of_rows = np.vecdot(along_x.conj()[:, None, None] * factors_x, values[:, :, None])
+        factors_y = along_y.conj()[:, None, rows] * self.ky[rows] ** powers
+        moments: Array = np.vecdot(factors_y[:, :, None], of_rows.transpose(0, 2, 1)[:, None])
+        return moments
+
+    def transform(self, load: Callable[[slice], Array], rows: int, spectra: Array) -> None:
+        """Fill `spectra` with the first columns of the transform of the `rows` rows that `load` gives."""
+        for strip in self.cut(rows):
+            spectra[:, strip] = fft.rfft(load(strip), self.width, workers=1)[..., : spectra.shape[-1]]
+        spectra[:, rows:] = 0
+        transform_columns(fft.fft, spectra)
+
+
+def slope_of(moments: Array) -> Array:
+    return -moments.imag[:, [1, 0], [0, 1]]
+
+
+def second_moments(moments: Array) -> Array:
+    """(yy, yx, xx)."""
+    return moments.real[:, [2, 1, 0], [0, 1, 2]]
+
+
+def climb(slope: Array, curvature: Array, free: Array, longest: float) -> Array:
+    """Each frame's step toward the top: Newton's where the surface is a dome, else a short one uphill."""
+    slope = np.where(free, slope, 0)
+    yy, yx, xx = np.where([free[0], free.all(), free[1]], curvature, [1, 0, 1]).T
+    determinant = yy * xx - yx * yx
+    newton = (
+        np.stack([xx * slope[:, 0] - yx * slope[:, 1], yy * slope[:, 1] - yx * slope[:, 0]]) / determinant
+    )
+    step = np.where(
+        (yy > 0) & (determinant > 0), np.clip(newton, -longest, longest), longest / 2 * np.sign(slope.T)
+    )
+    return np.where(np.isfinite(step), step, 0).T
