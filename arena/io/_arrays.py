@@ -60,6 +60,11 @@ class RawArray:
         row_bytes = math.prod(inner) * self.dtype.itemsize
         step = max(1, _WINDOW_BYTES // row_bytes)
         with open(self.path, "rb") as file:
+            if result.shape[1:] == inner:
+                file.seek(self.offset + rows.start * row_bytes)
+                if file.readinto(result.reshape(-1).view(np.uint8).data) < result.nbytes:
+                    raise EOFError("it ends before the frame does")
+                return result
             for start in range(rows.start, rows.stop, step):
                 count = min(step, rows.stop - start)
                 window = np.memmap(file, self.dtype, "r", self.offset + start * row_bytes, (count, *inner))

@@ -2,36 +2,67 @@
 
 import math
 import os
-from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
 
 from arena.io._arrays import Pixels
-from arena.io._stack import Stack
 
 _USUAL_PIXELS = 1 << 21
 _MOST_FRAMES = 64
 _MOST_PIXELS = 1 << 25
-_MOST_STORED_CHUNK_BYTES = 1 << 29
+_MOST_BYTES = 1 << 29
 
 
-def chunk_ranges(stack: Stack) -> Generator[slice, None, None]:
-    """Runs of frames that are worth a call each. Their size does not depend on the stack's length."""
-    pixels = math.prod(stack.shape[1:])
-    one_per_core = min(os.cpu_count() or 1, _MOST_PIXELS // pixels)
-    step = max(1, one_per_core, min(_MOST_FRAMES, _USUAL_PIXELS // pixels))
-    stored = stack._chunk_frames
-    if stored * pixels * stack.dtype.itemsize <= _MOST_STORED_CHUNK_BYTES:
-        step = math.ceil(step / stored) * stored
-    return (slice(start, min(start + step, len(stack))) for start in range(0, len(stack), step))
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def read_ahead(stack: Stack) -> Generator[Pixels, None, None]:
-    """The stack's chunks in order. The next one is read while the caller works on this one."""
-    ranges = chunk_ranges(stack)
-    with ThreadPoolExecutor(1, thread_name_prefix="arena-reader") as reader:
-        pending = reader.submit(stack.__getitem__, next(ranges))
-        for following in ranges:
-            frames = pending.result()
-            pending = reader.submit(stack.__getitem__, following)
-            yield frames
-        yield pending.result()
+def chunk_length(frame_shape: tuple[int, ...], dtype: np.dtype[Any], stored_together: int) -> int:
+    """How many frames are worth one call. It does not depend on the stack's length."""
+    pixels = math.prod(frame_shape)
+    one_per_core = min(cores(), _MOST_PIXELS // pixels)
+    length = max(1, one_per_core, min(_MOST_FRAMES, _USUAL_PIXELS // pixels))
+    together = max(1, min(stored_together, _MOST_BYTES // (pixels * dtype.itemsize)))
+    return math.ceil(length / together) * together
+
+
+def runs(frames: range, length: int) -> Iterator[slice]:
+    return (slice(start, min(start + length, frames.stop)) for start in frames[::length])
+
+
+class ReadAhead:
+    """Once runs of frames are asked for one after another, reads the next while the caller works."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._reader = ThreadPoolExecutor(1, thread_name_prefix="arena-reader")
+        self._last_stop = -1
+        self._pending: tuple[range, Future[Pixels | None]] | None = None
+
+    def get(self, wanted: range, count: int, read: Callable[[range], Pixels]) -> Pixels:
+        """`read(wanted)`, from a stack of `count` frames."""
+        with self._lock:
+            pending, self._pending = self._pending, None
+            in_order, self._last_stop = wanted.start == self._last_stop, wanted.stop
+        frames = pending[1].result() if pending and pending[0] == wanted else None
+        if frames is None:
+            frames = read(wanted)
+        following = range(wanted.stop, min(wanted.stop + len(wanted), count))
+        if in_order and following and frames.nbytes <= _MOST_BYTES:
+            self._pending = following, self._reader.submit(_attempt, read, following)
+        return frames
+
+    def drop(self) -> None:
+        self._pending = None
+
+
+def _attempt(read: Callable[[range], Pixels], frames: range) -> Pixels | None:
+    """A fault is left for the caller to meet, if it does ask for these frames."""
+    try:
+        return read(frames)
+    except Exception:
+        return None

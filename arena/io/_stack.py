@@ -5,20 +5,26 @@ import itertools
 import operator
 import os
 import threading
+import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from arena.io._arrays import Pixels
+from arena.io._chunks import ReadAhead, chunk_length, cores
 from arena.io._errors import InputError, dimensions, reading
 from arena.io._formats import identify
 from arena.io._paths import expand
 from arena.io._series import Contents, Request, Series
 
 Name = str | os.PathLike[str]
+
+# Smaller frames spend their time in Python, where threads only contend.
+_FEWEST_PIXELS_FOR_THREADS = 1 << 16
 
 
 def open_stack(
@@ -48,26 +54,23 @@ class _OpenFile:
         kind = identify(path)
         with reading(path, 0), ExitStack() as resources:
             self.contents: Contents = kind.read(Request(path, dataset, channel, alone, resources))
-            self._resources = resources.pop_all()
-        self._path, self._channel = path, channel
+            self.close = weakref.finalize(self, resources.pop_all().close)
+        self.path, self._channel = path, channel
         self._starts = [0, *itertools.accumulate(series.count for series in self.contents.series)]
 
     def read(self, start: int, stop: int) -> Iterator[tuple[Series, Pixels]]:
         for number, first, last in _spans(self._starts, start, stop):
             series, before = self.contents.series[number], self._starts[number]
             try:
-                with reading(self._path, before + first):
+                with reading(self.path, before + first):
                     frames = series.read(first, last, self._channel)
             except InputError:
                 # Go through them singly, to name the frame at fault.
                 for frame in range(first, last):
-                    with reading(self._path, before + frame):
+                    with reading(self.path, before + frame):
                         series.read(frame, frame + 1, self._channel)
                 raise
             yield series, frames
-
-    def close(self) -> None:
-        self._resources.close()
 
 
 def _spans(starts: list[int], start: int, stop: int) -> Iterator[tuple[int, int, int]]:
@@ -77,14 +80,14 @@ def _spans(starts: list[int], start: int, stop: int) -> Iterator[tuple[int, int,
 
 
 class Stack:
-    """Frames in one or more files, of which one is open at a time. Thread-safe and picklable."""
+    """Frames in one or more files, of which one stays open. Thread-safe and picklable."""
 
     ndim = 3
 
     def __init__(self, paths: list[str], dataset: str | None, channel: int | None, notes: list[str]) -> None:
         self._options = (dataset, channel, len(paths) == 1)
         self._notes = notes
-        self._lock = threading.Lock()
+        self._lock, self._ahead = threading.Lock(), ReadAhead()
         self._current: tuple[str, _OpenFile] | None = None
         self._closed = False
         try:
@@ -103,7 +106,7 @@ class Stack:
                 continue
             contents = self._open(path).contents
             if first is None:
-                first, self._chunk_frames = contents.series[0], contents.chunk_frames
+                first, stored_together = contents.series[0], contents.chunk_frames
                 self._stored_dtype = first.dtype
                 if contents.dataset is not None and self._options[0] is None:
                     self._notes.append(f"chose the dataset {contents.dataset}")
@@ -121,6 +124,7 @@ class Stack:
         self._starts = [0, *itertools.accumulate(count for _, count in counts)]
         self.shape: tuple[int, ...] = (self._starts[-1], *first.frame_shape)
         self.dtype: np.dtype[Any] = self._choose_dtype(first)
+        self._chunk_length = chunk_length(first.frame_shape, self.dtype, stored_together)
 
     def _choose_dtype(self, first: Series) -> np.dtype[Any]:
         """The stored type, unless it has no value that could stand for the bad pixels."""
@@ -142,21 +146,43 @@ class Stack:
             file, self._current = self._current[1], None
             file.close()
 
-    def _read(self, start: int, stop: int, out: Pixels) -> None:
-        bad_value = _bad_value(self.dtype)
+    def _read(self, wanted: range) -> Pixels:
+        """Consecutive frames. Those in separate files are decoded side by side."""
+        out = np.empty((len(wanted), *self.shape[1:]), self.dtype)
+
+        def fill(span: tuple[int, int, int], file: _OpenFile) -> None:
+            number, first, last = span
+            self._fill(out[self._starts[number] + first - wanted.start :], file, first, last)
+
+        def open_and_fill(span: tuple[int, int, int]) -> None:
+            with closing(_OpenFile(self._paths[span[0]], *self._options)) as file:
+                fill(span, file)
+
+        spans = list(_spans(self._starts, wanted.start, wanted.stop))
         with self._lock:
-            if self._closed:
-                raise ValueError("the stack is closed; open it again with open_stack")
-            for number, first, last in _spans(self._starts, start, stop):
-                file = self._open(self._paths[number])
-                if file.contents.count < last:
-                    raise InputError(f"{self._paths[number]} has lost frames since it was opened")
-                for series, frames in file.read(first, last):
-                    out[: len(frames)] = frames
-                    if series.find_bad is not None and bad_value is not None:
-                        for target, frame in zip(out, frames, strict=False):
-                            target[series.find_bad(frame)] = bad_value
-                    out = out[len(frames) :]
+            self._check_open()
+            if out[0].size >= _FEWEST_PIXELS_FOR_THREADS and 1 < len(spans) == len(wanted):
+                with ThreadPoolExecutor(cores(), thread_name_prefix="arena-decoder") as decoders:
+                    list(decoders.map(open_and_fill, spans))
+            else:
+                for span in spans:
+                    fill(span, self._open(self._paths[span[0]]))
+        return out
+
+    def _fill(self, out: Pixels, file: _OpenFile, first: int, last: int) -> None:
+        if file.contents.count < last:
+            raise InputError(f"{file.path} has lost frames since it was opened")
+        bad_value = _bad_value(self.dtype)
+        for series, frames in file.read(first, last):
+            out[: len(frames)] = frames
+            if series.find_bad is not None and bad_value is not None:
+                for target, frame in zip(out, frames, strict=False):
+                    target[series.find_bad(frame)] = bad_value
+            out = out[len(frames) :]
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise ValueError("the stack is closed; open it again with open_stack")
 
     def __getitem__(self, index: Any) -> Pixels:
         """Index as in NumPy: the frames by a number, a slice or a list, and then within the frames."""
@@ -172,12 +198,13 @@ class Stack:
         else:
             chosen = np.flatnonzero(which) if np.asarray(which).dtype == bool else which
             numbers = [self._frame_number(number) for number in chosen]
-        frames = np.empty((len(numbers), *self.shape[1:]), self.dtype)
+        self._check_open()
         if numbers and isinstance(numbers, range) and numbers.step == 1:
-            self._read(numbers.start, numbers.stop, frames)
+            frames = self._ahead.get(numbers, len(self), self._read)
         else:
+            frames = np.empty((len(numbers), *self.shape[1:]), self.dtype)
             for position, number in enumerate(numbers):
-                self._read(number, number + 1, frames[position:])
+                frames[position] = self._read(range(number, number + 1))[0]
         return frames[(slice(None), *within)]
 
     def _frame_number(self, number: SupportsIndex) -> int:
@@ -189,7 +216,7 @@ class Stack:
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Pixels]:
-        return (self[number] for number in range(len(self)))
+        return (self[number : number + 1][0] for number in range(len(self)))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Pixels:
         if copy is False:
@@ -201,15 +228,16 @@ class Stack:
         return f"<stack {dimensions(self.shape)} {self.dtype} in {self._paths[0]!r}{more}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_lock": None, "_current": None}
+        return {**vars(self), "_lock": None, "_ahead": None, "_current": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
+        vars(self).update(state, _lock=threading.Lock(), _ahead=ReadAhead())
 
     def close(self) -> None:
         """Close the open file. Closing twice does no harm."""
         with self._lock:
             self._closed = True
+            self._ahead.drop()
             self._close_current()
 
     def __enter__(self) -> Self:

@@ -16,7 +16,7 @@ from arena.io._arrays import Pixels
 from arena.io._errors import InputError
 from arena.io._formats import split_suffix
 from arena.io._libraries import require
-from arena.io._output import Output
+from arena.io._output import Output, writing
 
 _CLASSIC_TIFF_BYTES = 2**32
 # An upper bound on what a file holds besides pixels: a header, and in TIFF a directory for each page.
@@ -89,11 +89,11 @@ class StackWriter:
                 f"cannot write {output.path}: it needs {needed / 1e6:,.0f} MB, "
                 f"but its disk has {disk.free / 1e6:,.0f} MB free"
             )
-        with output.writing():
+        with writing(output.path):
             # Meet a limit on file size here, where the error is plain, and not inside a library.
             output.file.truncate(needed)
             output.file.seek(layout_for(output.path)(output.temporary, shape, self.dtype))
 
     def append(self, frames: Pixels) -> None:
-        with self._output.writing():
+        with writing(self._output.path):
             self._output.file.write(np.ascontiguousarray(frames, self.dtype).data)
