@@ -1,5 +1,7 @@
 """FITS files: a cube, or one image in each extension."""
 
+import gzip
+import io
 import string
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +14,7 @@ from arena.io._libraries import require
 from arena.io._series import Contents, Request, Series, choose, guess_axes
 
 _STORED = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
+_GZIP = b"\x1f\x8b"
 _EXTENSION = b"XTENSION"
 _NOT_SCIENCE = {"ERR", "DQ", "MASK", "VAR", "VARIANCE", "WEIGHT", "WHT", "UNCERT"}
 
@@ -28,12 +31,35 @@ class _Section:
         return np.asarray(self.hdu.section[region])
 
 
+class _Unzipped(io.RawIOBase):
+    """Seeks only when it must read. astropy goes back after each read, which would unzip from the start."""
+
+    def __init__(self, file: gzip.GzipFile) -> None:
+        self._file, self._position = file, 0
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_END:
+            offset += self._file.seek(0, io.SEEK_END)
+        self._position = offset + (self._position if whence == io.SEEK_CUR else 0)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        self._file.seek(self._position)
+        count = self._file.readinto(buffer)
+        self._position += count
+        return count
+
+
 def read_fits(request: Request) -> Contents:
     fits = require("astropy.io.fits", f"reading {request.path}")
     # An open file, because astropy would take some names for URLs.
     file = request.resources.enter_context(open(request.path, "rb"))  # noqa: SIM115
     plain = file.peek(6).startswith(b"SIMPLE")
-    hdus = request.resources.enter_context(fits.open(file, memmap=False))
+    source = _Unzipped(gzip.GzipFile(fileobj=file)) if file.peek(2).startswith(_GZIP) else file
+    hdus = request.resources.enter_context(fits.open(source, memmap=False))
     stacks = _group([hdu for hdu in hdus if hdu.is_image and len(hdu.shape) >= 2])
     likely = [name for name in stacks if name not in _NOT_SCIENCE]
     name = choose(request, stacks, likely, lambda group: f"{len(group)} of {dimensions(group[0].shape)}")
@@ -45,8 +71,8 @@ def read_fits(request: Request) -> Contents:
         series.append(_series(request.path, hdu, axes))
     # astropy stops at a damaged header as if the file ended there.
     last = hdus[-1].fileinfo()
-    file.seek(last["datLoc"] + last["datSpan"])
-    if plain and file.read(len(_EXTENSION)) == _EXTENSION:
+    source.seek(last["datLoc"] + last["datSpan"])
+    if source.read(len(_EXTENSION)) == _EXTENSION:
         raise truncated(request.path, sum(part.count for part in series), "it ends inside a header")
     return Contents(series, name)
 

@@ -121,7 +121,7 @@ class Contents:
     dataset: str | None = None
     # Real paths of other files that the pixels come from.
     linked: frozenset[str] = field(default_factory=frozenset)
-    # Frames that are compressed together, and so are best read together.
+    # Frames that are stored together, and so are best read together.
     chunk_frames: int = 1
 
     @property

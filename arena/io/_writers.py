@@ -78,10 +78,8 @@ class StackWriter:
 
     def __init__(self, output: Output, shape: Shape, dtype: np.dtype[Any]) -> None:
         assert output.temporary is not None
-        self._output = output
-        # TIFF would pack bools into bits.
-        self.dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
-        needed = _file_bytes(shape, self.dtype)
+        self._output, self._dtype = output, dtype
+        needed = _file_bytes(shape, dtype)
         disk = shutil.disk_usage(os.path.dirname(output.temporary))
         # Some network file systems report no size at all.
         if disk.total and needed > disk.free:
@@ -92,8 +90,8 @@ class StackWriter:
         with writing(output.path):
             # Meet a limit on file size here, where the error is plain, and not inside a library.
             output.file.truncate(needed)
-            output.file.seek(layout_for(output.path)(output.temporary, shape, self.dtype))
+            output.file.seek(layout_for(output.path)(output.temporary, shape, dtype))
 
     def append(self, frames: Pixels) -> None:
         with writing(self._output.path):
-            self._output.file.write(np.ascontiguousarray(frames, self.dtype).data)
+            self._output.file.write(np.ascontiguousarray(frames, self._dtype).data)

@@ -1,10 +1,12 @@
 """EDF, CBF, MRC and FITS."""
 
+import gzip
 import sys
 
 import numpy as np
 import pytest
 
+from arena.io import open_stack
 from tests.io.samples import assert_reads, cut, frames, refusal
 
 BAD = np.zeros(frames().shape, bool)
@@ -120,6 +122,22 @@ def test_a_fits_cube(tmp_path, fits, dtype, name):
         stack[BAD] = np.nan
     fits.writeto(tmp_path / name, stack)
     assert_reads(tmp_path / name, stack)
+
+
+def test_a_zipped_fits_cube_is_not_unzipped_anew_for_each_frame(tmp_path, fits, monkeypatch):
+    fits.writeto(tmp_path / "a.fits.gz", frames(20))
+    places, seek = [], gzip.GzipFile.seek
+    with open_stack(tmp_path / "a.fits.gz") as stack:
+        monkeypatch.setattr(gzip.GzipFile, "seek", lambda file, at: places.append(at) or seek(file, at))
+        np.testing.assert_array_equal(list(stack), frames(20))
+    assert places
+    assert places == sorted(places)
+
+
+def test_a_truncated_zipped_fits_cube(tmp_path, fits):
+    fits.writeto(tmp_path / "a.fits.gz", frames())
+    cut(tmp_path / "a.fits.gz", -2000)
+    assert "a.fits.gz is truncated" in refusal(tmp_path / "a.fits.gz")
 
 
 @pytest.mark.parametrize(("scale", "zero"), [(1, 0), (1, 32768), (0.5, 100)])
