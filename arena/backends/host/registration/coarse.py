@@ -16,16 +16,13 @@ from arena.backends.host.registration.grid import (
     slope_of,
     transform_columns,
 )
-from arena.backends.host.registration.pixels import Window, as_real, laplacian, levelled
+from arena.backends.host.registration.pixels import Window, laplacian, levelled
 from arena.backends.registration import (
-    CHECK_GRID,
-    CHECK_LAG,
     COARSE_TAPER,
     GUESS_RADIUS,
     LONGEST_STEP,
     NEWTON_STEPS,
     RADIAL_STEPS,
-    SHORTEST_AXIS,
     Settings,
     coarse_weights,
 )
@@ -138,27 +135,3 @@ def _shifts_within(side: int, radius: int) -> Array:
     shifts = np.arange(side)
     shifts[side // 2 + 1 :] -= side
     return shifts[abs(shifts) <= radius]
-
-
-def check_phase(reference: Array, frame: Array, scale: float, shift: Array) -> float:
-    """How well pixel differences agree at a shift near an axis, where a frame's edges make a false peak."""
-    whole = np.rint(shift).astype(int)
-    if abs(whole).min() > 1:
-        return 1.0
-    lags = [0 if side < SHORTEST_AXIS else CHECK_LAG for side in frame.shape]
-    points = []
-    for side, by, lag in zip(frame.shape, whole, lags, strict=True):
-        span = side - abs(by) - lag
-        if span <= 0:
-            return 0.0
-        count = min(CHECK_GRID, span)
-        points.append(max(by, 0) + np.arange(count) * span // count)
-
-    def differences(image: Array, y: Array, x: Array) -> Array:
-        rise: Array = as_real(image[y[:, None] + lags[0], x + lags[1]]) - as_real(image[y[:, None], x])
-        return rise.ravel().astype(float)
-
-    fixed = differences(reference, *points)
-    moved = scale * differences(frame, points[0] - whole[0], points[1] - whole[1])
-    norm = np.sqrt((fixed * fixed).sum() * (moved * moved).sum())
-    return float((fixed * moved).sum() / norm) if norm > 0 else 0.0

@@ -11,7 +11,8 @@ import numpy as np
 
 from arena.backends import workers
 from arena.backends.host.memory import as_ndarray
-from arena.backends.host.registration.coarse import CoarsePass, check_phase
+from arena.backends.host.registration.check import check_phase
+from arena.backends.host.registration.coarse import CoarsePass
 from arena.backends.host.registration.grid import Array, Grid
 from arena.backends.host.registration.refine import RefiningPass
 from arena.backends.registration import RECORD, Settings
