@@ -1,1 +1,70 @@
+"""Pooled GPU arrays for PyCUDA, with in-place FFT correlation and image registration."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from arena.core.arena import Arena
+from arena.errors import (
+    ArenaClosed,
+    ArenaError,
+    ArenaExhausted,
+    BackendUnavailable,
+    BufferOverrun,
+    StaleArrayError,
+)
+
+if TYPE_CHECKING:
+    from arena import compat as compat
+    from arena import dask as dask
+    from arena import fft as fft
+    from arena import io as io
+    from arena.pipelines.correlation import Correlator, convolve, correlate
+    from arena.pipelines.deconvolution import richardson_lucy
+    from arena.pipelines.matching import match_template
+    from arena.pipelines.registration import Offsets, Registration, build_reference, register
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "Arena",
+    "ArenaClosed",
+    "ArenaError",
+    "ArenaExhausted",
+    "BackendUnavailable",
+    "BufferOverrun",
+    "Correlator",
+    "Offsets",
+    "Registration",
+    "StaleArrayError",
+    "build_reference",
+    "convolve",
+    "correlate",
+    "match_template",
+    "register",
+    "richardson_lucy",
+]
+
+# Loaded on first use, so that importing the package stays light.
+_SUBPACKAGES = ("compat", "dask", "fft", "io")
+_PIPELINES = {
+    "correlation": ("Correlator", "convolve", "correlate"),
+    "deconvolution": ("richardson_lucy",),
+    "matching": ("match_template",),
+    "registration": ("Offsets", "Registration", "build_reference", "register"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _SUBPACKAGES:
+            return importlib.import_module(f"arena.{name}")
+        for module, names in _PIPELINES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"arena.pipelines.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'arena' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, *_SUBPACKAGES, "__version__"]

@@ -30,5 +30,9 @@ class BackendUnavailable(ArenaError):
     """The back end that was asked for cannot run here."""
 
 
+class ContextError(ArenaError, ValueError):
+    """An array, stream or arena belongs to another CUDA context than the call. Private."""
+
+
 class BufferOverrun(ArenaError):
     """Debug mode found a write outside an array."""

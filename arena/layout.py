@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 Shape: TypeAlias = tuple[int, ...]
 ShapeLike: TypeAlias = int | Sequence[int]
@@ -19,9 +19,10 @@ DType: TypeAlias = np.dtype[Any]
 
 MAX_DIMENSIONS = 32
 _WIDEST_ITEM = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}
+_NATIVE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefdFD")
 
 
-def checked_shape(shape: Any, *, smallest: int = 0) -> Shape:
+def checked_shape(shape: Any) -> Shape:
     """`shape` as Python integers, which cannot overflow as NumPy's do."""
     try:
         sides = tuple(shape) if np.iterable(shape) else (shape,)
@@ -30,7 +31,7 @@ def checked_shape(shape: Any, *, smallest: int = 0) -> Shape:
         checked = tuple(map(operator.index, sides))
     except TypeError:
         raise TypeError(f"a shape is an integer or a sequence of integers, not {shape!r}") from None
-    if any(side < smallest for side in checked):
+    if any(side < 0 for side in checked):
         raise ValueError(f"shape {checked} has a negative side; each must be 0 or more")
     if len(checked) > MAX_DIMENSIONS:
         raise ValueError(f"an array has at most {MAX_DIMENSIONS} axes, not {len(checked)}")
@@ -50,6 +51,22 @@ def checked_dtype(dtype: DTypeLike | None) -> DType:
     if not checked.isnative:
         raise TypeError(f"dtype {checked} is not in this machine's byte order: use {checked.name}")
     return np.dtype(checked.name)
+
+
+def stored_dtype(dtype: DType) -> DType:
+    """The dtype that holds data of any byte order."""
+    return dtype if dtype in _NATIVE else checked_dtype(dtype.newbyteorder("="))
+
+
+def numeric_array(data: Any) -> NDArray[Any]:
+    """Host data as a NumPy array of numbers, without a copy if it is one."""
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        raise TypeError("a masked array would lose its mask here: pass its filled() data")
+    array = np.asarray(data)
+    if array.dtype.kind == "O" and not isinstance(data, np.ndarray):
+        raise TypeError(f"an array of numbers is needed, not {type(data).__name__} (dtype object)")
+    stored_dtype(array.dtype)
+    return array
 
 
 def _c_strides(shape: Shape, itemsize: int) -> Shape:
@@ -82,6 +99,11 @@ class Layout(NamedTuple):
         pitch = 2 * (shape[-1] // 2 + 1)
         strides = _c_strides((*shape[:-1], pitch), dtype.itemsize)
         return cls(tuple(shape), dtype, strides, (pitch - shape[-1]) * dtype.itemsize)
+
+    @property
+    def purpose(self) -> str:
+        """What reports call it, when a library call holds it."""
+        return "scratch"
 
     @property
     def size(self) -> int:
@@ -121,6 +143,10 @@ class WorkArea(Layout):
     """The layout of an FFT's work area, which reports name as such."""
 
     __slots__ = ()
+
+    @property
+    def purpose(self) -> str:
+        return "FFT work area"
 
 
 class Span:
@@ -173,7 +199,9 @@ class Span:
             else:
                 address += _position(item, side, axis) * stride
             axis += 1
-        return Span(address, Layout((*shape, *self.shape[axis:]), self.dtype, (*strides, *self.strides[axis:])))
+        return Span(
+            address, Layout((*shape, *self.shape[axis:]), self.dtype, (*strides, *self.strides[axis:]))
+        )
 
     def transpose(self, axes: Sequence[int] | None = None) -> Span:
         order = range(self.ndim)[::-1] if axes is None else normalize_axis_tuple(tuple(axes), self.ndim)
@@ -208,7 +236,9 @@ class Span:
                     f"cannot view {self.layout} with strides {self.strides} as {dtype}: the last axis must "
                     f"be contiguous and hold a multiple of {dtype.itemsize} bytes"
                 )
-            layout = Layout((*self.shape[:-1], row // dtype.itemsize), dtype, (*self.strides[:-1], dtype.itemsize))
+            layout = Layout(
+                (*self.shape[:-1], row // dtype.itemsize), dtype, (*self.strides[:-1], dtype.itemsize)
+            )
         viewed = Span(self.address, layout)
         if not viewed.aligned():
             raise ValueError(f"this {self.layout} view is not aligned for {dtype}; copy() it first")
@@ -246,6 +276,27 @@ class Span:
         """Whether the two are the same elements."""
         same_kind = (self.address, self.shape, self.dtype) == (other.address, other.shape, other.dtype)
         return same_kind and self.layout.addresses_like(other.layout)
+
+
+class _Exposed:
+    def __init__(self, span: Span, owner: object) -> None:
+        self.owner = owner
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (span.address, False),
+            "shape": span.shape,
+            "strides": span.strides,
+            "typestr": span.dtype.str,
+        }
+
+
+def as_ndarray(span: Span, owner: object = None) -> NDArray[Any]:
+    """A NumPy view of `span` that keeps `owner` alive."""
+    return np.asarray(_Exposed(span, owner))
+
+
+def span_of(array: NDArray[Any]) -> Span:
+    return Span(array.ctypes.data, Layout(array.shape, array.dtype, array.strides))
 
 
 def _expanded(index: Any, shape: Shape) -> tuple[Any, ...]:

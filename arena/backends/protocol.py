@@ -68,6 +68,13 @@ class Backend(Protocol):
     @property
     def name(self) -> Literal["cuda", "host"]: ...
 
+    @property
+    def lasting(self) -> bool:
+        """Whether it lives as long as the process, as a context that the user made does not."""
+
+    def describe(self) -> dict[str, str]:
+        """The device and its libraries, for people."""
+
     # Memory
 
     def reserve(self, nbytes: int) -> Reservation:
@@ -79,11 +86,11 @@ class Backend(Protocol):
 
     def activate(self) -> AbstractContextManager[None]: ...
 
-    def borrow(self, data: Any, stream: Stream) -> tuple[Span, object] | None:
-        """Another library's array in place, with what keeps it alive, or None if it has to be uploaded.
+    def borrow_host(self, data: NDArray[Any]) -> Span | None:
+        """A NumPy array in place, or None if it has to be uploaded."""
 
-        `stream` is ordered behind the array's pending work.
-        """
+    def borrow_device(self, data: Any, stream: Stream) -> tuple[Span, object]:
+        """Another library's GPU array in place, with what keeps it alive. `stream` follows its pending work."""
 
     # Streams
 
@@ -116,6 +123,8 @@ class Backend(Protocol):
     def download(self, target: NDArray[Any], source: Span, stream: Stream) -> None:
         """Copy and convert into `target`, of any strides, and wait for it."""
 
+    def fill_bytes(self, address: int, nbytes: int, value: int, stream: Stream) -> None: ...
+
     def map(self, formula: Formula, out: Span, *operands: Span | Scalar, stream: Stream) -> None:
         """`out[...] = formula(*operands)`, with NumPy's broadcasting, promotion and unsafe final cast.
 
@@ -126,7 +135,13 @@ class Backend(Protocol):
         """What `reduce` needs to borrow for operands of `shape` and `rows` results."""
 
     def reduce(
-        self, fold: np.ufunc, formula: Formula, out: Span, *operands: Span | Scalar, work: Span, stream: Stream
+        self,
+        fold: np.ufunc,
+        formula: Formula,
+        out: Span,
+        *operands: Span | Scalar,
+        work: Span,
+        stream: Stream,
     ) -> None:
         """Fold `formula(*operands)` with `np.add`, `np.minimum` or `np.maximum`.
 

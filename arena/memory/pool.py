@@ -19,6 +19,7 @@ T = TypeVar("T")
 # An interrupt leaves the pool TORN, and the next request rebuilds it from the tickets.
 IDLE, BUSY, TORN, CLOSED, FORKED = range(5)
 
+CLOSED_MESSAGE = "this arena is closed; make a new one"
 FORKED_MESSAGE = (
     "CUDA cannot be used in a process forked after it started: make workers with "
     'multiprocessing.get_context("spawn"), or use backend="host" in them'
@@ -39,11 +40,10 @@ class Device(Protocol):
 class Taken:
     """The outcome of one request."""
 
-    __slots__ = ("fences", "leases", "slabs")
+    __slots__ = ("leases", "slabs")
 
-    def __init__(self, leases: list[Lease], fences: set[Fence], slabs: list[Reservation]) -> None:
+    def __init__(self, leases: list[Lease], slabs: list[Reservation]) -> None:
         self.leases = leases
-        self.fences = fences
         self.slabs = slabs  # holding these keeps the memory valid past close()
 
 
@@ -92,7 +92,7 @@ class Pool:
         return lease
 
     def take_all(self, shelves: Sequence[Shelf], *, grow: bool = False) -> Taken | None:
-        """A lease for each shelf, with details, or None and nothing taken."""
+        """A lease for each shelf, with the fences to wait for in its details, or None and nothing taken."""
         return self._locked(self._take_all, shelves, grow)
 
     def release(self, ticket: Ticket) -> None:
@@ -113,6 +113,9 @@ class Pool:
     def unheld(self) -> int:
         """The bytes under the limit that nobody holds."""
         return self._locked(lambda: self.limit - self._in_use - self._exported)
+
+    def drain(self) -> None:
+        self._locked(lambda: None)
 
     def trim(self) -> None:
         self._locked(self._trim)
@@ -143,7 +146,7 @@ class Pool:
 
     def check_open(self) -> None:
         if self.state == CLOSED:
-            raise ArenaClosed("this arena is closed; make a new one")
+            raise ArenaClosed(CLOSED_MESSAGE)
         if self.state == FORKED:
             raise ArenaError(FORKED_MESSAGE)
 
@@ -254,11 +257,10 @@ class Pool:
         self._hits += hits
         self._misses += len(blocks) - hits
         leases = [self._lease(shelf, block) for shelf, block in zip(shelves, blocks, strict=True)]
-        fences = {fence for block in blocks for fence in store.fences.pop(block.address, ())}
         for lease in leases:
             details = lease.ticket.details = Details()
-            details.fences.update(fences)  # they stay with the block if its taker never gets to wait
-        return Taken(leases, fences, [store.slabs[block.slab].reservation for block in blocks if block.size])
+            details.fences.update(store.fences.pop(lease.ticket.block.address, ()))
+        return Taken(leases, [store.slabs[block.slab].reservation for block in blocks if block.size])
 
     def _pin(self, ticket: Ticket) -> Pin | None:
         if ticket.over:

@@ -122,7 +122,9 @@ class Turns:
             self._line.pop(bell, None)
             self._ring()
 
-    def _try_turn(self, claim: Claim, shelves: Sequence[Shelf], bell: queue.SimpleQueue[None]) -> Taken | None:
+    def _try_turn(
+        self, claim: Claim, shelves: Sequence[Shelf], bell: queue.SimpleQueue[None]
+    ) -> Taken | None:
         holders = {other.thread for other in self._current()}
         line = self._line.copy()
         if claim.thread in holders:

@@ -53,7 +53,17 @@ class Shelf:
 class Details:
     """What only some leases need; the others return by a shorter path."""
 
-    __slots__ = ("consumers", "ended_at", "exported", "fences", "guarded", "label", "pins", "streams", "taken_at")
+    __slots__ = (
+        "consumers",
+        "ended_at",
+        "exported",
+        "fences",
+        "guarded",
+        "label",
+        "pins",
+        "streams",
+        "taken_at",
+    )
 
     def __init__(self) -> None:
         self.label = ""

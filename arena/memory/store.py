@@ -71,7 +71,9 @@ class Store:
 
     def drop_empty_slabs(self, keep: int | None = None) -> None:
         self.flush()
-        self.slabs = {address: slab for address, slab in self.slabs.items() if address == keep or not slab.empty}
+        self.slabs = {
+            address: slab for address, slab in self.slabs.items() if address == keep or not slab.empty
+        }
 
     def grow(self, needed: int) -> bool:
         """Add a slab of at least `needed` bytes, in place of the empty ones if the limit or the driver insists."""
@@ -128,7 +130,9 @@ class Store:
         if not shelf.size:
             self.shelves.add(shelf)
             return Block(next(self._serials), ALIGNMENT, 0, 0)
-        fits = [(fit, address) for address, slab in self.slabs.items() if (fit := slab.free.best_fit(shelf.size))]
+        fits = [
+            (fit, address) for address, slab in self.slabs.items() if (fit := slab.free.best_fit(shelf.size))
+        ]
         if not fits:
             return None
         (_, start), address = min(fits)

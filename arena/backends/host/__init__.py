@@ -1,0 +1,1 @@
+"""The back end for a CPU, on NumPy and `scipy.fft`."""

@@ -1,0 +1,73 @@
+"""Formulas over host memory, in strips, so that temporaries stay in the cache."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.backends.protocol import Formula, identity
+from arena.backends.workers import run_all
+from arena.layout import Shape, pieces
+
+STRIP = 1 << 15
+# Below this many elements for each thread, waking it costs more than it saves.
+THREAD_SHARE = 1 << 18
+
+
+def in_parallel(shape: Shape, most: int, work: Callable[[Any], object]) -> None:
+    """Call `work` with each index that cuts `shape` into pieces of at most `most` elements."""
+    threads = math.prod(shape) // THREAD_SHARE
+    if threads > 1:
+        run_all((partial(work, index) for index in pieces(shape, most)), threads)
+    else:
+        for index in pieces(shape, most):
+            work(index)
+
+
+def convert(target: NDArray[Any], source: Any) -> None:
+    """NumPy's unsafe cast, as silent as the GPU's."""
+    with np.errstate(all="ignore"):
+        lossy = target.dtype.kind in "iuf" and np.iscomplexobj(source)
+        np.copyto(target, source.real if lossy else source, casting="unsafe")
+
+
+def copy(target: NDArray[Any], source: NDArray[Any]) -> None:
+    in_parallel(target.shape, THREAD_SHARE, lambda index: convert(target[index], source[index]))
+
+
+def _strip(operands: Sequence[Any], index: Any) -> list[Any]:
+    return [operand[index] if isinstance(operand, np.ndarray) else operand for operand in operands]
+
+
+def map_strips(formula: Formula, out: NDArray[Any], operands: Sequence[Any]) -> None:
+    """Array operands have the shape of `out`."""
+    direct = isinstance(formula, np.ufunc) and (
+        out.dtype.kind == "c" or not any(map(np.iscomplexobj, operands))
+    )
+
+    def work(index: Any) -> None:
+        with np.errstate(all="ignore"):
+            if direct:
+                formula(*_strip(operands, index), out=out[index], casting="unsafe")
+            else:
+                convert(out[index], formula(*_strip(operands, index)))
+
+    in_parallel(out.shape, THREAD_SHARE if direct or formula is identity else STRIP, work)
+
+
+def reduce_strips(fold: np.ufunc, formula: Formula, shape: Shape, operands: Sequence[Any]) -> Any:
+    """Array operands have `shape`."""
+    partials = []
+    with np.errstate(all="ignore"):
+        for index in pieces(shape, STRIP):
+            values = np.asarray(formula(*_strip(operands, index)))
+            widened = fold is np.add and values.dtype.kind in "fc"
+            partials.append(
+                fold.reduce(values, None, np.result_type(values, np.float64) if widened else None)
+            )
+        return fold.reduce(np.array(partials))

@@ -1,0 +1,65 @@
+"""FFT plans on `scipy.fft`, one axis at a time, in place or in strips of rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.fft
+from numpy.typing import NDArray
+
+from arena.backends import shutdown
+from arena.backends.host.elementwise import STRIP, THREAD_SHARE, copy, in_parallel
+from arena.backends.protocol import PlanKey
+from arena.backends.workers import thread_count
+from arena.layout import Layout, Span, WorkArea, as_ndarray
+
+
+class HostPlan:
+    work = WorkArea.of((0,), np.uint8)
+
+    def __init__(self, key: PlanKey) -> None:
+        self._key = key
+        shape = (key.batch, *key.shape)
+        real = key.dtype.kind == "f"
+        self._signal = (
+            Layout.padded(shape, key.dtype) if real and key.in_place else Layout.of(shape, key.dtype)
+        )
+        self._spectrum = Span(0, self._signal).half_spectrum().layout if real else self._signal
+
+    def run(self, source: Span, target: Span, work: Span, stream: None) -> None:
+        shutdown.checkpoint()
+        key = self._key
+        signal = as_ndarray((target if key.inverse else source).as_layout(self._signal))
+        spectrum = as_ndarray((source if key.inverse else target).as_layout(self._spectrum))
+        axes = tuple(range(1, signal.ndim))
+        if key.dtype.kind == "c":
+            given, result = (spectrum, signal) if key.inverse else (signal, spectrum)
+            if source.address != target.address:
+                copy(result, given)
+            self._complex(result, axes)
+        elif key.inverse:
+            self._complex(spectrum, axes[:-1])
+            self._rows(signal, spectrum, lambda rows: scipy.fft.irfft(rows, key.shape[-1], norm="forward"))
+        else:
+            self._rows(spectrum, signal, scipy.fft.rfft)
+            self._complex(spectrum, axes[:-1])
+
+    def _complex(self, data: NDArray[Any], axes: tuple[int, ...]) -> None:
+        if not axes:
+            return
+        transform, norm = (scipy.fft.ifftn, "forward") if self._key.inverse else (scipy.fft.fftn, "backward")
+        workers = max(min(data.size // THREAD_SHARE, thread_count()), 1)
+        result = transform(data, axes=axes, norm=norm, overwrite_x=True, workers=workers)
+        if result.ctypes.data != data.ctypes.data:  # SciPy may overwrite, but does not promise to
+            data[...] = result
+
+    @staticmethod
+    def _rows(target: NDArray[Any], source: NDArray[Any], transform: Any) -> None:
+        # In place, each row's result covers that row alone.
+        target, source = (data.reshape(-1, data.shape[-1], copy=False) for data in (target, source))
+
+        def work(index: Any) -> None:
+            target[index] = transform(source[index])
+
+        in_parallel(source.shape, max(STRIP, source.shape[-1]), work)

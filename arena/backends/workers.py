@@ -1,0 +1,102 @@
+"""One pool of threads for the whole library's copies and host arithmetic."""
+
+from __future__ import annotations
+
+import os
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from arena.backends import shutdown
+
+MOST_THREADS = 16
+
+Task = Callable[[], object]
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MOST_THREADS)
+
+
+class _Job:
+    """Tasks that the caller and any idle workers take in turn."""
+
+    def __init__(self, tasks: Iterable[Task], workers: int) -> None:
+        self.tasks = deque(tasks)
+        self.errors: list[BaseException] = []
+        self.seats = [threading.RLock() for _ in range(min(workers, len(self.tasks) - 1))]
+
+    def work(self) -> None:
+        while True:
+            shutdown.checkpoint()
+            try:
+                task = self.tasks.popleft()
+            except IndexError:
+                return
+            task()
+
+    def help(self, seat: int) -> None:
+        with self.seats[seat]:
+            try:
+                self.work()
+            except BaseException as error:
+                self.tasks.clear()
+                self.errors.append(error)
+
+    @shutdown.rests
+    def wait(self) -> None:
+        for seat in self.seats:
+            with seat:
+                pass
+
+
+_calls: queue.SimpleQueue[tuple[_Job, int]] = queue.SimpleQueue()
+_threads: list[threading.Thread] = []
+
+
+def run_all(tasks: Iterable[Task], threads: int = MOST_THREADS) -> None:
+    """Run `tasks` on this thread and idle workers. Even if it raises, none is running any more."""
+    job = _Job(tasks, min(threads, thread_count()) - 1)
+    try:
+        _hire(len(job.seats))
+        for seat in range(len(job.seats)):
+            _calls.put((job, seat))
+        job.work()
+    finally:
+        job.tasks.clear()
+        try:
+            job.wait()
+        except BaseException:  # an interrupt: the workers still write to memory that the caller will free
+            job.wait()
+            raise
+    if job.errors:
+        del job.errors[1:]
+        raise job.errors.pop()
+
+
+def _hire(count: int) -> None:
+    while len(_threads) < count:
+        thread = threading.Thread(target=_serve, args=(_calls,), name="arena-worker", daemon=True)
+        try:
+            thread.start()
+        except RuntimeError:  # no more threads, or the process is exiting: the caller does the work
+            return
+        _threads.append(thread)
+
+
+@shutdown.rests
+def _serve(calls: queue.SimpleQueue[tuple[_Job, int]]) -> None:
+    while True:
+        _Job.help(*calls.get())
+
+
+def _after_fork() -> None:
+    global _calls
+    _calls = queue.SimpleQueue()
+    _threads.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

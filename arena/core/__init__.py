@@ -1,0 +1,1 @@
+"""Arenas, their arrays, and the frame around each library call. Private: import from `arena`."""

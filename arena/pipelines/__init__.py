@@ -1,0 +1,1 @@
+"""Image pipelines, written once against the back-end protocol. Private: import from `arena`."""

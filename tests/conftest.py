@@ -1,0 +1,54 @@
+"""Fixtures that run a test on both back ends, and the rules for skipping."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from arena import Arena
+from arena.backends.probe import cuda_problem
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail, not skip, the tests that need a GPU")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (problem := cuda_problem()):
+        if item.config.getoption("--require-gpu"):
+            pytest.fail(f"--require-gpu: {problem}", pytrace=False)
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(params=["host", pytest.param("cuda", marks=pytest.mark.gpu)])
+def backend(request, monkeypatch):
+    """The name of each back end, which "auto" also takes meanwhile."""
+    monkeypatch.setenv("ARENA_BACKEND", request.param)
+    return request.param
+
+
+@pytest.fixture
+def pool(backend):
+    with Arena("256 MiB", backend=backend) as arena:
+        yield arena
+
+
+@pytest.fixture(params=[pytest.param("cuda", marks=pytest.mark.gpu)])
+def gpu_pool(monkeypatch):
+    monkeypatch.setenv("ARENA_BACKEND", "cuda")
+    with Arena("256 MiB", backend="cuda") as arena:
+        yield arena
+
+
+@pytest.fixture(scope="session")
+def samples():
+    folder = os.environ.get("ARENA_SAMPLES")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("ARENA_SAMPLES does not name the folder of real samples")
+    return Path(folder).resolve()
