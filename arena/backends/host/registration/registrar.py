@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from arena.backends import workers
-from arena.backends.host.memory import as_ndarray
 from arena.backends.host.registration.check import check_phase
 from arena.backends.host.registration.coarse import CoarsePass
 from arena.backends.host.registration.grid import Array, Grid
 from arena.backends.host.registration.refine import RefiningPass
 from arena.backends.registration import RECORD, Settings
-from arena.layout import Layout, Span
+from arena.layout import Layout, Span, as_ndarray
 
 # Small frames go through NumPy together, in groups of about this many pixels, to share its overhead.
 GROUP_PIXELS = 2**17
@@ -29,7 +28,7 @@ class HostRegistrar:
         self._grid = grid = Grid(settings)
         self._coarse, self._refining = CoarsePass(settings, grid), RefiningPass(settings, grid)
         self._group = max(1, GROUP_PIXELS // (grid.height * grid.width))
-        self.batch_limit = self._group * GROUPS_A_THREAD * workers.count()
+        self.batch_limit = self._group * GROUPS_A_THREAD * workers.thread_count()
 
     def reference_layouts(self) -> Sequence[Layout]:
         """The weighted spectrum, then the image and its weights where they are needed."""
@@ -39,7 +38,7 @@ class HostRegistrar:
         return [spectrum, *[Layout.of(settings.shape, np.float32)] * images]
 
     def batch_layouts(self, count: int) -> Sequence[Layout]:
-        threads = min(workers.count(), math.ceil(count / self._group))
+        threads = min(workers.thread_count(), math.ceil(count / self._group))
         return [Layout.of((threads, 2, min(count, self._group), *self._grid.ring.shape), np.complex64)]
 
     def set_reference(

@@ -1,0 +1,125 @@
+"""Putting a stack on the reference, in batches that fit the arena."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.core.call import Call, Data
+from arena.core.leased import on_device
+from arena.layout import DType, Layout, Shape, Span, numeric_array, span_of, stored_dtype
+from arena.pipelines.registration._cleaning import Cleaner, may_have_holes, working_dtype
+from arena.pipelines.registration._frames import Reader, Stack, batches
+from arena.pipelines.registration._offsets import Offsets
+from arena.pipelines.registration._packing import largest
+from arena.pipelines.registration._shifting import Shifter, batch_size
+
+
+def checked_shifts(offsets: Any) -> NDArray[np.float64]:
+    """(n, 2), from `Offsets` or from plain shifts."""
+    given = numeric_array(offsets.shift if isinstance(offsets, Offsets) else offsets)
+    if given.dtype.kind not in "iuf" or given.ndim > 2 or given.shape[-1:] != (2,):
+        raise ValueError(
+            f"offsets are Offsets, or real shifts of shape (n, 2), not {given.shape} {given.dtype}"
+        )
+    shifts = given.reshape(-1, 2).astype(float)
+    if (wrong := np.flatnonzero(~np.isfinite(shifts).all(1))).size:
+        raise ValueError(f"the shift of frame {wrong[0]} is not finite: {shifts[wrong[0]]}")
+    return shifts
+
+
+def check_count(shifts: int, frames: int) -> None:
+    if shifts != frames:
+        raise ValueError(f"the offsets hold {shifts} shifts, but there are {frames} frames")
+
+
+def is_lazy_output(out: Any) -> bool:
+    """Whether `out` is written by slices, as a dataset in a file is."""
+    storing = all(hasattr(out, name) for name in ("shape", "dtype", "__setitem__"))
+    return storing and not isinstance(out, np.ndarray) and not on_device(out)
+
+
+class _Destination:
+    """`out`, or a new array like the frames, seen as a stack."""
+
+    def __init__(self, call: Call, stack: Stack, out: Any, dtype: DType) -> None:
+        self._call, self._out, self._single = call, out, stack.single
+        self._output, self.request = None, None
+        if is_lazy_output(out):
+            if tuple(out.shape) != stack.shape:
+                raise ValueError(f"out= has shape {tuple(out.shape)}, but the result has shape {stack.shape}")
+            self.dtype, self.direct = stored_dtype(out.dtype), False
+            return
+        given = isinstance(out, np.ndarray) or on_device(out)
+        self.dtype = stored_dtype(call.borrow(out).dtype) if given else dtype
+        self._output = call.output(out, Layout.of(stack.shape, self.dtype), stack.on_device)
+        self.request = self._output.request
+        self.direct = self.request is not None or isinstance(self._output.target, Span)
+        if given and not stack.lazy:
+            _refuse_partial_overlap(self._output.target, call.borrow(stack.data))
+
+    def part(self, start: int, stop: int) -> Data:
+        assert self._output is not None
+        return self._output.target[None] if self._single else self._output.target[start:stop]
+
+    def store(self, start: int, stop: int, frames: Span) -> None:
+        if self._output is not None:
+            self._call.store(self.part(start, stop), frames)
+        elif self._single:
+            self._out[...] = self._call.get(frames[0])
+        else:
+            self._out[start:stop] = self._call.get(frames)
+
+    def finish(self) -> Any:
+        return self._out if self._output is None else self._output.finish()
+
+
+def _refuse_partial_overlap(*operands: Data) -> None:
+    """A batch is read before it is written, which is safe only if each frame goes where it came from."""
+    target, source = (each if isinstance(each, Span) else span_of(each) for each in operands)
+    if target.overlaps(source) and not (
+        target.address == source.address and target.layout.addresses_like(source.layout)
+    ):
+        raise ValueError(
+            "out= overlaps the frames without being the same array; pass the frames themselves, or a copy"
+        )
+
+
+def layouts(call: Call, shape: Shape, dtype: DType, count: int, result: DType | None) -> list[Layout]:
+    """The cleaner's block, which also takes a `result` on its way to the host, and the shifter's."""
+    cleaner = Cleaner(call, shape, dtype, count, filling=may_have_holes(dtype))
+    staged = None if result is None else Layout.of((count, *shape), result)
+    return [largest(cleaner.layout, staged), Shifter(call, shape, working_dtype(dtype), count).layout]
+
+
+def align(call: Call, stack: Stack, shifts: NDArray[np.float64], out: Any) -> Any:
+    check_count(len(shifts), stack.count)
+    reader = Reader(call, stack)
+    shape, dtype = reader.shape, reader.dtype
+    destination = _Destination(call, stack, out, working_dtype(dtype))
+    if not stack.count:
+        call.scratch(destination.request)
+        return destination.finish()
+
+    def requests(count: int) -> list[Any]:
+        blocks = layouts(call, shape, dtype, count, None if destination.direct else destination.dtype)
+        return [destination.request, reader.buffer_layout(count), *blocks]
+
+    count, (_, buffer, block, shifting) = call.scratch_batches(batch_size(shape, stack.count), requests)
+    cleaner = Cleaner(call, shape, dtype, count, filling=may_have_holes(dtype))
+    shifter = Shifter(call, shape, working_dtype(dtype), count)
+    shifter.set_up(shifting)
+    for start, stop in batches([(0, stack.count)], count):
+        frames = reader.read(start, stop, buffer)
+        if cleaner.finds_holes(block, frames):
+            frames = cleaner.fill(block, frames)
+        moved = shifter.move(frames, cleaner.totals(block, frames), shifts[start:stop])
+        if destination.direct and isinstance(target := destination.part(start, stop), Span):
+            moved.write(call, target)
+        else:
+            staged = block.as_layout(Layout.of(frames.shape, destination.dtype))
+            moved.write(call, staged)
+            destination.store(start, stop, staged)
+    return destination.finish()

@@ -1,0 +1,233 @@
+"""`build_reference`: a sharp mean of a drifting stack.
+
+Each half of the stack is aligned to the mean of the other. A frame that was measured against a mean that
+holds it would find its own noise there, and stay wherever the last round had put it.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.backends.protocol import identity
+from arena.core.call import Call, choose_arena
+from arena.layout import DType, Layout, Span
+from arena.pipelines.registration._cleaning import Cleaner, working_dtype
+from arena.pipelines.registration._estimator import Estimator, Meter, Preparation, records_layout
+from arena.pipelines.registration._frames import (
+    Reader,
+    Stack,
+    batches,
+    frame_shape,
+    is_iterable_of_frames,
+)
+from arena.pipelines.registration._packing import largest
+from arena.pipelines.registration._registration import surveyed
+from arena.pipelines.registration._shifting import Shifter, batch_size
+
+if TYPE_CHECKING:
+    from arena.core.arena import Arena
+
+_DOUBLE = np.dtype(np.float64)
+
+
+class _Half(NamedTuple):
+    start: int
+    stop: int
+    sums: Span  # (2, rows, columns): the sum of its aligned frames, and how many of them cover each pixel
+
+
+def _ratio(total: Any, cover: Any) -> Any:
+    return total / cover
+
+
+def _joint_ratio(total: Any, cover: Any, other_total: Any, other_cover: Any) -> Any:
+    return (total + other_total) / (cover + other_cover)
+
+
+def layouts(call: Call, estimator: Estimator, dtype: DType, count: int) -> list[Layout]:
+    shape = estimator.options.shape
+    preparation = Preparation(call, estimator, _DOUBLE, filling=True)
+    return [
+        Layout.of((5, *shape), _DOUBLE),
+        largest(preparation.layout, Cleaner(call, shape, dtype, count).layout),
+        Shifter(call, shape, working_dtype(dtype), count).layout,
+        records_layout(count),
+    ]
+
+
+class _Averager:
+    def __init__(
+        self, call: Call, estimator: Estimator, reader: Reader, count: int, spans: list[Any]
+    ) -> None:
+        self._call, self._estimator, self._reader, self._count = call, estimator, reader, count
+        self._buffer, self._kept, images, self._block, shifting, self._records, *self._scratch = spans
+        middle = reader.count // 2
+        self._halves = _Half(0, middle, images[:2]), _Half(middle, reader.count, images[2:4])
+        self._image = images[4:]
+        self._preparation = Preparation(call, estimator, _DOUBLE, filling=True)
+        self._meter = Meter(call, estimator, self._kept, self._scratch)
+        self._cleaner = Cleaner(call, reader.shape, reader.dtype, count)
+        self._shifter = Shifter(call, reader.shape, working_dtype(reader.dtype), count)
+        self._shifter.set_up(shifting)
+        self._meter.load_mask()
+
+    def mean(self, rounds: int) -> Span:
+        first, second = self._halves
+        used = 0
+        if rounds and first.stop:
+            shifts = self._start()
+            for turn in range(rounds):
+                if turn:
+                    # Without this the mean would stay where its first frame happened to lie.
+                    centre = np.median(shifts, 0) if used else np.zeros(2)
+                    shifts = self._add(first, centre if self._estimator.options.subpixel else np.rint(centre))
+                self._refer_to(first, len(shifts))
+                others = self._add(second, np.zeros(2))
+                if turn + 1 < rounds:
+                    self._refer_to(second, len(others))
+                shifts = np.concatenate([shifts, others])
+                used = len(shifts)
+        if not used:
+            self._add(first, None)
+            self._add(second, None)
+        self._call.map(
+            _joint_ratio, self._image, *(half.sums[part] for half in self._halves for part in (0, 1))
+        )
+        return Cleaner(self._call, self._reader.shape, _DOUBLE, 1).fill(self._block, self._image)[0]
+
+    def _start(self) -> NDArray[np.float64]:
+        """Align the first half to a seed that most of it matches: a frame or, if noisy, a plain mean."""
+        first, second = self._halves
+        seeds = [
+            (second.start, second.start + 1),
+            (second.start, second.stop),
+            (second.stop - 1, second.stop),
+            (0, 1),
+        ]
+        matches = {}
+        for seed in dict.fromkeys(seeds):
+            matches[seed] = len(shifts := self._try_seed(*seed))
+            if 2 * len(shifts) >= first.stop:
+                return shifts
+        # If none matched, as when the first half is blank, the second can still use its own last frame.
+        return self._try_seed(*max(matches, key=lambda seed: (matches[seed], seed == seeds[2])))
+
+    def _try_seed(self, start: int, stop: int) -> NDArray[np.float64]:
+        seed = _Half(start, stop, self._halves[1].sums)
+        self._refer_to(seed, len(self._add(seed, None)))
+        return self._add(self._halves[0], np.zeros(2))
+
+    def _refer_to(self, half: _Half, frames: int) -> None:
+        """Make the mean of `half` the reference, unless no frame went into it."""
+        if frames:
+            self._call.map(_ratio, self._image, half.sums[0], half.sums[1])
+            self._preparation.run(self._block, self._image, self._kept, self._scratch)
+
+    def _add(self, half: _Half, centre: NDArray[np.float64] | None) -> NDArray[np.float64]:
+        """Sum the valid frames, aligned to `centre`, or all as they lie. Return the shifts applied."""
+        call, applied = self._call, [np.empty((0, 2))]
+        call.map(identity, half.sums, 0.0)
+        for start, stop in batches([(half.start, half.stop)], self._count):
+            frames = self._whole(self._reader.read(start, stop, self._buffer))
+            shifts, valid = np.zeros((stop - start, 2)), np.ones(stop - start, bool)
+            if centre is not None:
+                records = self._records[: stop - start]
+                self._meter.measure_filled(self._cleaner, self._block, frames, records)
+                offsets = self._estimator.judge(call.get(records))
+                shifts, valid = offsets.shift - centre, offsets.valid
+            applied.append(shifts[valid])
+            shifts[~valid] = 2 * max(self._reader.shape)  # out of the picture
+            moved = self._shifter.move(frames, self._cleaner.totals(self._block, frames), shifts)
+            moved.write(call, moved.values)
+            self._fold(moved.values, half.sums[0])
+            call.map(np.logical_and, moved.values, moved.rows, moved.columns)
+            self._fold(moved.values, half.sums[1])
+        return np.concatenate(applied)
+
+    def _whole(self, frames: Span) -> Span:
+        if self._estimator.cleans_all or self._cleaner.finds_holes(self._block, frames):
+            return self._meter.fill(self._cleaner, self._block, frames)
+        return frames
+
+    def _fold(self, frames: Span, total: Span) -> None:
+        """Add the frames to `total`, in pairs, which destroys them."""
+        count = len(frames)
+        while count > 1:
+            pairs = count // 2
+            self._call.map(np.add, frames[:pairs], frames[:pairs], frames[count - pairs : count])
+            count -= pairs
+        self._call.map(np.add, total, total, frames[0])
+
+
+def _as_stack(frames: Any, arena: Arena, stream: Any) -> Stack:
+    """Every round reads the frames, so an iterable is gathered first."""
+    if not is_iterable_of_frames(frames):
+        return Stack(frames)
+    gathered = []
+    for item in frames:
+        with Call(arena, stream, "build_reference") as call:
+            source = call.source(item)
+            gathered.append(call.get(source) if isinstance(source, Span) else source.copy())
+        if source.shape != gathered[0].shape:
+            raise ValueError(
+                f"frame {len(gathered) - 1} has shape {source.shape}, but frame 0 has {gathered[0].shape}"
+            )
+    return Stack(np.stack(gathered) if gathered else np.empty((0, 1, 1)))
+
+
+def build_reference(
+    frames: Any, *, rounds: int = 4, arena: Arena | None = None, stream: Any = None, **options: Any
+) -> Any:
+    """A sharp mean of `frames`, made by aligning and averaging `rounds` times, with `Registration`'s options.
+
+    It lies at the median position of the frames. Invalid frames are left out, and each pixel is the mean of
+    the frames that cover it. The frames stay on the device if they fit, and are read once a round if not.
+    """
+    if isinstance(rounds, bool) or not hasattr(rounds, "__index__"):
+        raise TypeError(f"rounds is a whole number, not {rounds!r}")
+    if operator.index(rounds) < 0:
+        raise ValueError(f"rounds is 0 or more, not {rounds}")
+    arena = choose_arena(arena, frames, options.get("mask"))
+    stack = _as_stack(frames, arena, stream)
+    if len(stack.shape) > 3 or not stack.count:
+        raise ValueError(
+            f"a reference is built from a stack of at least one 2-D frame, not shape {stack.shape}"
+        )
+    shape = frame_shape(stack.shape[-2:], "a frame")
+    estimator = surveyed(arena, stream, stack, options)
+
+    with Call(arena, stream, "build_reference") as call:
+        reader, registrar = Reader(call, stack), call.registrar(estimator.settings)
+        output = call.output(None, Layout.of(shape, working_dtype(reader.dtype)), stack.on_device)
+        whole = Layout.of((stack.count, *shape), reader.dtype)
+        least = sum(layout.footprint for layout in layouts(call, estimator, reader.dtype, 1))
+        staying = (
+            rounds > 0
+            and reader.uploads
+            and call.backend.name == "cuda"
+            and _fits(call, whole.footprint, least)
+        )
+
+        def requests(count: int) -> list[Any]:
+            buffer = whole if staying else reader.buffer_layout(count)
+            own = layouts(call, estimator, reader.dtype, count)
+            return [output.request, buffer, estimator.kept.layout, *own, *registrar.batch_layouts(count)]
+
+        most = min(batch_size(shape, math.ceil(stack.count / 2)), registrar.batch_limit)
+        count, (_, buffer, *spans) = call.scratch_batches(most, requests)
+        if staying:
+            reader.move_to(buffer)
+        averager = _Averager(call, estimator, reader, count, [None if staying else buffer, *spans])
+        return output.finish(averager.mean(rounds))
+
+
+def _fits(call: Call, frames: int, others: int) -> bool:
+    """With room to spare: the arena may be in pieces, and one that grows should not fill the card."""
+    stats = call.arena.stats()
+    obtainable = stats.largest_free + call.backend.free_memory() // 2
+    return frames + 2 * others <= min(call.arena._turns.room(), obtainable)

@@ -1,0 +1,199 @@
+"""Frames with their holes filled and their spikes removed, at a standard level and scale.
+
+A hole is a pixel that is masked, not finite, or a detector's sentinel. Holes are marked as NaN and filled
+from a pyramid of means, which gives a narrow hole the level of its neighbours and a wide one a smooth blend.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from arena.backends.protocol import identity
+from arena.backends.registration import sentinel
+from arena.core.call import Call
+from arena.layout import DType, Layout, Shape, Span
+from arena.pipelines.registration._packing import Packing, largest
+
+# A spike lies beyond its third highest neighbour, or third lowest, by this many times the distance between
+# those two, plus this many times the frame's typical small step from pixel to pixel.
+SPIKE_SPREADS = 4.0
+SPIKE_STEPS = 8.0
+
+_SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
+_CORNERS = ((-1, -1), (-1, 1), (1, -1), (1, 1))
+
+
+def working_dtype(dtype: DType) -> DType:
+    return np.result_type(dtype, np.float32)
+
+
+def may_have_holes(dtype: DType) -> bool:
+    return dtype.kind == "f" or sentinel(dtype) is not None
+
+
+def gap_value(dtype: DType) -> np.floating[Any]:
+    """The sentinel, or NaN, which no pixel equals, as the working dtype."""
+    gap = sentinel(dtype)
+    value: np.floating[Any] = working_dtype(dtype).type(np.nan if gap is None else gap)
+    return value
+
+
+def marked(pixel: Any, gap: Any, good: Any) -> Any:
+    return np.where(np.isfinite(pixel) & (pixel != gap) & good, pixel, gap * np.nan)
+
+
+def _or_zero(value: Any) -> Any:
+    return np.where(np.isfinite(value), value, 0)
+
+
+def _mean_of_known(*pixels: Any) -> Any:
+    # Taken about one of them, so that a constant frame stays exactly constant.
+    a, b, c, d = pixels
+    pivot = np.fmax(np.fmax(a, b), np.fmax(c, d))
+    known = sum(np.isfinite(pixel).astype(np.float32) for pixel in pixels)
+    return pivot + sum(np.fmin(pixel - pivot, 0) for pixel in pixels) / known
+
+
+def _interpolated(pixel: Any, near: Any, next_y: Any, next_x: Any) -> Any:
+    return np.where(np.isnan(pixel), near + 0.25 * (_or_zero(next_y - near) + _or_zero(next_x - near)), pixel)
+
+
+def _relaxed(pixel: Any, *neighbours: Any) -> Any:
+    return np.where(np.isnan(pixel), _or_zero(_mean_of_known(*neighbours)), pixel)
+
+
+def _smaller_step(pixel: Any, right: Any, above_left: Any, left: Any) -> Any:
+    """No one spike can make both steps large."""
+    return _or_zero(np.minimum(abs(pixel - right), abs(left - above_left)))
+
+
+def _third_highest(values: Sequence[Any]) -> Any:
+    """NaN counts as lowest, since `fmax` drops it and `minimum` passes it down."""
+    top: list[Any] = []
+    for value in values:
+        for place, held in enumerate(top):
+            top[place], value = np.fmax(held, value), np.minimum(held, value)
+        if len(top) < 3:
+            top.append(value)
+    return top[2]
+
+
+def _despiked(pixel: Any, steps: Any, per_step: Any, *neighbours: Any) -> Any:
+    high, low = _third_highest(neighbours), -_third_highest([-each for each in neighbours])
+    allowed = SPIKE_SPREADS * abs(high - low) + steps * per_step
+    return np.where((pixel - high > allowed) | (low - pixel > allowed), np.nan, pixel)
+
+
+def _widened(pixel: Any) -> Any:
+    return pixel.astype(np.float64)
+
+
+def _deviation(pixel: Any, total: Any, share: Any) -> Any:
+    return abs(pixel - total * share)
+
+
+def _standardised(pixel: Any, total: Any, deviations: Any, share: Any) -> Any:
+    return _or_zero((pixel - total * share) / (deviations * share))
+
+
+def _halved(shape: Shape) -> Shape:
+    return tuple((side + 1) // 2 for side in shape)
+
+
+def _inside(level: Span, shape: Shape, y: int = 0, x: int = 0, step: int = 1) -> Span:
+    """The pixels of a level, less its border of NaN, or their neighbours (y, x) away."""
+    return level[:, 1 + y : 1 + y + step * shape[0] : step, 1 + x : 1 + x + step * shape[1] : step]
+
+
+def _by_parity(first: Span, step: int, across_y: int, across_x: int) -> Span:
+    """(frame, odd row, odd column, y, x): `first`, and the same `across` pixels further down and right."""
+    frame, row, column = first.strides
+    strides = frame, across_y * row // step, across_x * column // step, row, column
+    return Span(first.address, Layout((len(first), 2, 2, *first.shape[1:]), first.dtype, strides))
+
+
+class Cleaner:
+    """Works on up to `count` frames in a block of `layout`. What it returns lies in that block."""
+
+    def __init__(self, call: Call, shape: Shape, dtype: DType, count: int, *, filling: bool = True) -> None:
+        self._call, self._gap = call, gap_value(dtype)
+        self._shapes = [shape]
+        while filling and max(self._shapes[-1]) > 1:
+            self._shapes.append(_halved(self._shapes[-1]))
+        levels = [
+            Layout.of((count, *(2 * side + 2 for side in _halved(each))), self._gap.dtype)
+            for each in ([shape, *self._shapes] if filling else [])
+        ]
+        self._levels = Packing(*levels or [Layout.of((count, *shape), np.float32)])
+        works = [call.backend.reduce_work((rows, *shape), rows) for rows in {1, count}]
+        self._packing = Packing(self._levels.layout, Layout.of((2, count), float), largest(*works))
+        self.layout = self._packing.layout
+
+    def fill(self, block: Span, frames: Span, mask: Span | None = None, *, despike: bool = False) -> Span:
+        """The frames in their working dtype, with a finite value for every hole."""
+        call, shape = self._call, self._shapes[0]
+        memory = self._packing.spans(block)[0]
+        call.map(identity, memory.view(self._gap.dtype), np.nan)
+        spare, *levels = (level[: len(frames)] for level in self._levels.spans(memory))
+        pixels = _inside(levels[0], shape)
+        good = np.True_ if mask is None else mask
+        call.map(marked, _inside(spare, shape) if despike else pixels, frames, self._gap, good)
+        if despike:
+            self._despike(block, spare, pixels)
+
+        rungs = list(zip(levels, levels[1:], self._shapes[1:], strict=False))
+        for fine, coarse, half in rungs:
+            quarters = (_inside(fine, half, y, x, step=2) for y in (0, 1) for x in (0, 1))
+            call.map(_mean_of_known, _inside(coarse, half), *quarters)
+        for fine, coarse, half in reversed(rungs):
+            known, filled = (
+                _by_parity(_inside(level, half, step=2), 2, 1, 1)
+                for level in (fine, spare if fine is levels[0] else fine)
+            )
+            near = _by_parity(_inside(coarse, half), 1, 0, 0)
+            next_y = _by_parity(_inside(coarse, half, y=-1), 1, 2, 0)
+            next_x = _by_parity(_inside(coarse, half, x=-1), 1, 0, 2)
+            call.map(_interpolated, filled, known, near, next_y, next_x)
+        # One step toward the smoothest filling makes a lone hole the mean of its four neighbours.
+        call.map(_relaxed, pixels, pixels, *(_inside(spare, shape, *side) for side in _SIDES))
+        return pixels
+
+    def _despike(self, block: Span, source: Span, target: Span) -> None:
+        shape = self._shapes[0]
+        _, sums, work = self._packing.spans(block)
+        steps = sums[0, : len(source)]
+        pairs = (_inside(source, shape, *place) for place in ((0, 0), (0, 1), (-1, -1), (0, -1)))
+        self._call.reduce(np.add, _smaller_step, steps, *pairs, work=work)
+        neighbours = (_inside(source, shape, *place) for place in _SIDES + _CORNERS)
+        per_step = SPIKE_STEPS / (shape[0] * shape[1])
+        self._call.map(_despiked, target, _inside(source, shape), steps[:, None, None], per_step, *neighbours)
+
+    def totals(self, block: Span, frames: Span) -> Span:
+        """The sum of each frame's pixels, or NaN if it has a sentinel or one that is not finite."""
+        _, sums, work = self._packing.spans(block)
+        totals: Span = sums[0, : len(frames)]
+        self._call.reduce(np.add, marked, totals, frames, self._gap, np.True_, work=work)
+        return totals
+
+    def finds_holes(self, block: Span, frames: Span) -> bool:
+        """This waits for the device, unless the dtype rules holes out."""
+        return (
+            may_have_holes(frames.dtype) and not np.isfinite(self._call.get(self.totals(block, frames))).all()
+        )
+
+    def standardise(self, block: Span, frames: Span) -> tuple[Span, Span]:
+        """Contiguous float32 frames of mean 0 and mean deviation 1, or zeros; and their sums of deviations.
+
+        `frames` have no holes, and what `fill` returned stays as it is.
+        """
+        memory, sums, work = self._packing.spans(block)
+        totals, deviations = sums[0, : len(frames)], sums[1, : len(frames)]
+        share, total = 1 / (frames.shape[1] * frames.shape[2]), totals[:, None, None]
+        self._call.reduce(np.add, _widened, totals, frames, work=work)
+        self._call.reduce(np.add, _deviation, deviations, frames, total, share, work=work)
+        standard = memory.as_layout(Layout.of(frames.shape, np.float32))
+        self._call.map(_standardised, standard, frames, total, deviations[:, None, None], share)
+        return standard, deviations

@@ -1,0 +1,56 @@
+"""The holes of a reference: where they are, and the weights that keep the refining passes away from them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.core.call import Call
+from arena.layout import Layout, Span
+from arena.pipelines.registration._cleaning import gap_value, marked, may_have_holes
+from arena.pipelines.registration._frames import Reader
+
+# The weights are 0 wherever a Laplacian would read a hole, and rise over two box blurs of this radius.
+BLUR_RADIUS = 2
+# Narrow holes are left to the filling, up to the first width that keeps this share of the good pixels.
+WIDTHS = (1, 2, 3, 5, 9)
+LEAST_KEPT = 0.4
+
+
+def _is_hole(pixel: Any, gap: Any) -> Any:
+    return np.isnan(marked(pixel, gap, True))
+
+
+def find_holes(call: Call, reader: Reader) -> NDArray[np.bool_] | None:
+    """Where the first frame has no value, or None. This makes the call's one request for scratch."""
+    if not may_have_holes(reader.dtype):
+        return None
+    frame, gap = reader.data(0, 1), gap_value(reader.dtype)
+    if isinstance(frame, Span) and call.backend.name == "cuda":
+        found, work = call.scratch(Layout.of((), bool), call.backend.reduce_work(frame.shape))
+        call.reduce(np.maximum, _is_hole, found, frame, gap, work=work)
+        if not call.get(found):
+            return None
+    pixels = (call.get(frame) if isinstance(frame, Span) else frame)[0]
+    holes: NDArray[np.bool_] = ~np.isfinite(pixels) if reader.dtype.kind == "f" else pixels == gap
+    return holes if holes.any() else None
+
+
+def weights_around(good: NDArray[np.bool_]) -> NDArray[np.float32] | None:
+    """Weights that fall smoothly from 1 to 0 around the holes, or None if they would leave too little."""
+    from scipy import ndimage
+
+    for width in WIDTHS:
+        cores = ~ndimage.maximum_filter(good, width)
+        if not cores.any():
+            break
+        weights: NDArray[np.float32] = np.float32(1) - ndimage.maximum_filter(
+            cores, (width | 1) + 4 * BLUR_RADIUS + 2
+        )
+        for _ in range(2):
+            weights = ndimage.uniform_filter(weights, 2 * BLUR_RADIUS + 1)
+        if weights.sum() >= LEAST_KEPT * good.sum():
+            return np.maximum(weights, np.float32(0))
+    return None
