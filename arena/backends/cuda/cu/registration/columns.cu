@@ -36,13 +36,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) forward_c
 }
 
 // Forward transform, cross-power with `reference`, [kx][SIDE], and inverse transform, all in registers.
-// Frequencies within `band` also go to `saved`, unless it is null. Only rows within `reach` are stored.
+// The cross-power within `band` also goes to `saved`, unless that is null. Only rows within `reach` are stored.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     correlate_columns(float2* spectra, const float2* __restrict__ reference, float2* __restrict__ saved,
                       float2* __restrict__ totals, int band, int reach) {
     float2 v[Line::POINTS];
     load_and_transform(v, spectra + own_start());
-    if (saved != nullptr) store(v, saved + own_start(), band);
 
     reference += own_column() * SIDE + own_lane();
     CrossPower cross_power = {PHASE_ONLY};
@@ -52,6 +51,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
         v[j] = cross_power(weighted ? reference[Line::index(0, j)] : make_float2(0.0f, 0.0f), v[j]);
     }
     cross_power.store(totals, own_column() == 0 ? 1.0f : 2.0f);
+    if (saved != nullptr) store(v, saved + own_start(), band);
 
     Line::inverse(v, shared_line(own_line()), own_lane());
     store(v, spectra + own_start(), reach);

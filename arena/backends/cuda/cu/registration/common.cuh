@@ -13,8 +13,8 @@ struct Record {
     float peak, mass, energy, height;
     float curvature[3];
     float scatter[3];
-    float check;
-    float spare[3];
+    float check, residual;
+    float step[2];
 };
 static_assert(sizeof(Record) == RECORD_FLOATS * sizeof(float), "Record and RECORD differ");
 
@@ -53,6 +53,15 @@ __device__ __forceinline__ void block_sums(float (&values)[COUNT]) {
     for (int i = 0; i < COUNT; ++i) {
         for (int warp = 1; warp < THREADS / WARP; ++warp) values[i] += of_warp[warp][i];
     }
+}
+
+// Adds up a block's values, and stores them as row `slot` of `partials`.
+template <int THREADS, int COUNT>
+__device__ __forceinline__ void store_block_sums(float (&values)[COUNT], float* partials, size_t slot) {
+    block_sums<THREADS>(values);
+    if (threadIdx.x != 0) return;
+#pragma unroll
+    for (int i = 0; i < COUNT; ++i) partials[slot * COUNT + i] = values[i];
 }
 
 // Where this warp's partial result goes, when blockIdx.y is the frame and each warp of the grid has one.

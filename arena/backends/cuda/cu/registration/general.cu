@@ -2,9 +2,9 @@
 // [height][2 pitch]. blockIdx.y is the frame, and a block takes every gridDim.x-th row.
 #include "common.cuh"
 
-// Writes the cross-power of `reference` and `spectra` to `crossed`, which may be `spectra`.
+// Replaces `spectra` by their cross-power with `reference`, which also goes to `saved`, unless that is null.
 extern "C" __global__ void __launch_bounds__(BLOCK)
-    cross_spectra(const float2* spectra, const float2* __restrict__ reference, float2* crossed,
+    cross_spectra(float2* spectra, const float2* __restrict__ reference, float2* __restrict__ saved,
                   float2* __restrict__ totals, int height, int pitch, int phase_only) {
     constexpr int ROWS_AT_ONCE = 4;  // loads cannot pass a store that may alias them
     const size_t start = size_t(blockIdx.y) * height * pitch;
@@ -21,7 +21,10 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
 #pragma unroll
             for (int i = 0; i < ROWS_AT_ONCE; ++i) {
                 const int y = top + i * gridDim.x;
-                if (y < height) crossed[start + size_t(y) * pitch + x] = cross_power(a[i], b[i]);
+                if (y >= height) break;
+                const size_t at = start + size_t(y) * pitch + x;
+                spectra[at] = b[i] = cross_power(a[i], b[i]);
+                if (saved != nullptr) saved[at] = b[i];
             }
         }
         if (x == 0) {  // the only column that has no mirror image

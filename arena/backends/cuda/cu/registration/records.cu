@@ -1,10 +1,12 @@
 // The kernels that turn partial results into records. One block takes one frame, blockIdx.y.
+// `filled` is the share of the transform that the frame covers, as padding adds no independent bins.
 #include "sums.cuh"
 
 // Starts a record from the warps' peak keys and cross-power totals. The block is one warp.
 extern "C" __global__ void __launch_bounds__(WARP)
     record_peak(const unsigned long long* __restrict__ keys, const float2* __restrict__ totals,
-                Record* __restrict__ records, int key_count, int total_count, int height, int width) {
+                Record* __restrict__ records, int key_count, int total_count, int height, int width,
+                float filled) {
     keys += size_t(blockIdx.y) * key_count;
     totals += size_t(blockIdx.y) * total_count;
     unsigned long long best = Peak().key();
@@ -22,79 +24,118 @@ extern "C" __global__ void __launch_bounds__(WARP)
     record.shift[1] = signed_index(peak.position % width, width);
     record.peak = record.height = peak.value;
     record.mass = warp_fold(mass);
-    record.energy = warp_fold(energy);
+    record.energy = warp_fold(energy) / filled;
     record.check = 1.0f;
     if (threadIdx.x == 0) records[blockIdx.y] = record;
 }
 
-// A ring's weight from its measured coherence. The lanes of a warp hold one ring each, or zeros.
-// `filled` is the share of the transform that the frame covers, as padding adds no independent bins.
-__device__ __forceinline__ double coherence_weight(const float (&sums)[SUMS], float filled) {
-    const double size = fmaxf(sums[SIZE], 1.0f);
-    const double power = sqrt(double(sums[POWER_A]) * sums[POWER_B]) / size, coherent = sums[COHERENT] / size;
+// A kernel argument: the axes along which a shift may move.
+struct Freedom {
+    int along[2];
+};
+
+// A surface around a frame's recorded shift, added up over a warp. Each lane brings `weight` times its `sums`.
+struct Surface {
+    double height, slope[2], curvature[3];
+
+    __device__ __forceinline__ Surface(const float* sums, double weight) {
+        height = warp_fold(weight * sums[HEIGHT]);
+#pragma unroll
+        for (int i = 0; i < 2; ++i) slope[i] = PI * warp_fold(weight * sums[SLOPE + i]);
+#pragma unroll
+        for (int i = 0; i < 3; ++i) curvature[i] = PI * PI * warp_fold(weight * sums[CURVATURE + i]);
+    }
+
+    // Newton's step along one axis, or half of the longest uphill where the surface is not a summit.
+    __device__ __forceinline__ float step(int axis, Freedom free, double longest) const {
+        if (!free.along[axis]) return 0.0f;
+        const bool coupled = free.along[1 - axis];
+        const double own = curvature[2 * axis], other = coupled ? curvature[2 - 2 * axis] : 1.0;
+        const double shared = coupled ? curvature[1] : 0.0, determinant = own * other - shared * shared;
+        if (!(own > 0.0 && determinant > 0.0)) return 0.5 * longest * ((slope[axis] > 0.0) - (slope[axis] < 0.0));
+        return fmin(fmax((other * slope[axis] - shared * slope[1 - axis]) / determinant, -longest), longest);
+    }
+
+    __device__ __forceinline__ void describe(Record& record) const {
+        record.height = height;
+#pragma unroll
+        for (int i = 0; i < 3; ++i) record.curvature[i] = curvature[i];
+    }
+};
+
+// One step up the coarse surface, from what the `blocks` of sum_surface left. The block is one warp.
+extern "C" __global__ void __launch_bounds__(WARP)
+    climb_surface(const float* __restrict__ partials, Record* __restrict__ records, int blocks, Freedom free) {
+    partials += size_t(blockIdx.y) * blocks * SURFACE_SUMS;
+    float sums[SURFACE_SUMS] = {};
+    for (int block = threadIdx.x; block < blocks; block += WARP) {
+#pragma unroll
+        for (int i = 0; i < SURFACE_SUMS; ++i) sums[i] += partials[block * SURFACE_SUMS + i];
+    }
+    const Surface surface(sums, 1.0);
+    if (threadIdx.x != 0) return;
+    Record& record = records[blockIdx.y];
+    surface.describe(record);
+    record.peak = surface.height;
+#pragma unroll
+    for (int axis = 0; axis < 2; ++axis) record.shift[axis] += surface.step(axis, free, LONGEST_STEP);
+}
+
+// In what follows, lane r of a warp holds the sums of ring r, or zeros.
+
+// The power of the pattern that is fixed to the sensor, which is coherent at zero shift and not at the true one.
+__device__ __forceinline__ double pattern_power(const float (&sums)[RING_SUMS]) {
+    const double outer = threadIdx.x >= PATTERN_RING;
+    const double size = fmax(warp_fold(outer * sums[SIZE]), 1.0), cosine = warp_fold(outer * sums[COSINE]) / size;
+    const double excess = warp_fold(outer * (sums[STILL] - cosine * sums[COHERENT])) / size;
+    return fmax(excess / (1.0 - cosine * cosine + PATTERN_DAMPING), 0.0);
+}
+
+__device__ __forceinline__ double coherence_weight(const float (&sums)[RING_SUMS], double pattern, float filled) {
+    const double size = fmaxf(sums[SIZE], 1.0f), power = sqrt(double(sums[POWER_A]) * sums[POWER_B]) / size;
+    const double coherent = (sums[COHERENT] - pattern * sums[COSINE]) / size;
     const double noise = fmax(power - coherent, RING_FLOOR * power) + SPECTRUM_FLOOR * warp_fold(power, Largest());
     const double signal = coherent - SIGNIFICANCE * noise / sqrt(size * filled);
     return signal > 0.0 ? signal / (noise * (2.0 * signal + noise)) : 0.0;
 }
 
-// Moves a shift toward the top of a surface with this slope and curvature. An axis that is not free stays.
-__device__ __forceinline__ void climb(float (&shift)[2], double (&slope)[2], double (&curvature)[3],
-                                      const bool (&free)[2]) {
-    for (int axis = 0; axis < 2; ++axis) {
-        if (free[axis]) continue;
-        slope[axis] = curvature[1] = 0.0;
-        curvature[2 * axis] = 1.0;
-    }
-    const double determinant = curvature[0] * curvature[2] - curvature[1] * curvature[1];
-    for (int axis = 0; axis < 2; ++axis) {
-        if (curvature[0] > 0.0 && determinant > 0.0) {
-            const double step = (curvature[2 - 2 * axis] * slope[axis] - curvature[1] * slope[1 - axis]) / determinant;
-            shift[axis] += fmin(fmax(step, -LONGEST_STEP), LONGEST_STEP);
-        } else {
-            shift[axis] += 0.5 * LONGEST_STEP * ((slope[axis] > 0.0) - (slope[axis] < 0.0));
-        }
-    }
-}
-
-// One Newton step from what sum_rings left: on the coarse surface for one ring, else weighted by coherence.
-extern "C" __global__ void __launch_bounds__(STEP_BLOCK)
-    newton_step(const float* __restrict__ partials, Record* __restrict__ records, int rings, int slices,
-                float filled, int free_y, int free_x) {
-    static_assert(RINGS <= WARP && RINGS * SUMS <= STEP_BLOCK, "each sum needs a thread, and each ring a lane");
-    __shared__ float of_ring[RINGS * SUMS];
-    if (threadIdx.x < rings * SUMS) {
-        partials += (size_t(blockIdx.y) * rings + threadIdx.x / SUMS) * slices * SUMS + threadIdx.x % SUMS;
-        float sum = 0.0f;
+// One step up the surface that weights each ring by its coherence, from what the `blocks` of sum_rings left.
+// The block has a thread for each sum of each of the FINE_RINGS.
+extern "C" __global__ void __launch_bounds__(FINE_RINGS * RING_SUMS)
+    climb_rings(const float* __restrict__ partials, Record* __restrict__ records, int blocks, Freedom free,
+                float filled) {
+    static_assert(FINE_RINGS <= WARP, "each ring needs a lane");
+    __shared__ float of_ring[FINE_RINGS * RING_SUMS];
+    const size_t ring = size_t(blockIdx.y) * FINE_RINGS + threadIdx.x / RING_SUMS;
+    partials += ring * blocks * RING_SUMS + threadIdx.x % RING_SUMS;
+    float total = 0.0f;
 #pragma unroll 8
-        for (int slice = 0; slice < slices; ++slice) sum += partials[slice * SUMS];
-        of_ring[threadIdx.x] = sum;
-    }
+    for (int block = 0; block < blocks; ++block) total += partials[block * RING_SUMS];
+    of_ring[threadIdx.x] = total;
     __syncthreads();
     if (threadIdx.x >= WARP) return;
 
-    float sums[SUMS];
+    float sums[RING_SUMS];
 #pragma unroll
-    for (int i = 0; i < SUMS; ++i) sums[i] = threadIdx.x < rings ? of_ring[threadIdx.x * SUMS + i] : 0.0f;
-    const bool coarse = rings == 1;
-    const double weight = coarse ? 1.0 : coherence_weight(sums, filled);
-    const double height = warp_fold(weight * sums[HEIGHT]);
-    double slope[2], curvature[3], scatter[3];
+    for (int i = 0; i < RING_SUMS; ++i) sums[i] = threadIdx.x < FINE_RINGS ? of_ring[threadIdx.x * RING_SUMS + i] : 0.0f;
+    const double pattern = pattern_power(sums), weight = coherence_weight(sums, pattern, filled);
 #pragma unroll
-    for (int i = 0; i < 2; ++i) slope[i] = PI * warp_fold(weight * sums[SLOPE + i]);
+    for (int i = 0; i < 2; ++i) sums[SLOPE + i] -= pattern * sums[PULL + i];
+    const Surface surface(sums, weight);
+    const double residual = warp_fold(weight * weight * sums[RESIDUAL]) / filled;
+    double scatter[3];
 #pragma unroll
-    for (int i = 0; i < 3; ++i) {
-        curvature[i] = PI * PI * warp_fold(weight * sums[CURVATURE + i]);
-        scatter[i] = PI * PI * warp_fold(weight * weight * sums[SCATTER + i]);
-    }
+    for (int i = 0; i < 3; ++i) scatter[i] = PI * PI * warp_fold(weight * weight * sums[SCATTER + i]) / filled;
     if (threadIdx.x != 0) return;
 
     Record& record = records[blockIdx.y];
-    const bool free[2] = {free_y != 0, free_x != 0};
-    climb(record.shift, slope, curvature, free);
-    record.height = height;
-    if (coarse) record.peak = height;
-    for (int i = 0; i < 3; ++i) {
-        record.curvature[i] = curvature[i];
-        if (!coarse) record.scatter[i] = scatter[i];
+    surface.describe(record);
+    record.residual = residual;
+#pragma unroll
+    for (int i = 0; i < 3; ++i) record.scatter[i] = scatter[i];
+#pragma unroll
+    for (int axis = 0; axis < 2; ++axis) {
+        record.step[axis] = surface.step(axis, free, LONGEST_FINE_STEP);
+        record.shift[axis] += record.step[axis];
     }
 }

@@ -1,29 +1,40 @@
-// The first fused kernel. TAPERED says whether frames get a window, and with it zero padding.
-#include "frames.cuh"
+// The first fused kernel. PHASE_ONLY frames fill the transform as they are; others are tapered and padded.
+// Two adjacent rows make one complex line, as its real and imaginary parts.
+#include "taper.cuh"
 #include "tile.cuh"
 
-// Rows `top` and `top + 1` of a frame, as the real and imaginary parts of one line.
-__device__ __forceinline__ void load_pair(float2 (&v)[Line::POINTS], Frames frames, Taper taper, int top) {
-    const Frame frame = frames[blockIdx.y];
-    const Pixel* upper = frame.row(top) + own_lane();
-    const Pixel* lower = upper + (TAPERED ? frames.columns : SIDE);
-    const int upper_length = top < frames.rows ? frames.columns - own_lane() : 0;
-    const int lower_length = top + 1 < frames.rows ? upper_length : 0;
+__device__ __forceinline__ void load_plain(float2 (&v)[Line::POINTS], Frame frame) {
+    const Pixel* upper = frame.pixels + 2 * (blockIdx.x * LINES + own_line()) * SIDE + own_lane();
+    const Exact level = frame.typical();
 #pragma unroll
     for (int j = 0; j < Line::POINTS; ++j) {
-        const int x = Line::index(0, j);
-        v[j].x = frame.value(!TAPERED || x < upper_length ? upper[x] : Pixel());
-        v[j].y = frame.value(!TAPERED || x < lower_length ? lower[x] : Pixel());
+        v[j].x = frame.difference(upper[Line::index(0, j)], level);
+        v[j].y = frame.difference(upper[Line::index(0, j) + SIDE], level);
     }
-    if (!TAPERED) return;
-    const float mean = taper.mean(blockIdx.y);
-    const Window along_y = taper.window(0, frames.rows, blockIdx.y);
-    const Window along_x = taper.window(1, frames.columns, blockIdx.y);
-    const float2 weights = make_float2(along_y(top), along_y(top + 1));
+}
+
+// The block first walks down its columns in strips, which it leaves in the shared lines.
+__device__ __forceinline__ void load_tapered(float2 (&v)[Line::POINTS], const TaperedFrame& frame) {
+    constexpr int STRIP_LINES = LINES < 8 ? LINES : 8;
+    constexpr int STRIPS_AT_ONCE = STRIP_UNROLL;
+    const int top = 2 * blockIdx.x * LINES;
+#pragma unroll STRIPS_AT_ONCE
+    for (int round = 0; round < Line::POINTS / STRIP_LINES; ++round) {
+        const unsigned strip = round * THREADS + threadIdx.x;
+        const int first_line = LINES == STRIP_LINES ? 0 : strip / SIDE * STRIP_LINES, x = strip % SIDE;
+        float values[2 * STRIP_LINES];
+        frame.strip(values, top + 2 * first_line, x);
+#pragma unroll
+        for (int i = 0; i < STRIP_LINES; ++i) {
+            shared_line(first_line + i)[x] = make_float2(values[2 * i], values[2 * i + 1]);
+        }
+    }
+    __syncthreads();
+    const float upper = frame.along_y(top + 2 * own_line()), lower = frame.along_y(top + 2 * own_line() + 1);
 #pragma unroll
     for (int j = 0; j < Line::POINTS; ++j) {
-        const float2 levelled = make_float2((v[j].x - mean) * weights.x, (v[j].y - mean) * weights.y);
-        v[j] = scaled(levelled, along_x(Line::index(own_lane(), j)));
+        const float2 pair = shared_line(own_line())[Line::index(own_lane(), j)];
+        v[j] = make_float2(pair.x * upper, pair.y * lower);
     }
 }
 
@@ -33,11 +44,16 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     forward_rows(Frames frames, Taper taper, float4* __restrict__ spectra, int columns) {
     float2 v[Line::POINTS];
     float2* line = shared_line(own_line());
-    load_pair(v, frames, taper, 2 * (blockIdx.x * LINES + own_line()));
+    frames.scale *= 0.5;  // telling the two rows apart, below, doubles them
+    if constexpr (PHASE_ONLY) {
+        load_plain(v, frames[blockIdx.y]);
+    } else {
+        load_tapered(v, TaperedFrame(frames, taper, blockIdx.y));
+    }
     Line::forward(v, line, own_lane());
     Line::sync();
 #pragma unroll
-    for (int j = 0; j < Line::POINTS; ++j) line[Line::index(own_lane(), j)] = scaled(v[j], 0.5f);
+    for (int j = 0; j < Line::POINTS; ++j) line[Line::index(own_lane(), j)] = v[j];
     __syncthreads();
 
     const int pairs = gridDim.x * LINES;
@@ -46,8 +62,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 #pragma unroll
     for (int j = 0; j < Line::POINTS / 2; ++j) {
         const int k = Line::index(crossing_lane(), j);
+        if (k >= columns) break;
         // The upper row is the Hermitian part of the line's spectrum, and the lower row the rest.
         const float2 a = mixed[k], b = mixed[(SIDE - k) & (SIDE - 1)];
-        if (k < columns) spectra[k * pairs] = make_float4(a.x + b.x, a.y - b.y, a.y + b.y, b.x - a.x);
+        spectra[k * pairs] = make_float4(a.x + b.x, a.y - b.y, a.y + b.y, b.x - a.x);
     }
 }

@@ -4,7 +4,28 @@
 
 constexpr float LEAST_REFERENCE_POWER = 1e-20f;
 
-// A kernel argument: the size of the transform. Frequencies are in units of pi radians a pixel.
+// In units of pi radians a pixel.
+struct Frequency {
+    float y, x;
+
+    __device__ __forceinline__ float squared() const { return y * y + x * x; }
+
+    // exp(i k . shift), with whole turns taken off first, as the fast sine needs.
+    __device__ __forceinline__ float2 ramp(const float (&shift)[2]) const {
+        const float half_turns = y * shift[0] + x * shift[1];
+        float2 z;
+        __sincosf(PI * (half_turns - 2.0f * rintf(0.5f * half_turns)), &z.y, &z.x);
+        return z;
+    }
+
+    // The factor that undoes the Laplacian.
+    __device__ __forceinline__ float integration(float softening) const {
+        const float sine_y = __sinf(0.5f * PI * y), sine_x = __sinf(0.5f * PI * x);
+        return __fdividef(1.0f, 4.0f * (sine_y * sine_y + sine_x * sine_x) + softening);
+    }
+};
+
+// A kernel argument: the size of the transform.
 struct Grid {
     int height, width;
 
@@ -19,7 +40,7 @@ struct Grid {
 // is null, normalised. The mean and the Nyquist bins say nothing of a shift. One block takes one line.
 extern "C" __global__ void __launch_bounds__(BLOCK)
     weigh_reference(const float2* __restrict__ spectrum, const float* __restrict__ table,
-                    float2* __restrict__ weighted, Grid grid) {
+                    float2* __restrict__ weighted, Grid grid, float softening) {
     for (int along = threadIdx.x; along < grid.pitch(); along += BLOCK) {
         const int y = TRANSPOSED ? along : blockIdx.x, x = TRANSPOSED ? blockIdx.x : along;
         const float2 z = spectrum[grid.offset(y, x)];
@@ -29,7 +50,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
         } else {
             const double ky = 2.0 * signed_index(y, grid.height) / grid.height, kx = 2.0 * x / grid.width;
             const int step = int(RADIAL_STEPS * sqrt(ky * ky + kx * kx));
-            weight = step < RADIAL_STEPS ? table[step] : 0.0f;
+            const float integration = Frequency{float(ky), float(kx)}.integration(softening);
+            weight = step < RADIAL_STEPS ? table[step] * integration * integration : 0.0f;  // the frame's too
         }
         const bool unused = (y == 0 && x == 0) || 2 * y == grid.height || 2 * x == grid.width;
         weighted[grid.offset(y, x)] = scaled(z, unused ? 0.0f : weight);
@@ -43,72 +65,87 @@ __device__ __forceinline__ int ring_edge(float radius, float across, int side) {
     return min(int(ceilf(rest * 0.5f * side)), (side + 1) / 2);
 }
 
-__device__ __forceinline__ float ring_radius(int ring) {
-    return float(ring * ring) / (RING_SCALE * RING_SCALE);
-}
-
-// Adds one bin, which stands for `count` in the full spectrum, to a thread's sums.
-__device__ __forceinline__ void add_bin(float (&sums)[SUMS], float2 a, float2 b, float ky, float kx,
-                                        float2 shift, float count, float low_pass, bool phase_only) {
-    const float half_turns = ky * shift.y + kx * shift.x;
-    float2 ramp;
-    __sincosf(PI * (half_turns - 2.0f * rintf(0.5f * half_turns)), &ramp.y, &ramp.x);
-    float2 z = product(product(a, conjugate(b)), ramp);
-    if (phase_only) z = scaled(z, inverse_magnitude(squared_magnitude(z)));
-    sums[SIZE] += count;
-    sums[POWER_A] += count * squared_magnitude(a);
-    sums[POWER_B] += count * squared_magnitude(b);
-    sums[COHERENT] += count * z.x;
-
-    z = scaled(z, low_pass);
-    const float real = count * z.x, imaginary = count * z.y;
-    const float moments[3] = {ky * ky, ky * kx, kx * kx};
-    sums[HEIGHT] += real;
-    sums[SLOPE] -= ky * imaginary;
-    sums[SLOPE + 1] -= kx * imaginary;
-#pragma unroll
-    for (int i = 0; i < 3; ++i) {
-        sums[CURVATURE + i] += moments[i] * real;
-        sums[SCATTER + i] += moments[i] * (imaginary * z.y);
-    }
-}
-
-// Sums a conj(b), moved by the frame's recorded shift, over the rings below `band`, in one sweep. The grid
-// is (slices, rings, frames), and with one ring it is the whole disc. A ring crosses each line of the
-// spectrum in one run of bins, and in its mirror image at -ky; RUN_LANES threads walk such a run together.
-// `partials` is [frame][ring][slice][SUMS].
-extern "C" __global__ void __launch_bounds__(BLOCK)
-    sum_rings(const float2* __restrict__ a, long long a_stride, const float2* __restrict__ b, long long b_stride,
-              const Record* __restrict__ records, float* __restrict__ partials, Grid grid, float band,
-              float blur, int phase_only) {
-    constexpr int RUNS = BLOCK / RUN_LANES;
-    const unsigned ring = blockIdx.y, frame = blockIdx.z;
-    const float inner = ring_radius(ring), outer = ring + 1 < gridDim.y ? ring_radius(ring + 1) : band;
+// Calls visit(offset, frequency, count) for this thread's share of the bins from radius `inner` to `outer`,
+// each standing for `count` in the full spectrum. The ring crosses each line of the spectrum in one run of
+// bins, and in its mirror image at -ky. LANES threads walk such a run together, and blockIdx.x picks the lines.
+template <int LANES, typename Visit>
+__device__ __forceinline__ void for_each_bin(Grid grid, float inner, float outer, Visit visit) {
+    constexpr int RUNS = BLOCK / LANES;
     const int line_side = TRANSPOSED ? grid.width : grid.height, run_side = TRANSPOSED ? grid.height : grid.width;
     const float step_y = 2.0f / grid.height, step_x = 2.0f / grid.width;
-    const float2 shift = records ? make_float2(records[frame].shift[1], records[frame].shift[0]) : make_float2(0.0f, 0.0f);
-    a += frame * a_stride;
-    b += frame * b_stride;
-
-    float sums[SUMS] = {};
     const int lines = ring_edge(outer, 0.0f, line_side);
-    for (int line = blockIdx.x * RUNS + threadIdx.x / RUN_LANES; line < lines; line += gridDim.x * RUNS) {
+    for (int line = blockIdx.x * RUNS + threadIdx.x / LANES; line < lines; line += gridDim.x * RUNS) {
         const float across = line * (TRANSPOSED ? step_x : step_y);
         const int start = max(ring_edge(inner, across, run_side), line == 0 ? 1 : 0);
         const int stop = ring_edge(outer, across, run_side);
 #pragma unroll 2
-        for (int along = start + threadIdx.x % RUN_LANES; along < stop; along += RUN_LANES) {
+        for (int along = start + threadIdx.x % LANES; along < stop; along += LANES) {
             const int y = TRANSPOSED ? along : line, x = TRANSPOSED ? line : along;
-            const size_t up = grid.offset(y, x), down = grid.offset(y == 0 ? 0 : grid.height - y, x);
-            const float ky = y * step_y, kx = x * step_x, count = x == 0 ? 1.0f : 2.0f;
-            const float low_pass = __expf(-blur * PI * PI * (ky * ky + kx * kx));
-            add_bin(sums, a[up], b[up], ky, kx, shift, count, low_pass, phase_only);
-            add_bin(sums, a[down], b[down], -ky, kx, shift, y == 0 ? 0.0f : count, low_pass, phase_only);
+            const float count = x == 0 ? 1.0f : 2.0f;
+            visit(grid.offset(y, x), Frequency{y * step_y, x * step_x}, count);
+            visit(grid.offset(y == 0 ? 0 : grid.height - y, x), Frequency{-y * step_y, x * step_x}, y == 0 ? 0.0f : count);
         }
     }
-    block_sums<BLOCK>(sums);
-    if (threadIdx.x != 0) return;
-    partials += ((size_t(frame) * gridDim.y + ring) * gridDim.x + blockIdx.x) * SUMS;
-#pragma unroll
-    for (int i = 0; i < SUMS; ++i) partials[i] = sums[i];
+}
+
+// Adds `value` k k' to a symmetric matrix.
+__device__ __forceinline__ void add_moments(float* matrix, Frequency k, float value) {
+    matrix[0] += k.y * k.y * value;
+    matrix[1] += k.y * k.x * value;
+    matrix[2] += k.x * k.x * value;
+}
+
+__device__ __forceinline__ void add_to_surface(float* sums, Frequency k, float2 u) {
+    sums[HEIGHT] += u.x;
+    sums[SLOPE] -= k.y * u.y;
+    sums[SLOPE + 1] -= k.x * u.y;
+    add_moments(sums + CURVATURE, k, u.x);
+}
+
+// The coarse surface and its derivatives at each frame's recorded shift, from its cross-power below `band`.
+// blockIdx.y is the frame, and `partials` is [frame][block][SURFACE_SUMS].
+extern "C" __global__ void __launch_bounds__(BLOCK)
+    sum_surface(const float2* __restrict__ crossed, long long stride, const Record* __restrict__ records,
+                float* __restrict__ partials, Grid grid, float band) {
+    const float shift[2] = {records[blockIdx.y].shift[0], records[blockIdx.y].shift[1]};
+    crossed += blockIdx.y * stride;
+    float sums[SURFACE_SUMS] = {};
+    for_each_bin<WARP>(grid, 0.0f, band, [&](size_t at, Frequency k, float count) {
+        add_to_surface(sums, k, scaled(product(crossed[at], k.ramp(shift)), count));
+    });
+    store_block_sums<BLOCK>(sums, partials, size_t(blockIdx.y) * gridDim.x + blockIdx.x);
+}
+
+__device__ __forceinline__ float ring_radius(int ring) {
+    return ring < RINGS ? float(ring * ring) / (RING_SCALE * RING_SCALE) : 2.0f;
+}
+
+// Compares the spectra of two Laplacians, ring by ring, at each frame's recorded shift, or at 0 if `records`
+// is null. The grid is (blocks, rings, frames), and `partials` is [frame][ring][block][RING_SUMS].
+extern "C" __global__ void __launch_bounds__(BLOCK)
+    sum_rings(const float2* __restrict__ a, const float2* __restrict__ b, long long stride,
+              const Record* __restrict__ records, float* __restrict__ partials, Grid grid, float softening) {
+    const unsigned ring = blockIdx.y, frame = blockIdx.z;
+    const float shift[2] = {records ? records[frame].shift[0] : 0.0f, records ? records[frame].shift[1] : 0.0f};
+    a += frame * stride;
+    b += frame * stride;
+    float sums[RING_SUMS] = {};
+    for_each_bin<RUN_LANES>(grid, ring_radius(ring), ring_radius(ring + 1), [&](size_t at, Frequency k, float count) {
+        const float integration = k.integration(softening), low_pass = __expf(-FINE_LOW_PASS * PI * PI * k.squared());
+        const float2 fixed = scaled(a[at], integration), moved = scaled(b[at], integration), ramp = k.ramp(shift);
+        const float2 z = product(fixed, conjugate(moved)), u = product(z, ramp);
+        const float stray = count * (low_pass * u.y) * (low_pass * u.y);
+        add_to_surface(sums, k, scaled(u, count * low_pass));
+        sums[SIZE] += count;
+        sums[POWER_A] += count * squared_magnitude(fixed);
+        sums[POWER_B] += count * squared_magnitude(moved);
+        sums[COHERENT] += count * u.x;
+        sums[STILL] += count * z.x;
+        sums[COSINE] += count * ramp.x;
+        sums[PULL] -= k.y * (count * low_pass * ramp.y);
+        sums[PULL + 1] -= k.x * (count * low_pass * ramp.y);
+        add_moments(sums + SCATTER, k, stray);
+        sums[RESIDUAL] += stray;
+    });
+    store_block_sums<BLOCK>(sums, partials, (size_t(frame) * gridDim.y + ring) * gridDim.x + blockIdx.x);
 }

@@ -1,16 +1,23 @@
-// What sum_rings adds up, with z = a conj(b) exp(i k . shift) and k in units of pi radians a pixel.
+// What the sweeps over a spectrum add up. z is the cross-power, u = z exp(i k . shift), and k is in units of
+// pi radians a pixel. In a ring, p is the refining passes' low-pass; on the coarse surface it is 1.
 #pragma once
 #include "common.cuh"
 
 enum : int {
-    SIZE,
+    HEIGHT,                        // p Re u
+    SLOPE,                         // -p k Im u
+    CURVATURE = SLOPE + 2,         // p k k' Re u
+    SURFACE_SUMS = CURVATURE + 3,  // the rest are for rings only
+    SIZE = SURFACE_SUMS,           // 1
     POWER_A,
     POWER_B,
-    COHERENT,                 // Re z
-    HEIGHT,                   // Re z, low-passed like all that follow
-    SLOPE,                    // -k Im z
-    CURVATURE = SLOPE + 2,    // k k' Re z
-    SCATTER = CURVATURE + 3,  // k k' (Im z)^2
-    SUMS = SCATTER + 3,
+    COHERENT,                // Re u
+    STILL,                   // Re z
+    COSINE,                  // cos(k . shift)
+    PULL,                    // -p k sin(k . shift)
+    SCATTER = PULL + 2,      // k k' (p Im u)^2
+    RESIDUAL = SCATTER + 3,  // (p Im u)^2
+    RING_SUMS,
 };
-static_assert(SUMS == RING_SUMS, "the host reserves another number");
+static_assert(SURFACE_SUMS == HOST_SURFACE_SUMS && RING_SUMS == HOST_RING_SUMS, "the host reserves other numbers");
+static_assert(SIZE == HOST_SIZE && POWER_A == HOST_POWER_A, "the host reads other sums");

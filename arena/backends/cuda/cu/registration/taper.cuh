@@ -1,0 +1,105 @@
+// What the tapered methods transform: a frame's Laplacian under a window.
+#pragma once
+#include "frames.cuh"
+
+// A Tukey window along one axis, over the pixels that stay inside the frame when they move by -shift.
+template <bool TAPERS>
+struct Window {
+    int side;
+    float shift, low, high, slope;
+
+    __device__ __forceinline__ Window(int side_, float share, float wanted_shift) : side(side_) {
+        shift = fminf(fmaxf(wanted_shift, -0.5f * side), 0.5f * side);
+        low = fmaxf(shift, 0.0f) + 0.5f;
+        high = fminf(shift, 0.0f) + side - 1.5f;
+        slope = __fdividef(2.0f, share * fmaxf(high - low, 1.0f));
+    }
+
+    __device__ __forceinline__ float operator()(int at) const {
+        if (!TAPERS) return at < side;
+        const float rise = __sinf(0.5f * PI * __saturatef(fminf(at - low, high - at) * slope));
+        return rise * rise;
+    }
+};
+
+// A kernel argument: the windows of a stack.
+struct Taper {
+    const Record* records;
+    const float* weights;  // if WEIGHTED, an image that multiplies the windows, in place and moved
+    float share;           // of each side that is tapered
+    int lean;              // the windows follow the recorded shift (1), its opposite (-1), or stay (0)
+
+    __device__ __forceinline__ float shift(int axis, unsigned frame) const {
+        return lean == 0 ? 0.0f : lean * records[frame].shift[axis];
+    }
+};
+
+// The two pixels around a position on an axis, for linear interpolation.
+struct Between {
+    int before, after;
+    float fraction;
+
+    __device__ __forceinline__ Between(int at, float shift, int side) {
+        const float whole = floorf(-shift);
+        before = min(max(at + int(whole), 0), side - 1);
+        after = min(max(at + int(whole) + 1, 0), side - 1);
+        fraction = -shift - whole;
+    }
+
+    __device__ __forceinline__ float mix(float a, float b) const { return a + fraction * (b - a); }
+};
+
+struct TaperedFrame {
+    Frame frame;
+    Window<LAG_Y != 0> along_y;
+    Window<LAG_X != 0> along_x;
+    const float* __restrict__ weights;
+
+    __device__ __forceinline__ TaperedFrame(Frames frames, Taper taper, unsigned index)
+        : frame(frames[index]),
+          along_y(frames.rows, taper.share, taper.shift(0, index)),
+          along_x(frames.columns, taper.share, taper.shift(1, index)),
+          weights(taper.weights) {}
+
+    // ROWS values of column x from row `top` down, which the caller has yet to multiply by along_y.
+    // Walking down a column loads each vertical neighbour once, and needs along_x once.
+    template <int ROWS>
+    __device__ __forceinline__ void strip(float (&values)[ROWS], int top, int x) const {
+        if (x < LAG_X || x >= frame.columns - LAG_X || top >= frame.rows) {
+#pragma unroll
+            for (int i = 0; i < ROWS; ++i) values[i] = 0.0f;
+            return;
+        }
+        const Real factor = frame.scale * along_x(x);
+        Exact above = exact(*pixel(max(top - 1, 0), x)), here = exact(*pixel(top, x));
+#pragma unroll
+        for (int i = 0; i < ROWS; ++i) {
+            const Pixel* centre = pixel(top + i, x);
+            const Exact below = exact(*pixel(top + i + 1, x));
+            Exact sum = Exact(0);
+            if (LAG_Y) sum = (here - above) + (here - below);
+            if (LAG_X) sum += (here - exact(centre[-1])) + (here - exact(centre[1]));
+            values[i] = float(Real(sum) * factor);
+            above = here;
+            here = below;
+        }
+        if constexpr (WEIGHTED) {
+#pragma unroll
+            for (int i = 0; i < ROWS; ++i) values[i] *= weight(min(top + i, frame.rows - 1), x);
+        }
+    }
+
+  private:
+    // The window is 0 from the last row on, so that row stands in for those below it.
+    __device__ __forceinline__ const Pixel* pixel(int y, int x) const {
+        return frame.row(min(y, frame.rows - 1)) + x;
+    }
+
+    __device__ __forceinline__ float weight(int y, int x) const {
+        const Between ys(y, along_y.shift, frame.rows), xs(x, along_x.shift, frame.columns);
+        const float* upper = weights + size_t(ys.before) * frame.columns;
+        const float* lower = weights + size_t(ys.after) * frame.columns;
+        const float moved = ys.mix(xs.mix(upper[xs.before], upper[xs.after]), xs.mix(lower[xs.before], lower[xs.after]));
+        return weights[size_t(y) * frame.columns + x] * moved;
+    }
+};

@@ -1,0 +1,187 @@
+"""The GPU's registrar: the estimator as a sequence of kernels, around either path's transforms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from arena.backends import registration as rules
+from arena.backends.cuda.registration import kernels
+from arena.backends.cuda.registration.kernels import BLOCK, FINE_RINGS, RING_SUMS, RUN_LANES, WARP
+from arena.backends.cuda.registration.steps import Buffers, Images, Launch, Path, Steps
+from arena.backends.protocol import identity
+from arena.layout import Layout, Span
+
+if TYPE_CHECKING:
+    from arena.backends.cuda.backend import CudaBackend
+
+# `measure` works through a batch in chunks, so a long batch costs no memory and saves the caller's overhead.
+BATCH_PIXELS = 2**28
+LONGEST_BATCH = 2**16
+# How many lines of a spectrum each group of threads sweeps. It sets the order of the sums, so it does not
+# depend on the batch: a frame's result is the same in any company.
+LINES_A_RUN = 2
+PAST_THE_CORNERS = 2.0  # a radius, in units of pi radians a pixel
+BIN_BYTES = 8
+
+
+class CudaRegistrar:
+    def __init__(self, backend: CudaBackend, settings: rules.Settings, path: Path) -> None:
+        self._backend, self._settings, self._path = backend, settings, path
+        self._sweeps = kernels.Sweeps.of(path.transposed)
+        self._launchers: dict[int, Any] = {}
+        pixels = math.prod(settings.shape)
+        self.batch_limit = min(max(BATCH_PIXELS // pixels, 1), LONGEST_BATCH)
+
+        self._phase_only = settings.method == "phase"
+        self._size = (path.height, path.width)
+        self._filled = pixels / (path.height * path.width)
+        self._free = (settings.radius[0] > 0, settings.radius[1] > 0)
+        self._bins, self._coarse_bins = path.lines * path.line_bins, path.coarse_lines * path.line_bins
+        self._band = PAST_THE_CORNERS if self._phase_only else settings.band
+        swept_lines = (path.width if path.transposed else path.height) / 2
+        self._ring_blocks = math.ceil(swept_lines / (LINES_A_RUN * BLOCK // RUN_LANES))
+        self._surface_blocks = math.ceil(min(self._band, 1) * swept_lines / (LINES_A_RUN * BLOCK // WARP))
+
+    def reference_layouts(self) -> Sequence[Layout]:
+        """The weighted spectrum, then the image and its weights where they are needed."""
+        settings = self._settings
+        images = 1 + settings.weighted if settings.passes else int(self._phase_only)
+        return [
+            Layout.of((self._coarse_bins,), np.complex64),
+            *[Layout.of(settings.shape, np.float32)] * images,
+        ]
+
+    def batch_layouts(self, count: int) -> Sequence[Layout]:
+        path, settings = self._path, self._settings
+        capacity = path.capacity(max(count, 1))
+        bins = max(self._bins * (2 if settings.passes else 1), self._coarse_bins * (1 + settings.subpixel))
+        ring_sums = rules.RINGS * self._ring_blocks * RING_SUMS
+        sums = max(ring_sums, self._surface_blocks * kernels.SURFACE_SUMS, rules.RADIAL_STEPS)
+        return [
+            Layout.of((capacity, bins), np.complex64),
+            Layout.of((capacity, path.key_count), np.uint64),
+            Layout.of((capacity, path.total_count, 2), np.float32),
+            Layout.of((capacity, sums), np.float32),
+            *path.work_layouts(capacity),
+        ]
+
+    def _buffers(self, scratch: Sequence[Span]) -> Buffers:
+        spectra, keys, totals, partials, *work = scratch
+        start, capacity = spectra.address, len(spectra)
+        saved = start + capacity * self._coarse_bins * BIN_BYTES if self._settings.subpixel else 0
+        second = start + capacity * self._bins * BIN_BYTES
+        return Buffers(start, saved, second, keys.address, totals.address, partials.address, work, capacity)
+
+    def _run(self, steps: Steps, stream: Any) -> None:
+        for step in steps:
+            if isinstance(step, Launch):
+                kernel = step.kernel
+                launch = self._backend.kernel(kernel.source, kernel.name, kernel.signature)
+                launch(step.grid, (kernel.block, 1, 1), stream, *step.arguments, shared=kernel.shared)
+            else:
+                step.plan.run(step.source, step.target, step.work, stream)
+
+    def set_reference(
+        self,
+        reference: Span,
+        weights: Span | None,
+        kept: Sequence[Span],
+        scratch: Sequence[Span],
+        stream: Any,
+    ) -> None:
+        for target, image in zip(kept[1:], (reference, weights), strict=False):
+            if image is not None:
+                self._backend.map(identity, target, image, stream=stream)
+        buffers = self._buffers(scratch)
+        frames = (reference.address, 0, 1.0, *self._settings.shape)
+        images = Images(1, reference.dtype, frames, (0, 0, rules.COARSE_TAPER, 0))
+        self._run(self._path.transform(images, buffers.spectra, buffers), stream)
+        table = 0 if self._phase_only else self._make_table(buffers, stream)
+        arguments = (buffers.spectra, table, kept[0].address, *self._size, self._settings.softening)
+        self._run(
+            iter([Launch(self._sweeps.weigh_reference, (self._path.coarse_lines, 1, 1), arguments)]), stream
+        )
+
+    def _make_table(self, buffers: Buffers, stream: Any) -> int:
+        """The address of the radial weights for the spectrum in the scratch. This waits for the device."""
+        self._run(iter([self._sum_rings(buffers, buffers.spectra, 0, rules.RINGS, 1)]), stream)
+        sums = np.empty((rules.RINGS, self._ring_blocks, RING_SUMS), np.float32)
+        self._backend.download(sums, Span(buffers.partials, Layout.of(sums.shape, sums.dtype)), stream)
+        rings = sums.sum(axis=1, dtype=float)
+        table = rules.coarse_weights(self._settings, rings[:, kernels.POWER_A], rings[:, kernels.SIZE])
+        self._backend.upload(Span(buffers.partials, Layout.of(table.shape, table.dtype)), table, stream)
+        return buffers.partials
+
+    def measure(
+        self,
+        frames: Span,
+        scale: float,
+        guesses: Span | None,
+        kept: Sequence[Span],
+        scratch: Sequence[Span],
+        records: Span,
+        stream: Any,
+    ) -> None:
+        steps = self._steps(frames, scale, guesses, kept, self._buffers(scratch), records)
+        self._backend.run(self._run, steps, stream)
+
+    def _steps(
+        self,
+        frames: Span,
+        scale: float,
+        guesses: Span | None,
+        kept: Sequence[Span],
+        buffers: Buffers,
+        records: Span,
+    ) -> Steps:
+        settings, stride = self._settings, frames.strides[0]
+        for first in range(0, len(frames), buffers.capacity):
+            pixels = (
+                frames.address + first * stride,
+                stride // frames.dtype.itemsize,
+                scale,
+                *settings.shape,
+            )
+            length = min(buffers.capacity, len(frames) - first)
+            images = Images(length, frames.dtype, pixels, (0, 0, rules.COARSE_TAPER, 0))
+            near = 0 if guesses is None else guesses.address + first * guesses.strides[0]
+            results = records.address + first * records.strides[0]
+            yield from self._coarse_pass(images, near, kept, buffers, results)
+            for _ in range(settings.passes):
+                yield from self._refining_pass(images, kept, buffers, results)
+
+    def _coarse_pass(
+        self, images: Images, guesses: int, kept: Sequence[Span], buffers: Buffers, records: int
+    ) -> Steps:
+        path, each_frame = self._path, (1, images.length, 1)
+        yield from path.correlate(images, kept[0].address, (guesses, *self._settings.radius), buffers)
+        counts = (path.key_count, path.total_count, *self._size, self._filled)
+        yield Launch(kernels.RECORD_PEAK, each_frame, (buffers.keys, buffers.totals, records, *counts))
+        blocks = self._surface_blocks
+        for _ in range(rules.NEWTON_STEPS if self._settings.subpixel else 0):
+            arguments = (buffers.saved, self._coarse_bins, records, buffers.partials, *self._size, self._band)
+            yield Launch(self._sweeps.sum_surface, (blocks, images.length, 1), arguments)
+            yield Launch(kernels.CLIMB_SURFACE, each_frame, (buffers.partials, records, blocks, *self._free))
+        if self._phase_only:
+            yield Launch(
+                kernels.check_phase(images.dtype), each_frame, (*images.frames, kept[1].address, records)
+            )
+
+    def _refining_pass(self, images: Images, kept: Sequence[Span], buffers: Buffers, records: int) -> Steps:
+        reference, settings, length = kept[1], self._settings, images.length
+        taper = (records, kept[2].address if settings.weighted else 0, rules.FINE_TAPER)
+        fixed = Images(length, reference.dtype, (reference.address, 0, 1.0, *settings.shape), (*taper, 1))
+        yield from self._path.transform(fixed, buffers.spectra, buffers)
+        yield from self._path.transform(images._replace(taper=(*taper, -1)), buffers.second, buffers)
+        yield self._sum_rings(buffers, buffers.second, records, FINE_RINGS, length)
+        arguments = (buffers.partials, records, self._ring_blocks, *self._free, self._filled)
+        yield Launch(kernels.CLIMB_RINGS, (1, length, 1), arguments)
+
+    def _sum_rings(self, buffers: Buffers, second: int, records: int, rings: int, length: int) -> Launch:
+        spectra = (buffers.spectra, second, self._bins)
+        arguments = (*spectra, records, buffers.partials, *self._size, self._settings.softening)
+        return Launch(self._sweeps.sum_rings, (self._ring_blocks, rings, length), arguments)

@@ -1,0 +1,160 @@
+"""Registration on the GPU: stacks that are there already, single frames, and stacks that must be uploaded."""
+
+import functools
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+import arena
+from benchmarks.speed.harness import Result, check, device_floor, finished, medians, timed
+from benchmarks.speed.scenes import Drift, drifting
+
+SQUARES = [(side, side) for side in (256, 512, 1024, 2048)]
+STACK_PIXELS = 2**28  # 1 GiB of float32, twenty times the L2 cache of an H100
+CAPACITY = "2 GiB"
+# The worst error that a result may have, in pixels. True shifts lie up to half a pixel from a whole one.
+WHOLE_PIXEL, SUB_PIXEL = 0.51, 0.05
+PEER_FRAMES = 32  # cuCIM takes one frame a call, so a part of the stack gives its time
+
+
+def _size(shape: tuple[int, int]) -> str:
+    return f"{shape[0]}²" if shape[0] == shape[1] else f"{shape[0]} x {shape[1]}"
+
+
+def _stack(shape: tuple[int, int]) -> Drift:
+    return drifting(shape, STACK_PIXELS // math.prod(shape) // 4 * 4)
+
+
+@contextmanager
+def _checked(drift: Drift, reference: Any, frames: Any, **options: Any) -> Iterator[tuple[Any, Any, float]]:
+    """An arena, a registration that has measured `frames` rightly, and the time that this first took."""
+    with arena.Arena(CAPACITY, backend="cuda") as pool:
+        made = []
+
+        def first_call() -> None:
+            made.append(arena.Registration(reference, arena=pool, **options))
+            made[0].measure(frames)
+
+        seconds = timed(first_call)
+        with made[0] as registration:
+            offsets = registration.measure(frames)
+            error = drift.error(offsets.shift)
+            allowed = SUB_PIXEL if options.get("subpixel", True) else WHOLE_PIXEL
+            check(
+                error < allowed and offsets.valid.all(), f"{error} px off, {offsets.valid.mean():.1%} valid"
+            )
+            yield pool, registration, seconds
+
+
+def _tenfold(pool: Any, registration: Any, drift: Drift, our_time: float) -> float:
+    """The time a frame with ten times the frames, over `our_time`. Only the results may take more memory."""
+    import cupy
+
+    peak = pool.stats().peak
+    frames = cupy.tile(drift.frames, (10, 1, 1))
+    check(drift.error(registration.measure(frames).shift) < WHOLE_PIXEL, "ten times the frames")
+    (seconds,) = medians(lambda: registration.measure(frames), repeats=5, per=len(frames))
+    check(pool.stats().peak < 1.05 * peak, f"memory grew from {peak} to {pool.stats().peak} bytes")
+    return seconds / our_time
+
+
+def _against_baseline(shape: tuple[int, int], target: float, work: str, **options: Any) -> Result:
+    from benchmarks.speed.baseline import Baseline
+
+    drift = _stack(shape)
+    frames = drift.frames
+    baseline = Baseline(drift.reference, len(frames))
+    with _checked(drift, drift.reference, frames, **options) as (pool, registration, first_call):
+        works = finished(lambda: baseline.run(frames)), lambda: registration.measure(frames)
+        peer_time, our_time = medians(*works, per=len(frames))
+        check(drift.error(baseline.shifts()) < WHOLE_PIXEL, "the baseline's peaks")
+        tenfold = _tenfold(pool, registration, drift, our_time)
+    floor = device_floor(frames[0].nbytes)
+    return Result(
+        f"{work}, {_size(shape)}", "baseline", peer_time, our_time, target, floor, first_call, tenfold
+    )
+
+
+def phase() -> Iterator[Result]:
+    for shape in SQUARES:
+        yield _against_baseline(shape, 2, '"phase", whole pixel', method="phase", subpixel=False)
+
+
+def fast() -> Iterator[Result]:
+    for shape in SQUARES:
+        yield _against_baseline(shape, 1.5, '"fast"', method="fast")
+    yield _against_baseline((2001, 1001), 2.5, '"fast"', method="fast")
+
+
+def _cucim(reference: Any, frames: Any) -> list[Any]:
+    from cucim.skimage.registration import phase_cross_correlation
+
+    return [phase_cross_correlation(reference, frame, upsample_factor=100)[0] for frame in frames]
+
+
+def _check_cucim(drift: Drift) -> None:
+    shifts = [
+        [float(part) for part in shift] for shift in _cucim(drift.reference, drift.frames[:PEER_FRAMES])
+    ]
+    check(np.abs(shifts - drift.shifts[:PEER_FRAMES]).max() < WHOLE_PIXEL, "cuCIM's shifts")
+
+
+def precise() -> Iterator[Result]:
+    drift = _stack((1024, 1024))
+    frames = drift.frames
+    _check_cucim(drift)
+    with _checked(drift, drift.reference, frames) as (pool, registration, first_call):
+        peer = finished(lambda: _cucim(drift.reference, frames[:PEER_FRAMES]))
+        peer_time, our_time = medians(peer, lambda: registration.measure(frames), repeats=7)
+        times = peer_time / PEER_FRAMES, our_time / len(frames)
+        tenfold = _tenfold(pool, registration, drift, times[1])
+    floor = device_floor(frames[0].nbytes)
+    yield Result('"precise", 1024²', "cuCIM", *times, 50, floor, first_call, tenfold)
+
+
+def single() -> Iterator[Result]:
+    drift = drifting((512, 512), 128)
+    frames = list(drift.frames)
+    _check_cucim(drift)
+    with _checked(drift, drift.reference, drift.frames) as (_, registration, first_call):
+
+        def ours() -> np.ndarray:
+            return np.array([registration.measure(frame).shift for frame in frames])
+
+        check(drift.error(ours()) < SUB_PIXEL, "one frame at a time")
+        times = medians(finished(lambda: _cucim(drift.reference, frames)), ours, repeats=5, per=len(frames))
+    floor = device_floor(frames[0].nbytes)
+    yield Result('"precise", one 512² frame a call', "cuCIM", *times, 10, floor, first_call)
+
+
+def upload() -> Iterator[Result]:
+    import torch
+
+    drift = drifting((1024, 1024), 512)
+    reference, frames = ((2000 * image + 30000).astype("uint16").get() for image in drift[:2])
+    landing = torch.empty(frames.shape, dtype=torch.uint16, device="cuda")
+    with _checked(drift, reference, frames, method="fast") as (pool, registration, first_call):
+        pinned = pool.pinned(frames.shape, frames.dtype)
+        pinned[...] = frames
+        check(drift.error(registration.measure(pinned).shift) < SUB_PIXEL, "frames in pinned memory")
+        sources = torch.from_numpy(frames), torch.from_numpy(frames).pin_memory()
+        copies = [finished(functools.partial(landing.copy_, source, non_blocking=True)) for source in sources]
+        ours = [functools.partial(registration.measure, stack) for stack in (frames, pinned)]
+        plain_copy, pinned_copy, from_plain, from_pinned = medians(*copies, *ours, repeats=5, per=len(frames))
+
+    def rates(*times: float) -> str:
+        return " against ".join(f"{frames[0].nbytes / time / 1e9:.1f}" for time in times) + " GB/s"
+
+    work = '"fast", 1024² uint16 in {} memory'
+    note = rates(from_plain, plain_copy)
+    yield Result(work.format("host"), "PyTorch's upload", plain_copy, from_plain, 2, pinned_copy, note=note)
+    note = rates(from_pinned, pinned_copy)
+    yield Result(
+        work.format("pinned"), "a pinned copy", pinned_copy, from_pinned, 0.8, pinned_copy, note=note
+    )
+
+
+ROWS = {"phase": phase, "fast": fast, "precise": precise, "single": single, "upload": upload}

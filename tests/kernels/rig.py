@@ -1,0 +1,88 @@
+"""Frames with known shifts, and a way to run any registrar on them without the pipeline."""
+
+import numpy as np
+from scipy import ndimage
+
+from arena.backends.cuda.registration.fused import FusedPath
+from arena.backends.cuda.registration.general import GeneralPath
+from arena.backends.cuda.registration.registrar import CudaRegistrar
+from arena.backends.cuda.registration.tiles import fused_grid
+from arena.backends.registration import RECORD, RECORD_FLOATS, Settings
+from arena.core.call import Call
+from arena.layout import Layout
+
+MARGIN = 8
+SHIFTS = np.array([(2.3, -4.6), (-5.2, 0.4), (0.8, 3.1)])
+
+
+def settings_for(shape, method, *, subpixel=True, radius=None, weighted=False):
+    return Settings(shape, method, subpixel, radius or (shape[0] // 2, shape[1] // 2), weighted)
+
+
+def scene(shape, shifts=SHIFTS):
+    """A reference of deviation 1, and noisy frames that `shifts` put on it."""
+    random = np.random.default_rng(shape)
+    texture = np.fft.rfft2(random.standard_normal(size := tuple(side + 2 * MARGIN for side in shape)))
+    texture = ndimage.fourier_gaussian(texture, 0.8, size[1])
+    moved = [ndimage.fourier_shift(texture, -np.asarray(shift), size[1]) for shift in [(0, 0), *shifts]]
+    images = np.fft.irfft2(moved, size)[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
+    images = images / images.std() + 0.05 * random.standard_normal(images.shape)
+    return images[0].astype("f4"), images[1:].astype("f4")
+
+
+def fused(backend, settings):
+    return CudaRegistrar(backend, settings, FusedPath(settings, fused_grid(settings, backend.limits)))
+
+
+def cufft_at_fused_size(backend, settings):
+    size = tuple(tile.side for tile in fused_grid(settings, backend.limits))
+    return CudaRegistrar(backend, settings, GeneralPath(backend, settings, size))
+
+
+def general(backend, settings):
+    return CudaRegistrar(backend, settings, GeneralPath(backend, settings))
+
+
+def chosen(backend, settings):
+    return backend.make_registrar(settings)
+
+
+def measure(
+    pool, make, settings, reference, frames, *, scale=1.0, guesses=None, weights=None, batches=None, room=None
+):
+    """The records of `frames`, from scratch for `room` frames that starts out poisoned.
+
+    Each of `batches`, a slice, is one call of the registrar, and the records are those of all in turn.
+    """
+    with Call(pool, None, "test") as call:
+        registrar = make(call.backend, settings)
+        inputs = [reference, weights, frames, None if guesses is None else np.asarray(guesses, "i4")]
+        kept, scratch = registrar.reference_layouts(), registrar.batch_layouts(room or len(frames))
+        layouts = [None if data is None else Layout.of(data.shape, data.dtype) for data in inputs]
+        records, *spans = call.scratch(
+            Layout.of((len(frames), RECORD_FLOATS), "f4"), *kept, *scratch, *layouts
+        )
+        kept, scratch, loaded = spans[: len(kept)], spans[len(kept) : -len(inputs)], spans[-len(inputs) :]
+        for span in (records, *kept, *scratch):
+            call.map(np.positive, span.as_layout(Layout.of((span.nbytes,), "u1")), np.uint8(255))
+        for span, data in zip(loaded, inputs, strict=True):
+            if span is not None:
+                call.load(span, data)
+
+        reference, weights, frames, guesses = loaded
+        registrar.set_reference(reference, weights, kept, scratch, call.stream)
+        results = []
+        for batch in batches or [slice(None)]:
+            near, rows = None if guesses is None else guesses[batch], records[: len(frames[batch])]
+            registrar.measure(frames[batch], scale, near, kept, scratch, rows, call.stream)
+            results.append(call.get(rows))
+        return np.concatenate(results).view(RECORD)[:, 0]
+
+
+def assert_alike(ours, theirs, *, pixels=1e-3, share=2e-3):
+    """Shifts and steps agree within `pixels`, and each other field within a `share` of its largest element."""
+    for name in RECORD.names:
+        allowed = pixels if name in ("shift", "step") else share * np.abs(theirs[name]).max()
+        np.testing.assert_allclose(
+            ours[name], theirs[name], rtol=0, atol=allowed, equal_nan=False, err_msg=name
+        )
