@@ -65,7 +65,7 @@ RECORD = np.dtype(
         ("height", "f4"),  # the last surface climbed, at its top
         ("curvature", "f4", 3),  # minus its second derivatives there
         ("scatter", "f4", 3),  # "precise": the variance of its slope
-        ("check", "f4"),  # "phase": the correlation of sampled pixel differences
+        ("check", "f4"),  # 1 - rival / peak at whole pixels; "phase": a correlation of pixel differences
         ("residual", "f4"),  # "precise": the variance of its height
         ("step", "f4", 2),  # "precise": the last pass's correction
     ]
@@ -93,6 +93,11 @@ class Settings:
     def band(self) -> float:
         """The coarse cross-spectrum is zero from |k| = band * pi outward, except for "phase"."""
         return 0.5 if min(self.shape) >= 256 else 0.75
+
+    @property
+    def rival_distance(self) -> int:
+        """A rival is the highest point of a row, or of a like part of the surface, this far from the peak."""
+        return max(6, min(self.shape) // 16)
 
     @property
     def passes(self) -> int:

@@ -50,7 +50,8 @@ class Estimator:
     def troubled(self, records: Records) -> NDArray[np.intp]:
         """The frames that have holes, or a scale far from the reference's."""
         mass = records[:, _MASS]
-        return (~((mass > 1 / SCALE_RANGE) & (mass < self._largest_mass))).nonzero()[0]
+        usual: NDArray[np.bool_] = (mass > 1 / SCALE_RANGE) & (mass < self._largest_mass)
+        return (~usual).nonzero()[0]
 
 
 class Preparation:

@@ -8,7 +8,7 @@ import numpy as np
 
 from arena.backends.registration import RECORD_FLOATS
 from arena.core.call import Call
-from arena.layout import Layout, Span
+from arena.layout import Span
 from arena.pipelines.registration._cleaning import Cleaner
 from arena.pipelines.registration._estimator import Estimator, Meter, Preparation, Records, records_layout
 from arena.pipelines.registration._frames import Feeder, Reader, Stack, batches
@@ -71,7 +71,7 @@ def _sweep(
         held = estimator.kept.layout, image.buffer_layout(1)  # type: ignore[assignment]
 
     def requests(count: int) -> list[Any]:
-        block: Layout | None = preparation and preparation.layout
+        block = None if preparation is None else preparation.layout
         if cleaning:
             block = largest(block, Cleaner(call, reader.shape, reader.dtype, count).layout)
         waiting = records_layout(count if total == count else max(count, RECORDS_AT_ONCE * (count > 1)))

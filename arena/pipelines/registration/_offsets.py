@@ -17,6 +17,9 @@ PEAK_MARGIN = 4.0
 LEAST_COHERENCE = 12.0
 AMPLE_COHERENCE = 35.0
 LEAST_CHECK = 0.15
+# Below this score the peak must also lead its rival by a share of its height: this one, less half the score.
+AMPLE_SCORE = 0.75
+LEAST_LEAD = 0.6
 # In pixels. A frame that is less certain than this may well be a whole pixel off.
 LARGEST_SIGMA = 0.4
 LARGEST_LAST_STEP = 0.5
@@ -80,6 +83,9 @@ class Judge:
         if settings.method == "phase":
             real = (margin > PEAK_MARGIN) & (check > LEAST_CHECK) & (check > 0.8 * score)
         else:
+            # In a sparse scene, such as stars or beads, chance alone lines up a few features in many places.
+            unrivalled = (score > AMPLE_SCORE) | (check > LEAST_LEAD - score / 2)
+            margin = margin * unrivalled
             real = margin > PEAK_MARGIN
         if not settings.subpixel:
             return 0 * score, score, real

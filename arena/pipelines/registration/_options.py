@@ -34,7 +34,7 @@ class Options:
 
     def settings(self, weighted: bool) -> Settings:
         method = "precise" if weighted else self.method
-        along_y, along_x = map(math.ceil if self.subpixel else math.floor, self.limits)
+        along_y, along_x = (math.ceil(limit) if self.subpixel else int(limit) for limit in self.limits)
         return Settings(self.shape, method, self.subpixel, (along_y, along_x), weighted)
 
 

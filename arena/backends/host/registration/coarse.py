@@ -97,7 +97,7 @@ class CoarsePass:
         grid, frames = self._grid, np.arange(len(cross))
         transform_columns(fft.ifft, cross, norm="forward")
         ys, xs = map(_shifts_within, (grid.height, grid.width), self._settings.radius)
-        best = np.full(len(cross), -np.inf, np.float32)
+        tops, places = np.empty((len(cross), ys.size), np.float32), np.empty((len(cross), ys.size), int)
         for strip in grid.cut(ys.size):
             surface = fft.irfft(cross[:, ys[strip]], grid.width, norm="forward", workers=1)
             if xs.size < grid.width:
@@ -105,11 +105,14 @@ class CoarsePass:
             if guesses is not None:
                 far_y, far_x = abs(ys[strip] - guesses[:, :1]), abs(xs - guesses[:, 1:])
                 surface[np.maximum(far_y[:, :, None], far_x[:, None]) > GUESS_RADIUS] = -np.inf
-            y, x = np.divmod(surface.reshape(len(cross), -1).argmax(1), xs.size)
-            higher = surface[frames, y, x] > best
-            best[higher] = surface[frames, y, x][higher]
-            records["shift"][higher] = np.stack([ys[strip][y], xs[x]], 1)[higher]
-        records["peak"] = records["height"] = best
+            columns = surface.argmax(2)
+            tops[:, strip] = np.take_along_axis(surface, columns[..., None], 2)[..., 0]
+            places[:, strip] = xs[columns]
+        row = tops.argmax(1)
+        y, x, peak = ys[row, None], places[frames, row, None], tops[frames, row]
+        records["shift"], records["peak"], records["height"] = np.hstack([y, x]), peak, peak
+        rivals = np.maximum(abs(ys - y), abs(places - x)) > self._settings.rival_distance
+        records["check"] = 1 - tops.max(1, where=rivals, initial=0) / peak
 
     def _climb(self, cross: Array, records: Array) -> None:
         free, moving = np.array(self._settings.radius) > 0, np.ones(len(cross), bool)

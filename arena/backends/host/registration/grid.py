@@ -58,7 +58,7 @@ class Grid:
         self.ring[2 * np.arange(rows) == rows] = UNUSED
         self.ring[:, 2 * np.arange(self.kx.size) == columns] = UNUSED
         self.strips = [self._strip(strip) for strip in self.cut(rows)]
-        self.ring_size = sum(
+        self.ring_size: Array = np.zeros(RINGS) + sum(
             self.ring_sums(np.ones(self.ring[strip.rows].shape, np.float32), strip) for strip in self.strips
         )
 

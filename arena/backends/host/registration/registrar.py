@@ -98,7 +98,6 @@ class HostRegistrar:
         shape = (2, len(frames), self._grid.height, self._coarse.columns)
         narrow = work.reshape(-1)[: math.prod(shape)].reshape(shape)
         self._coarse.measure(frames, scale, guesses, kept[0], narrow, records)
-        records["check"] = 1
         if self._settings.method == "phase":
             for index, frame in enumerate(frames):
                 records["check"][index] = check_phase(kept[1], frame, scale, records["shift"][index])
