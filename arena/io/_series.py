@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.io._arrays import LazyArray, Pixels, RawArray
+from arena.io._colour import RGB, are_equal, blended, is_tinted
 from arena.io._errors import InputError, dimensions, listing, truncated
 
 LARGEST_SIDE = 16384
@@ -73,16 +74,27 @@ class Series:
     def dtype(self) -> np.dtype[Any]:
         return self.array.dtype.newbyteorder("=")
 
-    def read(self, start: int, stop: int, channel: int | None) -> Pixels:
-        """Frames `start` to `stop` of one channel. Without `channel`, all must be the same grey."""
+    @property
+    def _is_rgb(self) -> bool:
+        return self.axes.endswith("YXC") and self.array.shape[-1] == math.prod(self._sizes("C")) >= RGB
+
+    def starts_tinted(self) -> bool:
+        if not self._is_rgb or self.array.shape[-1] > MOST_COLOURS:
+            return False
+        return is_tinted(self._read_planes(0, 1, None)[0])
+
+    def read(self, start: int, stop: int, channel: int | None, blend: bool) -> Pixels:
+        """Frames `start` to `stop` of one channel. Without `channel` or `blend`, all must be equal."""
         channels = math.prod(self._sizes("C"))
         if channel is not None and not 0 <= channel < channels:
             raise InputError(f"{self.path} has no channel {channel}; --channel takes 0 to {channels - 1}")
         if channel is None and channels > MOST_COLOURS:
             raise self._ambiguous(channels)
         planes = self._read_planes(start, stop, channel)
+        if blend and self._is_rgb:
+            return blended(planes)
         if planes.shape[1] > 1 and not self._is_grey(planes):
-            raise self._ambiguous(channels)
+            raise self._ambiguous(channels - self.alpha)
         frames: Pixels = planes[:, 0]
         return frames if self.grey_levels is None else self.grey_levels[frames]
 
@@ -127,10 +139,6 @@ class Contents:
     @property
     def count(self) -> int:
         return sum(series.count for series in self.series)
-
-
-def are_equal(planes: Pixels) -> bool:
-    return all(np.array_equal(planes[0], plane, equal_nan=True) for plane in planes[1:])
 
 
 def leading_axes(sizes: Sequence[int]) -> str:

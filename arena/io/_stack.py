@@ -58,17 +58,17 @@ class _OpenFile:
         self.path, self._channel = path, channel
         self._starts = [0, *itertools.accumulate(series.count for series in self.contents.series)]
 
-    def read(self, start: int, stop: int) -> Iterator[tuple[Series, Pixels]]:
+    def read(self, start: int, stop: int, blend: bool) -> Iterator[tuple[Series, Pixels]]:
         for number, first, last in _spans(self._starts, start, stop):
             series, before = self.contents.series[number], self._starts[number]
             try:
                 with reading(self.path, before + first):
-                    frames = series.read(first, last, self._channel)
+                    frames = series.read(first, last, self._channel, blend)
             except InputError:
                 # Go through them singly, to name the frame at fault.
                 for frame in range(first, last):
                     with reading(self.path, before + frame):
-                        series.read(frame, frame + 1, self._channel)
+                        series.read(frame, frame + 1, self._channel, blend)
                 raise
             yield series, frames
 
@@ -108,8 +108,7 @@ class Stack:
             if first is None:
                 first, stored_together = contents.series[0], contents.chunk_frames
                 self._stored_dtype = first.dtype
-                if contents.dataset is not None and self._options[0] is None:
-                    self._notes.append(f"chose the dataset {contents.dataset}")
+                self._settle_choices(path, contents)
             for series in contents.series:
                 _check_alike(first, series)
                 self._stored_dtype = np.promote_types(self._stored_dtype, series.dtype)
@@ -126,12 +125,22 @@ class Stack:
         self.dtype: np.dtype[Any] = self._choose_dtype(first)
         self._chunk_length = chunk_length(first.frame_shape, self.dtype, stored_together)
 
+    def _settle_choices(self, path: str, contents: Contents) -> None:
+        """What the user left open, the first file decides for all."""
+        dataset, channel, _ = self._options
+        if dataset is None and contents.dataset is not None:
+            self._notes.append(f"chose the dataset {contents.dataset}")
+        with reading(path, 0):
+            self._blend = channel is None and contents.series[0].starts_tinted()
+        if self._blend:
+            self._notes.append("read the frames as grey, since they are of one hue; --channel picks a colour")
+
     def _choose_dtype(self, first: Series) -> np.dtype[Any]:
         """The stored type, unless it has no value that could stand for the bad pixels."""
         stored = self._stored_dtype
         if first.find_bad is None or _bad_value(stored) is not None:
             return stored
-        series, frames = next(self._open(self._paths[0]).read(0, 1))
+        series, frames = next(self._open(self._paths[0]).read(0, 1, self._blend))
         flagged = series.find_bad is not None and series.find_bad(frames[0]).any()
         return np.promote_types(stored, np.float32) if flagged else stored
 
@@ -173,7 +182,7 @@ class Stack:
         if file.contents.count < last:
             raise InputError(f"{file.path} has lost frames since it was opened")
         bad_value = _bad_value(self.dtype)
-        for series, frames in file.read(first, last):
+        for series, frames in file.read(first, last, self._blend):
             out[: len(frames)] = frames
             if series.find_bad is not None and bad_value is not None:
                 for target, frame in zip(out, frames, strict=False):

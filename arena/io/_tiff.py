@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from arena.io._arrays import LazyArray, PagedArray, Pixels, RawArray
+from arena.io._colour import are_equal
 from arena.io._detectors import flagged_pixels
 from arena.io._errors import InputError, dimensions, truncated
 from arena.io._libraries import require
@@ -19,7 +20,6 @@ from arena.io._series import (
     Contents,
     Request,
     Series,
-    are_equal,
     choose,
     guess_axes,
     leading_axes,

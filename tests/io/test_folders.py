@@ -108,6 +108,26 @@ def test_colour_needs_a_channel_even_after_a_black_frame(tmp_path):
     assert_reads(tmp_path, colour[..., 1], channel=1)
 
 
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_grey_under_a_tint_is_the_mean_of_its_colours(tmp_path, suffix):
+    noise = np.random.default_rng(0).integers(0, 4, (*GREY.shape, 3))
+    tinted = (GREY[..., None] * (1.5, 1.2, 0.6) + noise).astype("uint8")
+    tinted[7] = noise[7]
+    save_pictures(tmp_path, tinted, "{}." + suffix)
+    assert_reads(tmp_path, np.rint(tinted.mean(axis=-1)).astype("uint8"))
+    assert_reads(tmp_path, tinted[..., 2], channel=2)
+
+
+@pytest.mark.parametrize("kind", ["several hues", "faint and unrelated"])
+def test_real_colour_needs_a_channel(tmp_path, kind):
+    if kind == "several hues":
+        colour = np.stack([GREY, GREY, GREY + np.arange(GREY.shape[2], dtype="uint8") // 2], axis=-1)
+    else:
+        colour = np.stack([200 + frames(12, "uint8", seed=seed) // 8 for seed in range(3)], axis=-1)
+    save_pictures(tmp_path, np.concatenate([colour, np.full_like(colour[..., :1], 255)], axis=-1))
+    assert refusal(tmp_path).endswith("--channel 0 or --channel 1 or --channel 2")
+
+
 @pytest.mark.parametrize("samples", [None, 3])
 def test_jpeg(tmp_path, samples):
     save_pictures(tmp_path, np.stack([GREY] * samples, -1) if samples else GREY, "{}.JPG", quality=100)
