@@ -1,0 +1,52 @@
+"""Checks that no output would destroy an input or another output."""
+
+import itertools
+import os
+import stat
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+from arena.cli._arguments import Job
+from arena.io._errors import InputError
+from arena.io._paths import would_be_read
+from arena.io._stack import Stack
+
+
+def is_standard_output(path: str) -> bool:
+    if path == "-":
+        return True
+    with suppress(AttributeError, OSError, ValueError):
+        return os.path.samestat(os.stat(path), os.fstat(sys.stdout.fileno()))
+    return False
+
+
+def _identity(path: str) -> object:
+    """Equal for all names of one file, whether it exists yet or not."""
+    with suppress(OSError):
+        status = os.stat(path)
+        if stat.S_ISREG(status.st_mode) and status.st_ino:
+            return status.st_dev, status.st_ino
+    return os.path.normcase(os.path.realpath(path))
+
+
+def check_targets(job: Job, stacks: Iterable[Stack]) -> None:
+    """Refuse outputs that name one file twice, or a file that `stacks` are read from."""
+    flags = {"-o": job.output, "--aligned": job.aligned, "--plot": job.plot}
+    targets: dict[object, str] = {}
+    for flag, path in flags.items():
+        if path is None:
+            continue
+        target = f"{flag} {path}"
+        if (other := targets.setdefault(_identity(path), target)) != target:
+            raise InputError(f"{other} and {target} name the same file; give each its own")
+    if not targets:
+        return
+    for source in itertools.chain.from_iterable((*stack._paths, *stack._linked) for stack in stacks):
+        if (clash := targets.get(_identity(source))) is not None:
+            raise InputError(f"{clash} would overwrite the input {source}; choose another name")
+    for (flag, path), source in itertools.product(flags.items(), job.inputs):
+        if path is not None and would_be_read(source, path):
+            raise InputError(
+                f"{flag} {path} would be taken for one of the frames of {source}; write it to another folder"
+            )

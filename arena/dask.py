@@ -1,0 +1,122 @@
+"""Registration on a Dask cluster: workers read and measure their own frames, and only offsets return."""
+
+import math
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from arena import Arena, Offsets, Registration
+from arena.io._arrays import Pixels
+from arena.io._chunks import runs
+from arena.io._libraries import require
+from arena.io._stack import Stack
+
+__all__ = ["register"]
+
+# A stack on disk is cut into about this many tasks, each short enough to be redone if its worker dies.
+_TASKS = 1024
+_MOST_CHUNKS_A_TASK = 32
+
+
+def register(reference: Any, frames: Any, **options: Any) -> Offsets:
+    """`arena.register` for a Dask array, or a stack from `arena.io.open_stack`, on Dask's current scheduler.
+
+    Each worker gets the reference once, and measures in its own `Arena.current()`. `options` are those
+    of `Registration`. A stack's files must have the same paths on every worker.
+    """
+    dask = require("dask", "arena.dask.register")
+    if not isinstance(frames, Stack) and not isinstance(frames, require("dask.array", "arena.dask").Array):
+        raise TypeError(
+            f"frames must be a Dask array or a stack from arena.io.open_stack, not {type(frames).__name__}; "
+            "wrap them with dask.array.from_array, or use arena.register"
+        )
+    if options.get("arena") is not None and dask.base.get_scheduler() not in (None, *_in_process(dask)):
+        raise ValueError(
+            "an arena cannot be sent to other processes; leave arena= out, and each uses its own"
+        )
+    measurer = _Measurer(reference, options)
+    if frames.ndim not in (2, 3) or frames.shape[-2:] != measurer.reference.shape:
+        raise ValueError(
+            f"frames of shape {frames.shape} do not match the reference's {measurer.reference.shape}; "
+            "give one frame like it, or a stack of them"
+        )
+    with _large_graphs_allowed():
+        parts = dask.compute(*_tasks(measurer, frames))
+    return _joined(parts) if frames.ndim == 3 else parts[0]
+
+
+def _in_process(dask: Any) -> list[object]:
+    return [dask.base.named_schedulers[name] for name in ("sync", "threads")]
+
+
+class _Measurer:
+    """A reference and its options. Each process that gets a copy builds one `Registration` from it.
+
+    It is a node of the graph, not scattered data, so a worker that replaces a dead one can still get it.
+    """
+
+    def __init__(
+        self, reference: Any, options: dict[str, Any], make_arena: Callable[[], Arena] | None = None
+    ) -> None:
+        self.reference = _on_host(reference)
+        if options.get("mask") is not None:
+            options = {**options, "mask": _on_host(options["mask"])}
+        self._options, self._make_arena = options, make_arena
+        self._lock = threading.Lock()
+        self._registration: Registration | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Measurer, (self.reference, self._options, self._make_arena)
+
+    def measure(self, frames: Any) -> Offsets:
+        with self._lock:
+            if self._registration is None:
+                own: dict[str, Any] = {"arena": self._make_arena()} if self._make_arena else {}
+                self._registration = Registration(self.reference, **self._options, **own)
+        return self._registration.measure(frames)
+
+    def measure_stored(self, stack: Stack, frames: range) -> Offsets:
+        return _joined([self.measure(stack[chunk]) for chunk in runs(frames, stack._chunk_length)])
+
+
+def _on_host(image: Any) -> Pixels:
+    if hasattr(image, "compute"):
+        image = image.compute()
+    array: Pixels = np.asanyarray(image.get() if hasattr(image, "get") else image)
+    return array
+
+
+def _tasks(measurer: _Measurer, frames: Any) -> list[Any]:
+    """One delayed `Offsets` for each run of frames, in order."""
+    delayed = require("dask", "arena.dask").delayed
+
+    def node(value: object, name: str) -> Any:
+        return delayed(value, name=f"arena-{name}-{uuid.uuid4().hex}", traverse=False)
+
+    shared = node(measurer, "reference")
+    if not isinstance(frames, Stack):
+        whole_frames = frames.rechunk({frames.ndim - 2: -1, frames.ndim - 1: -1})
+        return [delayed(_Measurer.measure)(shared, block) for block in whole_frames.to_delayed().ravel()]
+    chunks = min(math.ceil(len(frames) / frames._chunk_length / _TASKS), _MOST_CHUNKS_A_TASK)
+    stack, numbers = node(frames, "stack"), range(len(frames))
+    measure = delayed(_Measurer.measure_stored)
+    return [measure(shared, stack, numbers[run]) for run in runs(numbers, chunks * frames._chunk_length)]
+
+
+@contextmanager
+def _large_graphs_allowed() -> Iterator[None]:
+    """Dask's advice on seeing a large reference in the graph is to scatter it, which is not as safe."""
+    with require("dask", "arena.dask").config.set(
+        {"distributed.admin.large-graph-warning-threshold": "1 TB"}
+    ):
+        yield
+
+
+def _joined(parts: Sequence[Offsets]) -> Offsets:
+    columns = {field.name: [getattr(part, field.name) for part in parts] for field in fields(Offsets)}
+    return Offsets(**{name: np.concatenate(column) for name, column in columns.items()})

@@ -1,0 +1,106 @@
+"""Time and resident memory of `arena register --aligned`, for a stack and for one ten times as long.
+
+python -m benchmarks.files [--frames 200] [--side 512] [--backend auto] [--folder DIR]
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+import tifffile
+from scipy import ndimage
+
+_MARGIN = 16
+# A child's ru_maxrss starts from its parent's size, so the child reports its own high-water mark.
+_COMMAND = """
+import sys
+from arena.cli import main
+status = main(sys.argv[1:])
+print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+sys.exit(status)
+"""
+
+
+def drifting(count: int, side: int) -> Iterator[np.ndarray]:
+    rng = np.random.default_rng(0)
+    scene = 2000 + 1000 * ndimage.gaussian_filter(rng.normal(size=(side + _MARGIN,) * 2), 2)
+    for top, left in rng.integers(0, _MARGIN, (count, 2)):
+        yield scene[top : top + side, left : left + side].astype(np.uint16)
+
+
+def save_npy(folder: Path, count: int, side: int) -> Path:
+    stack = np.lib.format.open_memmap(folder / "in.npy", "w+", np.uint16, (count, side, side))
+    for number, frame in enumerate(drifting(count, side)):
+        stack[number] = frame
+    return folder / "in.npy"
+
+
+def save_tiff(folder: Path, count: int, side: int) -> Path:
+    with tifffile.TiffWriter(folder / "in.tif", bigtiff=True) as writer:
+        for frame in drifting(count, side):
+            writer.write(frame)
+    return folder / "in.tif"
+
+
+def save_hdf5(folder: Path, count: int, side: int) -> Path:
+    with h5py.File(folder / "in.h5", "w") as file:
+        stack = file.create_dataset("data", (count, side, side), np.uint16, chunks=(1, side, side))
+        for number, frame in enumerate(drifting(count, side)):
+            stack[number] = frame
+    return folder / "in.h5"
+
+
+def save_folder(folder: Path, count: int, side: int) -> Path:
+    (folder / "in").mkdir()
+    for number, frame in enumerate(drifting(count, side)):
+        tifffile.imwrite(folder / "in" / f"{number}.tif", frame)
+    return folder / "in"
+
+
+CASES = {
+    ".npy": (save_npy, "out.npy"),
+    "TIFF, written frame by frame": (save_tiff, "out.tif"),
+    "HDF5": (save_hdf5, "out.h5"),
+    "Folder of TIFFs": (save_folder, "out.tif"),
+}
+
+
+def run(case: str, count: int, options: argparse.Namespace) -> tuple[float, float]:
+    """Seconds from start to exit, and the peak resident MiB."""
+    save, aligned = CASES[case]
+    with tempfile.TemporaryDirectory(dir=options.folder) as name:
+        folder = Path(name)
+        arguments = [save(folder, count, options.side), "--backend", options.backend]
+        arguments += ["-o", folder / "shifts.csv", "--aligned", folder / aligned]
+        started = time.perf_counter()
+        done = subprocess.run([sys.executable, "-c", _COMMAND, "register", *arguments], capture_output=True)
+        seconds = time.perf_counter() - started
+    if done.returncode or not done.stderr.endswith(b" 0 invalid\n"):
+        raise SystemExit(done.stderr.decode())
+    return seconds, int(done.stdout) / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--frames", type=int, default=200)
+    parser.add_argument("--side", type=int, default=512)
+    parser.add_argument("--backend", default="auto")
+    parser.add_argument("--folder", help="where to put the stacks (default: the temporary folder)")
+    parser.add_argument("--case", action="append", choices=CASES, help="default: all")
+    options = parser.parse_args()
+    counts = (options.frames, 10 * options.frames)
+    print(f"| Input | {counts[0]:,} frames | {counts[1]:,} frames | Time | Memory |\n|---|---|---|---|---|")
+    for case in options.case or CASES:
+        short, long = (run(case, count, options) for count in counts)
+        cells = " | ".join(f"{seconds:.1f} s, {resident:.0f} MiB" for seconds, resident in (short, long))
+        print(f"| {case} | {cells} | {long[0] / short[0]:.1f}x | {long[1] / short[1] - 1:+.1%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
