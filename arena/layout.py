@@ -83,7 +83,7 @@ class Layout(NamedTuple):
     shape: Shape
     dtype: DType
     strides: Shape
-    tail: int = 0  # spare bytes after the last element of a padded array
+    tail: int = 0  # spare bytes after each row of a padded array
 
     @classmethod
     def of(cls, shape: Sequence[int], dtype: DTypeLike) -> Self:
@@ -199,9 +199,11 @@ class Span:
             else:
                 address += _position(item, side, axis) * stride
             axis += 1
-        return Span(
-            address, Layout((*shape, *self.shape[axis:]), self.dtype, (*strides, *self.strides[axis:]))
-        )
+        shape += self.shape[axis:]
+        strides += self.strides[axis:]
+        # Whole rows keep their padding.
+        whole_rows = shape[-1:] == list(self.shape[-1:]) and strides[-1:] == list(self.strides[-1:])
+        return Span(address, Layout(tuple(shape), self.dtype, tuple(strides), self.layout.tail * whole_rows))
 
     def transpose(self, axes: Sequence[int] | None = None) -> Span:
         order = range(self.ndim)[::-1] if axes is None else normalize_axis_tuple(tuple(axes), self.ndim)

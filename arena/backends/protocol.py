@@ -18,6 +18,7 @@ from arena.memory.records import Fence, Reservation
 
 if TYPE_CHECKING:
     from arena.backends.registration import Registrar, Settings
+    from arena.backends.steps import Steps
 
 # A back end's own token for a stream. None is the legacy default stream, and the only one on the host.
 Stream: TypeAlias = Any
@@ -46,6 +47,15 @@ class PlanKey(NamedTuple):
     batch: int = 1
     inverse: bool = False
     in_place: bool = False
+
+    @property
+    def signal(self) -> Layout:
+        padded = self.in_place and self.dtype.kind == "f"
+        return (Layout.padded if padded else Layout.of)((self.batch, *self.shape), self.dtype)
+
+    @property
+    def spectrum(self) -> Layout:
+        return Span(0, self.signal).half_spectrum().layout if self.dtype.kind == "f" else self.signal
 
 
 class Plan(Protocol):
@@ -90,7 +100,7 @@ class Backend(Protocol):
         """A NumPy array in place, or None if it has to be uploaded."""
 
     def borrow_device(self, data: Any, stream: Stream) -> tuple[Span, object]:
-        """Another library's GPU array in place, with what keeps it alive. `stream` follows its pending work."""
+        """Another library's GPU array in place, with what keeps it alive. `stream` follows its work."""
 
     # Streams
 
@@ -153,3 +163,5 @@ class Backend(Protocol):
         """A new plan. `Call.plan` caches them."""
 
     def make_registrar(self, settings: Settings) -> Registrar: ...
+
+    def steps(self) -> Steps: ...

@@ -43,29 +43,32 @@ class CallFence:
         return self._sealed
 
 
+def order_behind(backend: Backend, details: Details, stream: Stream, own: Fence | None = None) -> list[Fence]:
+    """Order `stream` behind a block's pending work, and return the fences that it is wholly behind."""
+    if details.consumers:
+        gone = [consumer for consumer in details.consumers.copy() if consumer() is None]
+        backend.record_all().order(stream)
+        details.consumers.difference_update(gone)
+    for declared in details.streams.copy().values():
+        if declared != stream:
+            backend.record(declared).order(stream)
+    earlier = details.fences - {own}
+    complete = [fence for fence in earlier if not isinstance(fence, CallFence) or fence.sealed]
+    for fence in earlier:
+        fence.order(stream)
+    return complete
+
+
 def follow(backend: Backend, details: Details, stream: Stream, successor: Fence | None) -> None:
     """Order `stream` behind a block's pending work, which `successor` then stands for.
 
     Without a successor, `stream` is the default one, or is declared on the block.
     """
-    if details.consumers:
-        gone = [consumer for consumer in details.consumers.copy() if consumer() is None]
-        backend.record_all().order(stream)
-        details.consumers.difference_update(gone)
-    if details.streams:
-        for declared in details.streams.copy().values():
-            if declared != stream:
-                backend.record(declared).order(stream)
-    if details.fences:
-        earlier = details.fences - {successor}
-        complete = [fence for fence in earlier if not isinstance(fence, CallFence) or fence.sealed]
-        for fence in earlier:
-            fence.order(stream)
-        if successor is not None:
-            details.fences.add(successor)
-        details.fences.difference_update(complete)
-    elif successor is not None:
+    pending = details.fences or details.streams or details.consumers
+    passed = order_behind(backend, details, stream, successor) if pending else ()
+    if successor is not None:
         details.fences.add(successor)
+    details.fences.difference_update(passed)
 
 
 def declare(backend: Backend, details: Details, stream: Stream) -> None:

@@ -21,6 +21,7 @@ from arena.layout import Layout, Shape, Span, as_ndarray, span_of
 
 if TYPE_CHECKING:
     from arena.backends.registration import Registrar, Settings
+    from arena.backends.steps import Steps
 
 
 class _Passed:
@@ -119,6 +120,11 @@ class HostBackend:
         from arena.backends.host.registration import make_registrar
 
         return make_registrar(self, settings)
+
+    def steps(self) -> Steps:
+        from arena.backends.host.steps import HostSteps
+
+        return HostSteps()
 
 
 HOST = HostBackend()

@@ -12,7 +12,7 @@ from arena.backends import shutdown
 from arena.backends.host.elementwise import STRIP, THREAD_SHARE, copy, in_parallel
 from arena.backends.protocol import PlanKey
 from arena.backends.workers import thread_count
-from arena.layout import Layout, Span, WorkArea, as_ndarray
+from arena.layout import Span, WorkArea, as_ndarray
 
 
 class HostPlan:
@@ -20,18 +20,12 @@ class HostPlan:
 
     def __init__(self, key: PlanKey) -> None:
         self._key = key
-        shape = (key.batch, *key.shape)
-        real = key.dtype.kind == "f"
-        self._signal = (
-            Layout.padded(shape, key.dtype) if real and key.in_place else Layout.of(shape, key.dtype)
-        )
-        self._spectrum = Span(0, self._signal).half_spectrum().layout if real else self._signal
 
     def run(self, source: Span, target: Span, work: Span, stream: None) -> None:
         shutdown.checkpoint()
         key = self._key
-        signal = as_ndarray((target if key.inverse else source).as_layout(self._signal))
-        spectrum = as_ndarray((source if key.inverse else target).as_layout(self._spectrum))
+        signal = as_ndarray((target if key.inverse else source).as_layout(key.signal))
+        spectrum = as_ndarray((source if key.inverse else target).as_layout(key.spectrum))
         axes = tuple(range(1, signal.ndim))
         if key.dtype.kind == "c":
             given, result = (spectrum, signal) if key.inverse else (signal, spectrum)

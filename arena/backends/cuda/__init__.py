@@ -1,0 +1,1 @@
+"""The back end for a GPU: PyCUDA contexts and arrays, NVRTC kernels and cuFFT."""

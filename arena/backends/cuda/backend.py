@@ -1,0 +1,142 @@
+"""The back end of one CUDA context."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.backends.cuda import elementwise, fft, foreign, libraries, memory, streams
+from arena.backends.cuda.context import Context
+from arena.backends.cuda.driver import check, cu
+from arena.backends.cuda.kernels import Kernels, Limits
+from arena.backends.cuda.streams import ContextFence, Event, Stream
+from arena.backends.cuda.transfers import Transfers
+from arena.backends.protocol import Formula, Plan, PlanKey, Scalar, identity
+from arena.layout import Layout, Shape, Span
+
+if TYPE_CHECKING:
+    from arena.backends.registration import Registrar, Settings
+    from arena.backends.steps import Steps
+
+
+class CudaBackend:
+    name: Literal["cuda"] = "cuda"
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.lasting = context.lasting
+        self.limits = Limits.of(context.device)
+        self.run = context.run
+        self._kernels = Kernels(context, self.limits)
+        self.kernel = self._kernels.get
+        self._transfers = Transfers(context, self._kernels)
+        self._side_streams = streams.SideStreams(context)
+
+    def describe(self) -> dict[str, str]:
+        name = check(cu.cuDeviceGetName(256, self.context.device)).split(b"\0")[0].decode()
+        return {
+            "device": f"{name} (device {self.context.device}, {self.limits.arch})",
+            **libraries.versions(),
+        }
+
+    # Memory
+
+    def reserve(self, nbytes: int) -> memory.DeviceSlab:
+        return memory.DeviceSlab(self.context, nbytes)
+
+    def free_memory(self) -> int:
+        returned = self.run(cu.cuMemGetInfo)
+        check(returned)
+        return int(returned[1])
+
+    def pinned(self, layout: Layout) -> NDArray[Any]:
+        return memory.pinned(self.context, layout)
+
+    def activate(self) -> AbstractContextManager[None]:
+        return self.context.activate()
+
+    def borrow_host(self, data: NDArray[Any]) -> None:
+        return None
+
+    def borrow_device(self, data: Any, stream: Stream | None) -> tuple[Span, object]:
+        return foreign.borrow(self.context, data, stream)
+
+    # Streams
+
+    def stream(self, stream: Any) -> Stream | None:
+        return None if stream is None else streams.from_user(self.context, stream)
+
+    @staticmethod
+    def stream_handle(stream: Stream | None) -> int:
+        return 0 if stream is None else stream.handle
+
+    def side_stream(self) -> Stream:
+        return self._side_streams.lend()
+
+    def follow_default(self, stream: Stream | None) -> None:
+        if stream is not None and not stream.blocking:
+            self.record(None).order(stream)
+
+    def record(self, stream: Stream | None) -> Event:
+        return Event(self.context).record(stream)
+
+    def record_all(self) -> ContextFence:
+        return ContextFence(self.context)
+
+    def synchronize(self, stream: Stream | None) -> None:
+        self.context.call(cu.cuStreamSynchronize, streams.raw(stream))
+
+    # Data
+
+    def upload(self, target: Span, data: NDArray[Any], stream: Stream | None) -> None:
+        self._transfers.upload(target, data, stream)
+
+    def download(self, target: NDArray[Any], source: Span, stream: Stream | None) -> None:
+        self._transfers.download(target, source, stream)
+
+    def fill_bytes(self, address: int, nbytes: int, value: int, stream: Stream | None) -> None:
+        if nbytes:
+            self.context.call(cu.cuMemsetD8Async, address, value, nbytes, streams.raw(stream))
+
+    def map(self, formula: Formula, out: Span, *operands: Span | Scalar, stream: Stream | None) -> None:
+        if formula is identity and out.size and out.contiguous:  # these two need no compiler
+            (source,) = operands
+            if isinstance(source, Span) and source.layout == out.layout:
+                self.context.call(
+                    cu.cuMemcpyDtoDAsync, out.address, source.address, out.nbytes, streams.raw(stream)
+                )
+                return
+            if not isinstance(source, Span) and not any(np.asarray(source).tobytes()):
+                self.fill_bytes(out.address, out.nbytes, 0, stream)
+                return
+        elementwise.map_elements(self._kernels, formula, out, operands, stream)
+
+    def reduce_work(self, shape: Shape, rows: int = 1) -> Layout:
+        return elementwise.REDUCE_WORK
+
+    def reduce(
+        self,
+        fold: np.ufunc,
+        formula: Formula,
+        out: Span,
+        *operands: Span | Scalar,
+        work: Span,
+        stream: Stream | None,
+    ) -> None:
+        elementwise.fold_elements(self._kernels, fold, formula, out, operands, work, stream)
+
+    def make_plan(self, key: PlanKey) -> Plan:
+        return fft.make_plan(self.context, self._kernels, key)
+
+    def make_registrar(self, settings: Settings) -> Registrar:
+        from arena.backends.cuda.registration import make_registrar
+
+        return make_registrar(self, settings)
+
+    def steps(self) -> Steps:
+        from arena.backends.cuda.steps import CudaSteps
+
+        return CudaSteps(self)

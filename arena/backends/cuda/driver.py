@@ -1,0 +1,39 @@
+"""The CUDA driver's API, with errors as exceptions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from arena.errors import ArenaError
+
+__all__ = ["CudaError", "check", "cu", "pointer_facts"]
+
+OUT_OF_MEMORY = 2
+NOT_READY = 600
+
+
+class CudaError(ArenaError):
+    """The driver, NVRTC or cuFFT reported a failure. Private."""
+
+
+class CudaOutOfMemory(CudaError, MemoryError):
+    pass
+
+
+def check(returned: tuple[Any, ...]) -> Any:
+    """The value that a driver call returned beside its status."""
+    status = returned[0]
+    if status:
+        name, text = (describe(status)[1].decode() for describe in (cu.cuGetErrorName, cu.cuGetErrorString))
+        if status == OUT_OF_MEMORY:
+            raise CudaOutOfMemory(f"{name}: the driver needs memory outside the arena; give the arena less")
+        raise CudaError(f"{name}: {text}. The cause may be an earlier kernel; compute-sanitizer finds it")
+    return returned[-1]
+
+
+def pointer_facts(address: int, *names: str) -> list[int]:
+    """The driver's attributes of an address, which are 0 if it does not know it. Needs no context."""
+    wanted = [getattr(cu.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}") for name in names]
+    return [int(fact or 0) for fact in check(cu.cuPointerGetAttributes(len(wanted), wanted, address))]

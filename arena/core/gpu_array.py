@@ -1,0 +1,197 @@
+"""Arena arrays on the GPU: real `GPUArray`s, with PyCUDA's traps closed."""
+
+from __future__ import annotations
+
+import sys
+from functools import partial
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NoReturn, cast
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from arena.backends.cuda import dlpack, streams
+from arena.backends.cuda.pycuda_arrays import ArrayFlags, GPUArray, PointerHolderBase, splay
+from arena.core import ordering
+from arena.core.array import Array
+from arena.core.call import Call
+from arena.layout import Span
+from arena.memory.records import Pin
+
+if TYPE_CHECKING:
+    from arena.backends.cuda.backend import CudaBackend
+    from arena.core.arena import Arena
+
+
+def _declare_launch(array: Array, reader: FrameType) -> bool:
+    """If `reader` is PyCUDA launching a kernel, order its stream with the array's other work."""
+    if reader.f_globals.get("__name__") != "pycuda.driver":
+        return False
+    launcher = reader.f_back if reader.f_code.co_name == "_build_arg_buf" else reader
+    if launcher is None or not launcher.f_code.co_name.startswith("function_"):
+        return False
+    stream = launcher.f_locals.get("stream")
+    if stream is not None or array._lease.ticket.details is not None:
+        array.used_on(stream)
+    return True
+
+
+class Pointer(PointerHolderBase):  # type: ignore[misc]
+    """`gpudata`: an address that knows when its lease has ended."""
+
+    def __init__(self, array: Array) -> None:
+        super().__init__()
+        self._array = Array._over(
+            array._arena, array._lease, array._layout, array._offset
+        )  # a twin: no cycle
+
+    def get_pointer(self) -> int:
+        _declare_launch(self._array, sys._getframe(1))
+        return self._array.ptr
+
+    @property
+    def gpudata(self) -> int:
+        """What PyCUDA's launcher looks for in an argument whose type it does not know."""
+        _declare_launch(self._array, sys._getframe(1))
+        return self._array.ptr
+
+    def free(self) -> None:
+        self._array.release()
+
+    @property
+    def _address(self) -> int:
+        return self._array._lease.ticket.block.address + self._array._offset
+
+    def __eq__(self, other: Any) -> bool:
+        if isinstance(other, Pointer):
+            return self._address == other._address
+        return self._address == other.__index__() if hasattr(other, "__index__") else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._address)
+
+    def __repr__(self) -> str:
+        return f"<gpudata {self._address:#x} of {self._array!r}>"
+
+
+def _allocate(arena: Arena, spread: int, nbytes: int) -> Pointer:
+    return Pointer(arena.array(nbytes * spread, np.uint8))
+
+
+class ArenaGPUArray(Array, GPUArray):  # type: ignore[misc]
+    __slots__ = ()
+    base = None
+    _pointer: Pointer | None = None
+    _export: Pin | None = None
+
+    # What PyCUDA reads
+
+    @property
+    def gpudata(self) -> Pointer:
+        if self._lease.ticket.over:
+            raise self._stale()
+        if self._pointer is None:
+            self._pointer = Pointer(self)
+        return self._pointer
+
+    @property
+    def allocator(self) -> Any:
+        """For PyCUDA's own results. `empty_like` keeps a view's strides, but asks only for its bytes."""
+        start, stop = self._layout.reach
+        return partial(_allocate, self._arena, max(-(-(stop - start) // max(self.nbytes, 1)), 1))
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def mem_size(self) -> int:
+        return self.size
+
+    @property
+    def flags(self) -> Any:
+        return ArrayFlags(self)
+
+    @property
+    def _grid(self) -> Any:
+        return splay(self.size)[0]
+
+    @property
+    def _block(self) -> Any:
+        return splay(self.size)[1]
+
+    def _new_like_me(self, dtype: DTypeLike | None = None, order: str = "C") -> Array:
+        # PyCUDA's kernels walk memory, so a result must lie in the order of its operand.
+        kind = self.dtype if dtype is None else dtype
+        if self.flags.f_contiguous and not self.flags.c_contiguous:
+            return self._arena.array(self.shape[::-1], kind).T
+        return self._arena.array(self.shape, kind)
+
+    # PyCUDA's spellings
+
+    def set(self, ary: Any, async_: bool = False, stream: Any = None) -> None:
+        super().set(ary, stream=stream)
+
+    def get(
+        self, ary: Any = None, pagelocked: bool = False, async_: bool = False, stream: Any = None
+    ) -> NDArray[Any]:
+        if ary is None and pagelocked and not self._lease.ticket.over:
+            ary = self._arena.pinned(self.shape, self.dtype)
+        return super().get(ary, stream=stream)
+
+    # Exports
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        self._span()
+        raise TypeError(f"{self!r} is in GPU memory, which NumPy cannot read: get() copies it to the host")
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if not _declare_launch(self, sys._getframe(1)):
+            pin = self._export or self._pin()
+            with Call(None, None, "export", self) as call:
+                call.span(self)
+                call.backend.synchronize(None)
+            ordering.add_consumer(pin)
+            self._export = pin  # the interface has no end signal, but its readers keep this object
+        address = self.ptr
+        return {
+            "version": 3,
+            "data": (address if self.size else 0, False),
+            "shape": self.shape,
+            "strides": None if self._layout.contiguous else self.strides,
+            "typestr": self.dtype.str,
+            "stream": None,
+        }
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        self._span()
+        return dlpack.CUDA, cast("CudaBackend", self._arena._open_backend()).context.device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        device = self.__dlpack_device__()
+        if dl_device is not None and tuple(dl_device) != device:
+            raise BufferError(
+                f"{self!r} is on DLPack device {device}, not {dl_device}: get() copies it to the host"
+            )
+        if copy:
+            return cast(ArenaGPUArray, self.copy()).__dlpack__(stream=stream, max_version=max_version)
+        if stream is not None and not isinstance(stream, int):
+            raise TypeError(f"DLPack's stream is an integer handle, not {stream!r}")
+        pin = self._pin()
+        backend = cast("CudaBackend", self._arena._open_backend())
+        if stream != -1:  # which asks for no order
+            token = streams.from_handle(backend.context, stream or 0)
+            backend.follow_default(token)
+            # A bare handle may die at any time, so it is not declared, and takes over no fence.
+            ordering.order_behind(backend, pin.details, token)
+        if stream is not None and stream not in streams.DEFAULT_HANDLES:
+            ordering.add_consumer(pin)
+        return dlpack.export(Span(self.ptr, self._layout), pin, device[1], max_version)
