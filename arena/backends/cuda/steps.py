@@ -1,0 +1,106 @@
+"""The correlation pipelines' own steps, on the kernels in `cu/steps`."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from arena.backends.cuda.compiler import Source
+from arena.layout import DType, Shape, Span
+
+if TYPE_CHECKING:
+    from arena.backends.cuda.backend import CudaBackend
+    from arena.backends.cuda.streams import Stream
+
+# By a tile's side, its time for each element, in that of cuFFT's whole convolution for each element.
+TILE_COSTS = {64: 0.14, 128: 0.18}
+LINE_THREADS = 8
+MOMENTS_BLOCK = 128
+WINDOW_GROUPS = (16, 4, 1)
+PATCH = 16
+
+_STACK = "P3q2i"
+_C_TYPES = {"f": "float", "d": "double", "F": "float2", "D": "double2"}
+
+
+def tiles_source(side: int) -> Source:
+    return Source("steps/tiles.cu", (("SIDE", side),))
+
+
+def moments_source(source: DType, target: DType, group: int) -> Source:
+    types = ("SOURCE", _C_TYPES[source.char]), ("TARGET", _C_TYPES[target.char])
+    return Source("steps/moments.cu", (*types, ("BLOCK", MOMENTS_BLOCK), ("GROUP", group)))
+
+
+def products_source(dtype: DType) -> Source:
+    return Source("steps/products.cu", (("COMPLEX", _C_TYPES[dtype.char]), ("PATCH", PATCH)))
+
+
+class CudaSteps:
+    def __init__(self, backend: CudaBackend) -> None:
+        self._backend = backend
+
+    def tiler(self, kernel_shape: Shape, lengths: Shape) -> CudaTiler | None:
+        def cost(side: int) -> float:
+            tiles = (
+                _pieces(length - m + 1, side - m + 1) for length, m in zip(lengths, kernel_shape, strict=True)
+            )
+            return TILE_COSTS[side] * math.prod(tiles) * side**2
+
+        room = self._backend.limits.shared_per_block
+        sides = [side for side in TILE_COSTS if side >= max(kernel_shape) and _shared_bytes(side) <= room]
+        best = min(sides, key=cost, default=None)
+        if best is None or cost(best) > math.prod(lengths) or max(lengths) >= 1 << 30:
+            return None
+        return CudaTiler(self._backend, best, kernel_shape)
+
+    def window_moments(self, source: Span, out: Span, stream: Stream | None) -> None:
+        outer, windows, inner = out.shape
+        length = source.shape[1] - windows + 1
+        group = next(group for group in WINDOW_GROUPS if group <= length)
+        launch = self._backend.kernel(
+            moments_source(source.dtype, out.dtype, group), "window_moments", "2P4q"
+        )
+        blocks = _pieces(outer * _pieces(windows, group) * inner, MOMENTS_BLOCK)
+        launch(blocks, MOMENTS_BLOCK, stream, source.address, out.address, *source.shape, length)
+
+    def inner_products(self, first: Span, second: Span, out: Span, stream: Stream | None) -> None:
+        launch = self._backend.kernel(products_source(out.dtype), "inner_products", "3P3q")
+        blocks = math.prod(_pieces(side, PATCH) for side in out.shape)
+        launch(
+            blocks, PATCH**2, stream, first.address, second.address, out.address, *out.shape, first.shape[1]
+        )
+
+
+class CudaTiler:
+    def __init__(self, backend: CudaBackend, side: int, kernel_shape: Shape) -> None:
+        self.tile = (side, side)
+        self._step = tuple(side - m + 1 for m in kernel_shape)
+        self._block, self._shared = side * LINE_THREADS, _shared_bytes(side)
+        self._transform = backend.kernel(tiles_source(side), "transform_kernel", f"{_STACK}P")
+        self._sweep = backend.kernel(tiles_source(side), "sweep_tiles", f"{_STACK}{_STACK}P7i")
+
+    def transform(self, kernel: Span, spectrum: Span, stream: Stream | None) -> None:
+        self._transform(1, self._block, stream, *_stack(kernel[None]), spectrum.address, shared=self._shared)
+
+    def run(
+        self, frames: Span, spectrum: Span, out: Span, margin: Shape, correlates: bool, stream: Stream | None
+    ) -> None:
+        down, across = map(_pieces, out.shape[1:], self._step)
+        pairs = _pieces(down * across, 2)
+        arrays = (*_stack(frames), *_stack(out), spectrum.address)
+        geometry = (*reversed(margin), *reversed(self._step), across, pairs, correlates)
+        self._sweep(len(frames) * pairs, self._block, stream, *arrays, *geometry, shared=self._shared)
+
+
+def _pieces(total: int, size: int) -> int:
+    return -(-total // size)
+
+
+def _shared_bytes(side: int) -> int:
+    """`side` times `Fft::SHARED` complex64 elements."""
+    return side * (side + side // 16) * 8
+
+
+def _stack(span: Span) -> tuple[int, ...]:
+    return (span.address, *(stride // span.dtype.itemsize for stride in span.strides), *span.shape[1:])

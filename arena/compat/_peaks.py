@@ -1,0 +1,57 @@
+"""Where a surface peaks, by reductions, so that only a few numbers leave the device."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.core.call import Call
+from arena.layout import Layout, Shape, Span
+from arena.pipelines._tally import MOST_AXES, Tally
+
+
+class PeakFinder:
+    """For surfaces of `shape`. Put `layout` in the call's scratch request, and give its span to `use`."""
+
+    def __init__(self, call: Call, tally: Tally, shape: Shape) -> None:
+        self._call, self._tally, self._shape = call, tally, shape
+        self.layout = Layout.of((max(shape),), np.float64)
+
+    def use(self, scratch: Span) -> None:
+        self._call.load(scratch, np.arange(len(scratch), dtype=np.float64))
+        last = len(self._shape) - 1
+        self._indices = [
+            scratch[(slice(side), *(None,) * (last - axis))] for axis, side in enumerate(self._shape)
+        ]
+
+    def first_strongest(self, surface: Span) -> Shape | None:
+        """The index of `argmax(abs(surface))`, unless that is not finite."""
+        strongest = self._tally.fold(np.maximum, np.absolute, surface)
+        plane, row, column = [*(0.0,) * MOST_AXES, *self._indices][-MOST_AXES:]
+        rows, columns = (1, *self._shape)[-2:]
+        self._tally.fold(
+            np.minimum, _place_if_strongest, surface, strongest, plane, row, column, rows, columns
+        )
+        strength, place = self._tally.read()
+        return tuple(map(int, np.unravel_index(int(place), self._shape))) if math.isfinite(strength) else None
+
+    def centre_of_highest(self, surface: Span) -> NDArray[np.float64]:
+        """The mean index of the elements that equal the largest."""
+        highest = self._tally.fold(np.maximum, np.positive, surface)
+        for weight in (1.0, *self._indices):
+            self._tally.sum(_weight_if_highest, surface, highest, weight)
+        _, count, *sums = self._tally.read()
+        return np.array(sums) / count
+
+
+def _place_if_strongest(
+    value: Any, strongest: Any, plane: Any, row: Any, column: Any, rows: Any, columns: Any
+) -> Any:
+    return np.where(np.abs(value) >= strongest, (plane * rows + row) * columns + column, np.inf)
+
+
+def _weight_if_highest(value: Any, highest: Any, weight: Any) -> Any:
+    return np.where(value >= highest, weight, 0.0)
