@@ -79,10 +79,12 @@ def measure(
         return np.concatenate(results).view(RECORD)[:, 0]
 
 
-def assert_alike(ours, theirs, *, pixels=1e-3, share=2e-3):
-    """Shifts and steps agree within `pixels`, and each other field within a `share` of its largest element."""
+def assert_alike(ours, theirs, *, pixels=1e-3, share=2e-3, check=0.1):
+    """Shifts and steps agree within `pixels`, and other fields within a `share` of their largest element."""
     for name in RECORD.names:
         allowed = pixels if name in ("shift", "step") else share * np.abs(theirs[name]).max()
+        if name == "check":  # each registrar seeks a peak's rival among its own parts of the surface
+            allowed = check
         np.testing.assert_allclose(
             ours[name], theirs[name], rtol=0, atol=allowed, equal_nan=False, err_msg=name
         )

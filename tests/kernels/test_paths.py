@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+pytest.importorskip("cuda.bindings")
+
 from arena import Arena
 from tests.kernels import rig
 from tests.kernels.rig import SHIFTS, assert_alike, measure, scene, settings_for
@@ -68,7 +70,13 @@ def test_odd_and_thin_frames_match_the_hosts(gpu_pool, host_pool, shape, method)
     settings = settings_for(shape, method, radius=tuple(int(side) // 2 for side in free * shape))
     data = scene(shape, SHIFTS * free)
     ours = measure(gpu_pool, rig.general, settings, *data)
-    assert_alike(ours, measure(host_pool, rig.chosen, settings, *data), pixels=5e-3, share=0.05)
+    assert_alike(
+        ours,
+        measure(host_pool, rig.chosen, settings, *data),
+        pixels=5e-3,
+        share=0.05,
+        check=0.1 if free.all() else 1,
+    )
 
 
 @pytest.mark.parametrize("method", ["phase", "fast"])
@@ -144,3 +152,36 @@ def test_chunks_and_strides_change_nothing(gpu_pool, path, room, method):
     batches = [slice(None), slice(None, None, -2)]
     records = measure(gpu_pool, path, settings, *data, room=room, batches=batches)
     assert_alike(records, np.concatenate([expected[batch] for batch in batches]), pixels=1e-5, share=1e-3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_loop_over_single_frames_replays_a_graph_with_the_same_results(gpu_pool, monkeypatch, method):
+    from arena.backends.cuda.graph import Graph
+
+    replayed, run = [], Graph.run
+    monkeypatch.setattr(Graph, "run", lambda *arguments: (replayed.append(arguments[1]), run(*arguments)))
+    settings, data = settings_for((64, 64), method), scene((64, 64))
+    order = [0, 1, 2, 0, 2, 2, 1, 0]
+    records = measure(gpu_pool, rig.fused, settings, *data, batches=[slice(i, i + 1) for i in order])
+    assert len(set(replayed)) == 3
+    assert records.tobytes() == measure(gpu_pool, rig.fused, settings, *data)[order].tobytes()
+
+
+@PATHS
+def test_a_second_peak_lowers_the_check(gpu_pool, path):
+    settings, (reference, _) = settings_for((128, 128), "fast", subpixel=False), scene((128, 128))
+    first, second = (np.roll(reference, (0, by), (0, 1)) for by in (-10, 10))
+    frames = np.array([first + share * np.roll(second, 12, 0) for share in (0, 0.5, 0.9)])
+    alone, half, nearly_equal = measure(gpu_pool, path, settings, reference, frames)["check"]
+    assert alone > 0.85
+    assert half == pytest.approx(0.5, abs=0.1)
+    assert nearly_equal < 0.25
+
+
+@pytest.mark.parametrize("shape", [(64, 128), (45, 75), (2, 90)], ids=str)
+def test_the_phase_check_matches_the_hosts(gpu_pool, host_pool, shape):
+    shifts = np.array([(0.2, 5.4), (-6.0, 1.2), (0.0, 0.0), (3.0, 3.0)]) * (np.array(shape) > 2)
+    settings, data = settings_for(shape, "phase"), scene(shape, shifts)
+    ours, theirs = (measure(pool, rig.chosen, settings, *data)["check"] for pool in (gpu_pool, host_pool))
+    assert ((ours[:3] > 0.8) & (ours[:3] < 1)).all()
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)

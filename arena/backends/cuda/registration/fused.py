@@ -1,4 +1,4 @@
-"""Transforms in our own kernels, which read or write a frame five times where cuFFT's pipeline needs eleven."""
+"""Transforms in our own kernels, which read or write a frame five times, not eleven as with cuFFT."""
 
 from __future__ import annotations
 

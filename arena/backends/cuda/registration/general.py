@@ -26,14 +26,14 @@ FLOAT32 = np.dtype(np.float32)
 
 
 class GeneralPath:
-    """A `Path` whose spectra are [ky][kx], made in place. Batches are powers of two, so that plans are few."""
+    """A `Path` whose spectra are [ky][kx], made in place. Batches are powers of two, for few plans."""
 
     transposed = False
 
     def __init__(self, backend: Backend, settings: Settings, size: tuple[int, int] | None = None) -> None:
         self._backend, self._settings, self._phase_only = backend, settings, settings.method == "phase"
         rows, columns = settings.shape
-        fast = fft.next_fast_len(rows, real=True), fft.next_fast_len(columns, real=True)
+        fast: tuple[int, int] = fft.next_fast_len(rows, real=True), fft.next_fast_len(columns, real=True)
         self.height, self.width = size or (settings.shape if self._phase_only else fast)
         self.line_bins = self.width // 2 + 1
         self.lines = self.coarse_lines = self.height

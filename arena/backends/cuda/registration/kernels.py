@@ -148,6 +148,6 @@ class Sweeps(NamedTuple):
 
 CROSS_SPECTRA = Kernel(_source("general.cu"), "cross_spectra", "PPPPiii")
 SEARCH_SURFACES = Kernel(_source("general.cu"), "search_surfaces", f"{SEARCH}PPii")
-RECORD_PEAK = Kernel(_source("records.cu"), "record_peak", "PPPiiiif", WARP)
+RECORD_PEAK = Kernel(_source("records.cu"), "record_peak", "PPPiiiiif")
 CLIMB_SURFACE = Kernel(_source("records.cu"), "climb_surface", f"PPi{FREEDOM}", WARP)
 CLIMB_RINGS = Kernel(_source("records.cu"), "climb_rings", f"PPi{FREEDOM}f", FINE_RINGS * RING_SUMS)

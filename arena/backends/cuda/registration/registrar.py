@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from arena.backends import registration as rules
 from arena.backends.cuda.registration import kernels
 from arena.backends.cuda.registration.kernels import BLOCK, FINE_RINGS, RING_SUMS, RUN_LANES, WARP
+from arena.backends.cuda.registration.runner import Runner, remember
 from arena.backends.cuda.registration.steps import Buffers, Images, Launch, Path, Steps
 from arena.backends.protocol import identity
 from arena.layout import Layout, Span
@@ -32,7 +33,8 @@ class CudaRegistrar:
     def __init__(self, backend: CudaBackend, settings: rules.Settings, path: Path) -> None:
         self._backend, self._settings, self._path = backend, settings, path
         self._sweeps = kernels.Sweeps.of(path.transposed)
-        self._launchers: dict[int, Any] = {}
+        self._runner = Runner(backend)
+        self._layouts: dict[Hashable, Sequence[Layout]] = {}
         pixels = math.prod(settings.shape)
         self.batch_limit = min(max(BATCH_PIXELS // pixels, 1), LONGEST_BATCH)
 
@@ -56,8 +58,14 @@ class CudaRegistrar:
         ]
 
     def batch_layouts(self, count: int) -> Sequence[Layout]:
+        capacity = self._path.capacity(max(count, 1))
+        if (layouts := self._layouts.get(capacity)) is None:
+            layouts = self._scratch_layouts(capacity)
+            remember(self._layouts, capacity, layouts)
+        return layouts
+
+    def _scratch_layouts(self, capacity: int) -> Sequence[Layout]:
         path, settings = self._path, self._settings
-        capacity = path.capacity(max(count, 1))
         bins = max(self._bins * (2 if settings.passes else 1), self._coarse_bins * (1 + settings.subpixel))
         ring_sums = rules.RINGS * self._ring_blocks * RING_SUMS
         sums = max(ring_sums, self._surface_blocks * kernels.SURFACE_SUMS, rules.RADIAL_STEPS)
@@ -76,15 +84,6 @@ class CudaRegistrar:
         second = start + capacity * self._bins * BIN_BYTES
         return Buffers(start, saved, second, keys.address, totals.address, partials.address, work, capacity)
 
-    def _run(self, steps: Steps, stream: Any) -> None:
-        for step in steps:
-            if isinstance(step, Launch):
-                kernel = step.kernel
-                launch = self._backend.kernel(kernel.source, kernel.name, kernel.signature)
-                launch(step.grid, (kernel.block, 1, 1), stream, *step.arguments, shared=kernel.shared)
-            else:
-                step.plan.run(step.source, step.target, step.work, stream)
-
     def set_reference(
         self,
         reference: Span,
@@ -99,16 +98,16 @@ class CudaRegistrar:
         buffers = self._buffers(scratch)
         frames = (reference.address, 0, 1.0, *self._settings.shape)
         images = Images(1, reference.dtype, frames, (0, 0, rules.COARSE_TAPER, 0))
-        self._run(self._path.transform(images, buffers.spectra, buffers), stream)
+        self._runner.run(self._path.transform(images, buffers.spectra, buffers), stream)
         table = 0 if self._phase_only else self._make_table(buffers, stream)
         arguments = (buffers.spectra, table, kept[0].address, *self._size, self._settings.softening)
-        self._run(
-            iter([Launch(self._sweeps.weigh_reference, (self._path.coarse_lines, 1, 1), arguments)]), stream
+        self._runner.run(
+            [Launch(self._sweeps.weigh_reference, (self._path.coarse_lines, 1, 1), arguments)], stream
         )
 
     def _make_table(self, buffers: Buffers, stream: Any) -> int:
         """The address of the radial weights for the spectrum in the scratch. This waits for the device."""
-        self._run(iter([self._sum_rings(buffers, buffers.spectra, 0, rules.RINGS, 1)]), stream)
+        self._runner.run([self._sum_rings(buffers, buffers.spectra, 0, rules.RINGS, 1)], stream)
         sums = np.empty((rules.RINGS, self._ring_blocks, RING_SUMS), np.float32)
         self._backend.download(sums, Span(buffers.partials, Layout.of(sums.shape, sums.dtype)), stream)
         rings = sums.sum(axis=1, dtype=float)
@@ -126,8 +125,14 @@ class CudaRegistrar:
         records: Span,
         stream: Any,
     ) -> None:
-        steps = self._steps(frames, scale, guesses, kept, self._buffers(scratch), records)
-        self._backend.run(self._run, steps, stream)
+        buffers = self._buffers(scratch)
+        steps = self._steps(frames, scale, guesses, kept, buffers, records)
+        # cuFFT cannot join an explicit graph, and several chunks hide their own launches.
+        if buffers.work or guesses is not None or not 0 < len(frames) <= buffers.capacity:
+            return self._runner.run(steps, stream)
+        addresses = [span.address for span in (records, *kept, *scratch)]
+        key = (frames.layout, scale, buffers.capacity, *addresses)
+        self._runner.repeat(key, cast(Iterable[Launch], steps), frames.address, stream)
 
     def _steps(
         self,
@@ -159,7 +164,8 @@ class CudaRegistrar:
     ) -> Steps:
         path, each_frame = self._path, (1, images.length, 1)
         yield from path.correlate(images, kept[0].address, (guesses, *self._settings.radius), buffers)
-        counts = (path.key_count, path.total_count, *self._size, self._filled)
+        rival_distance = -1 if self._phase_only else self._settings.rival_distance
+        counts = (path.key_count, path.total_count, *self._size, rival_distance, self._filled)
         yield Launch(kernels.RECORD_PEAK, each_frame, (buffers.keys, buffers.totals, records, *counts))
         blocks = self._surface_blocks
         for _ in range(rules.NEWTON_STEPS if self._settings.subpixel else 0):

@@ -38,6 +38,20 @@ __device__ __forceinline__ T warp_fold(T value, Fold fold = Fold()) {
     return value;
 }
 
+// Every thread of a block of THREADS gets the result.
+template <int THREADS, typename T, typename Fold = Sum>
+__device__ __forceinline__ T block_fold(T value, Fold fold = Fold()) {
+    __shared__ T of_warp[THREADS / WARP];
+    value = warp_fold(value, fold);
+    __syncthreads();
+    if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = value;
+    __syncthreads();
+    value = of_warp[0];
+#pragma unroll
+    for (int warp = 1; warp < THREADS / WARP; ++warp) value = fold(value, of_warp[warp]);
+    return value;
+}
+
 // Leaves the totals of a block of THREADS in its thread 0. A kernel may call this once.
 template <int THREADS, int COUNT>
 __device__ __forceinline__ void block_sums(float (&values)[COUNT]) {
@@ -144,6 +158,11 @@ struct Peak {
     static __device__ __forceinline__ Peak from_key(unsigned long long key) {
         const unsigned bits = unsigned(key >> 32);
         return {__uint_as_float(bits & SIGN ? bits ^ SIGN : ~bits), ~unsigned(key)};
+    }
+
+    // The position as a shift, (x, y), on a surface of this size.
+    __device__ __forceinline__ int2 shift(int height, int width) const {
+        return make_int2(signed_index(position % width, width), signed_index(position / width, height));
     }
 
     __device__ __forceinline__ void store(unsigned long long* keys) const {

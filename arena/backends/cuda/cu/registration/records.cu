@@ -2,31 +2,42 @@
 // `filled` is the share of the transform that the frame covers, as padding adds no independent bins.
 #include "sums.cuh"
 
-// Starts a record from the warps' peak keys and cross-power totals. The block is one warp.
-extern "C" __global__ void __launch_bounds__(WARP)
+// Starts a record from the warps' peak keys and cross-power totals. The rival is the highest of the other keys
+// that lie more than `rival_distance` from the peak; a negative distance means that none is sought.
+extern "C" __global__ void __launch_bounds__(BLOCK)
     record_peak(const unsigned long long* __restrict__ keys, const float2* __restrict__ totals,
                 Record* __restrict__ records, int key_count, int total_count, int height, int width,
-                float filled) {
+                int rival_distance, float filled) {
     keys += size_t(blockIdx.y) * key_count;
     totals += size_t(blockIdx.y) * total_count;
     unsigned long long best = Peak().key();
-    float mass = 0.0f, energy = 0.0f;
-#pragma unroll 8
-    for (int i = threadIdx.x; i < key_count; i += WARP) best = Largest()(best, keys[i]);
-#pragma unroll 8
-    for (int i = threadIdx.x; i < total_count; i += WARP) {
-        mass += totals[i].x;
-        energy += totals[i].y;
+    float sums[2] = {}, rival = 0.0f;
+#pragma unroll 4
+    for (int i = threadIdx.x; i < key_count; i += BLOCK) best = Largest()(best, keys[i]);
+#pragma unroll 4
+    for (int i = threadIdx.x; i < total_count; i += BLOCK) {
+        sums[0] += totals[i].x;
+        sums[1] += totals[i].y;
     }
-    const Peak peak = Peak::from_key(warp_fold(best, Largest()));
+    const Peak peak = Peak::from_key(block_fold<BLOCK>(best, Largest()));
+    const int2 shift = peak.shift(height, width);
+    for (int i = threadIdx.x; i < key_count && rival_distance >= 0; i += BLOCK) {
+        const Peak other = Peak::from_key(keys[i]);
+        const int2 place = other.shift(height, width);
+        if (max(abs(place.y - shift.y), abs(place.x - shift.x)) > rival_distance) rival = fmaxf(rival, other.value);
+    }
+    rival = block_fold<BLOCK>(rival, Largest());
+    block_sums<BLOCK>(sums);
+    if (threadIdx.x != 0) return;
+
     Record record = {};
-    record.shift[0] = signed_index(peak.position / width, height);
-    record.shift[1] = signed_index(peak.position % width, width);
+    record.shift[0] = shift.y;
+    record.shift[1] = shift.x;
     record.peak = record.height = peak.value;
-    record.mass = warp_fold(mass);
-    record.energy = warp_fold(energy) / filled;
-    record.check = 1.0f;
-    if (threadIdx.x == 0) records[blockIdx.y] = record;
+    record.mass = sums[0];
+    record.energy = sums[1] / filled;
+    record.check = rival > 0.0f ? 1.0f - rival / peak.value : 1.0f;
+    records[blockIdx.y] = record;
 }
 
 // A kernel argument: the axes along which a shift may move.

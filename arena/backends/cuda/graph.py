@@ -1,0 +1,87 @@
+"""A chain of kernels that one driver call starts.
+
+The graph is built from explicit nodes. Stream capture would make other threads' synchronisations fail.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from arena.backends.cuda import streams
+from arena.backends.cuda.context import Context, Resource
+from arena.backends.cuda.driver import check, cu
+from arena.backends.cuda.kernels import Launcher
+
+_ADDRESS = struct.Struct("P")
+
+
+class Node:
+    """One launch. If it `follows`, its first argument is the address that each run of the graph is given."""
+
+    def __init__(
+        self,
+        launcher: Launcher,
+        grid: tuple[int, int, int],
+        block: int,
+        shared: int,
+        arguments: Sequence[Any],
+        follows: bool,
+    ) -> None:
+        self.follows = follows
+        self.handle: Any = None
+        self._launcher = launcher  # keeps the module loaded
+        packed = launcher.pack(*arguments)
+        self._arguments = ctypes.create_string_buffer(packed, len(packed))
+        self._size = ctypes.c_size_t(len(packed))
+        self._extra = (ctypes.c_void_p * 5)(
+            *(cu.CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, ctypes.addressof(self._arguments)),
+            *(cu.CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, ctypes.addressof(self._size)),
+            cu.CU_LAUNCH_PARAM_END_AS_INT,
+        )
+        self.parameters = parameters = cu.CUDA_KERNEL_NODE_PARAMS()
+        parameters.func = launcher.function
+        parameters.gridDimX, parameters.gridDimY, parameters.gridDimZ = grid
+        parameters.blockDimX, parameters.blockDimY, parameters.blockDimZ = block, 1, 1
+        parameters.sharedMemBytes = shared
+        parameters.extra = ctypes.addressof(self._extra)
+
+    def point_at(self, address: int) -> None:
+        _ADDRESS.pack_into(self._arguments, 0, address)
+
+
+class Graph:
+    """Runs `nodes` one after another, on any stream and from any thread."""
+
+    def __init__(self, context: Context, nodes: Sequence[Node]) -> None:
+        self._context, self._nodes = context, nodes
+        self._followers = [node for node in nodes if node.follows]
+        self._address: int | None = None
+        self._updating = threading.RLock()
+        self._graph = Resource(context, context.call(cu.cuGraphCreate, 0), cu.cuGraphDestroy)
+        before: list[Any] = []
+        for node in nodes:
+            node.handle = context.call(
+                cu.cuGraphAddKernelNode, self._graph.handle, before, len(before), node.parameters
+            )
+            before = [node.handle]
+        # The driver lets a run that is in flight finish before it frees the executable.
+        executable = context.call(cu.cuGraphInstantiate, self._graph.handle, 0)
+        self._executable = Resource(context, executable, cu.cuGraphExecDestroy)
+
+    def run(self, address: int, stream: streams.Stream | None) -> None:
+        with self._updating:
+            self._context.run(self._run, address, streams.raw(stream))
+
+    def _run(self, address: int, stream: Any) -> None:
+        executable = self._executable.handle
+        if address != self._address:  # an update leaves earlier runs as they were
+            self._address = None
+            for node in self._followers:
+                node.point_at(address)
+                check(cu.cuGraphExecKernelNodeSetParams(executable, node.handle, node.parameters))
+            self._address = address
+        check(cu.cuGraphLaunch(executable, stream))
