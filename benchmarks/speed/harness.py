@@ -1,7 +1,8 @@
 """What a benchmark row reports, and how it is timed.
 
 A module of this package adds rows by defining ``ROWS``, a dict from a short name to a function that yields
-`Result` records. It imports its peers inside those functions, so that a missing one skips only its row.
+`Result` records, or sentences to go under the table. It imports its peers inside those functions, so that a
+missing one skips only its row.
 """
 
 import functools

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import arena
-from benchmarks.speed.harness import Result, check, device_floor, finished, medians, timed
+from benchmarks.speed.harness import Result, check, device_floor, finished, medians
 from benchmarks.speed.scenes import Drift, drifting
 
 SQUARES = [(side, side) for side in (256, 512, 1024, 2048)]
@@ -29,24 +29,17 @@ def _stack(shape: tuple[int, int]) -> Drift:
 
 
 @contextmanager
-def _checked(drift: Drift, reference: Any, frames: Any, **options: Any) -> Iterator[tuple[Any, Any, float]]:
-    """An arena, a registration that has measured `frames` rightly, and the time that this first took."""
-    with arena.Arena(CAPACITY, backend="cuda") as pool:
-        made = []
-
-        def first_call() -> None:
-            made.append(arena.Registration(reference, arena=pool, **options))
-            made[0].measure(frames)
-
-        seconds = timed(first_call)
-        with made[0] as registration:
-            offsets = registration.measure(frames)
-            error = drift.error(offsets.shift)
-            allowed = SUB_PIXEL if options.get("subpixel", True) else WHOLE_PIXEL
-            check(
-                error < allowed and offsets.valid.all(), f"{error} px off, {offsets.valid.mean():.1%} valid"
-            )
-            yield pool, registration, seconds
+def _checked(drift: Drift, reference: Any, frames: Any, **options: Any) -> Iterator[tuple[Any, Any]]:
+    """An arena, and a registration that has measured `frames` rightly."""
+    with (
+        arena.Arena(CAPACITY, backend="cuda") as pool,
+        arena.Registration(reference, arena=pool, **options) as registration,
+    ):
+        offsets = registration.measure(frames)
+        error = drift.error(offsets.shift)
+        allowed = SUB_PIXEL if options.get("subpixel", True) else WHOLE_PIXEL
+        check(error < allowed and offsets.valid.all(), f"{error} px off, {offsets.valid.mean():.1%} valid")
+        yield pool, registration
 
 
 def _tenfold(pool: Any, registration: Any, drift: Drift, our_time: float) -> float:
@@ -67,15 +60,13 @@ def _against_baseline(shape: tuple[int, int], target: float, work: str, **option
     drift = _stack(shape)
     frames = drift.frames
     baseline = Baseline(drift.reference, len(frames))
-    with _checked(drift, drift.reference, frames, **options) as (pool, registration, first_call):
+    with _checked(drift, drift.reference, frames, **options) as (pool, registration):
         works = finished(lambda: baseline.run(frames)), lambda: registration.measure(frames)
         peer_time, our_time = medians(*works, per=len(frames))
         check(drift.error(baseline.shifts()) < WHOLE_PIXEL, "the baseline's peaks")
         tenfold = _tenfold(pool, registration, drift, our_time)
     floor = device_floor(frames[0].nbytes)
-    return Result(
-        f"{work}, {_size(shape)}", "baseline", peer_time, our_time, target, floor, first_call, tenfold
-    )
+    return Result(f"{work}, {_size(shape)}", "baseline", peer_time, our_time, target, floor, tenfold=tenfold)
 
 
 def phase() -> Iterator[Result]:
@@ -106,20 +97,20 @@ def precise() -> Iterator[Result]:
     drift = _stack((1024, 1024))
     frames = drift.frames
     _check_cucim(drift)
-    with _checked(drift, drift.reference, frames) as (pool, registration, first_call):
+    with _checked(drift, drift.reference, frames) as (pool, registration):
         peer = finished(lambda: _cucim(drift.reference, frames[:PEER_FRAMES]))
         peer_time, our_time = medians(peer, lambda: registration.measure(frames), repeats=7)
         times = peer_time / PEER_FRAMES, our_time / len(frames)
         tenfold = _tenfold(pool, registration, drift, times[1])
     floor = device_floor(frames[0].nbytes)
-    yield Result('"precise", 1024²', "cuCIM", *times, 50, floor, first_call, tenfold)
+    yield Result('"precise", 1024²', "cuCIM", *times, 50, floor, tenfold=tenfold)
 
 
 def single() -> Iterator[Result]:
     drift = drifting((512, 512), 128)
     frames = list(drift.frames)
     _check_cucim(drift)
-    with _checked(drift, drift.reference, drift.frames) as (_, registration, first_call):
+    with _checked(drift, drift.reference, drift.frames) as (_, registration):
 
         def ours() -> np.ndarray:
             return np.array([registration.measure(frame).shift for frame in frames])
@@ -127,7 +118,7 @@ def single() -> Iterator[Result]:
         check(drift.error(ours()) < SUB_PIXEL, "one frame at a time")
         times = medians(finished(lambda: _cucim(drift.reference, frames)), ours, repeats=5, per=len(frames))
     floor = device_floor(frames[0].nbytes)
-    yield Result('"precise", one 512² frame a call', "cuCIM", *times, 10, floor, first_call)
+    yield Result('"precise", one 512² frame a call', "cuCIM", *times, 10, floor)
 
 
 def upload() -> Iterator[Result]:
@@ -136,7 +127,7 @@ def upload() -> Iterator[Result]:
     drift = drifting((1024, 1024), 512)
     reference, frames = ((2000 * image + 30000).astype("uint16").get() for image in drift[:2])
     landing = torch.empty(frames.shape, dtype=torch.uint16, device="cuda")
-    with _checked(drift, reference, frames, method="fast") as (pool, registration, first_call):
+    with _checked(drift, reference, frames, method="fast") as (pool, registration):
         pinned = pool.pinned(frames.shape, frames.dtype)
         pinned[...] = frames
         check(drift.error(registration.measure(pinned).shift) < SUB_PIXEL, "frames in pinned memory")

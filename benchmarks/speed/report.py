@@ -1,11 +1,14 @@
 """The results as a Markdown table and as a picture."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from benchmarks.speed.harness import Result
 
 COLUMNS = ("Work", "Peer", "Peer's time", "Ours", "Floor", "Ratio", "Target", "First call", "At 10x", "Note")
+TABLE_START, TABLE_END = "<!-- written by python -m benchmarks.speed --docs -->", "<!-- end of the table -->"
 MET, MISSED, INK = "#2a78b5", "#d1603d", "#222222"
 
 
@@ -16,29 +19,55 @@ def duration(seconds: float | None) -> str:
     return f"{seconds / size:.3g} {unit}"
 
 
-def header() -> str:
-    return f"{_line(COLUMNS)}\n{_line(['---'] * len(COLUMNS))}"
+def cells(result: Result) -> list[str]:
+    return [
+        result.work,
+        result.peer,
+        duration(result.peer_time),
+        duration(result.our_time),
+        duration(result.floor),
+        f"{result.ratio:.2f}",
+        f"{result.target:g}, {'met' if result.met else '**missed**'}",
+        duration(result.first_call),
+        "" if result.tenfold is None else f"{result.tenfold:.2f}",
+        result.note,
+    ]
 
 
-def row(result: Result) -> str:
-    return _line(
-        [
-            result.work,
-            result.peer,
-            duration(result.peer_time),
-            duration(result.our_time),
-            duration(result.floor),
-            f"{result.ratio:.2f}",
-            f"{result.target:g}, {'met' if result.met else '**missed**'}",
-            duration(result.first_call),
-            "" if result.tenfold is None else f"{result.tenfold:.2f}",
-            result.note,
+def line(texts: Sequence[str]) -> str:
+    return f"| {' | '.join(texts)} |"
+
+
+@dataclass
+class Run:
+    """What a run measured."""
+
+    hardware: str
+    results: list[Result] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(asdict(self), indent=1), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: Path) -> "Run":
+        saved = json.loads(path.read_text(encoding="utf-8"))
+        return cls(saved["hardware"], [Result(**result) for result in saved["results"]], saved["remarks"])
+
+    def markdown(self) -> str:
+        """The table, without its empty columns."""
+        columns = [
+            column for column in zip(COLUMNS, *map(cells, self.results), strict=True) if any(column[1:])
         ]
-    )
+        rows = zip(*((name, "---", *texts) for name, *texts in columns), strict=True)
+        return "\n\n".join([f"Measured on {self.hardware}.", "\n".join(map(line, rows)), *self.remarks])
 
-
-def _line(cells: Sequence[str]) -> str:
-    return f"| {' | '.join(cells)} |"
+    def update(self, page: Path) -> None:
+        """Replace the table in `page`, and the picture beside it."""
+        before, rest = page.read_text(encoding="utf-8").split(TABLE_START)
+        _, after = rest.split(TABLE_END)
+        page.write_text(f"{before}{TABLE_START}\n{self.markdown()}\n{TABLE_END}{after}", encoding="utf-8")
+        plot(self.results, self.hardware, page.with_suffix(".png"))
 
 
 def plot(results: Sequence[Result], hardware: str, path: Path) -> None:
