@@ -14,7 +14,8 @@ class ArenaError(Exception):
     """Base of the library's errors."""
 
 
-class ArenaExhausted(ArenaError, MemoryError):
+# In the other order it cannot be unpickled by tblib, which carries errors back from Dask workers.
+class ArenaExhausted(MemoryError, ArenaError):
     """A request does not fit in the arena, which stays usable."""
 
 

@@ -50,6 +50,13 @@ class Cluster:
 def connect(address: str, console: Console) -> Iterator[Cluster]:
     distributed = require("distributed", "--scheduler")
     try:
+        # A client that fails on a malformed address hangs when it is dropped.
+        distributed.comm.get_address_host_port(address)
+    except (NotImplementedError, ValueError) as error:
+        raise ValueError(
+            f"--scheduler takes an address like tcp://HOST:8786, not {address}: {error}"
+        ) from error
+    try:
         client = distributed.Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise OSError(f"cannot reach a Dask scheduler at {address}: {error}") from error

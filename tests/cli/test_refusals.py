@@ -112,8 +112,14 @@ def test_too_little_memory_is_refused_with_a_figure_that_suffices(register, back
     )
 
 
+@pytest.mark.parametrize("address", ["nonsense://127.0.0.1", "127.0.0.1", "tcp://127.0.0.1:port"])
+def test_a_malformed_scheduler_address(register, address):
+    pytest.importorskip("distributed")
+    assert f"tcp://HOST:8786, not {address}" in register("stack.npy", "--scheduler", address).refusal
+
+
 @pytest.mark.parametrize(
-    ("flags", "module"), [("--plot a.png", "matplotlib"), ("--scheduler tcp://127.0.0.1:1", "distributed")]
+    ("flags", "module"), [("--plot a.png", "matplotlib"), ("--scheduler unused", "distributed")]
 )
 def test_a_missing_library_is_named(register, monkeypatch, flags, module):
     monkeypatch.setitem(sys.modules, module, None)

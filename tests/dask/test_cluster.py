@@ -141,6 +141,12 @@ def test_the_command_gives_the_same_outputs(client, tmp_path, monkeypatch, capsy
     assert f"on {address}, 1 invalid (frame 5)" in capsys.readouterr().err
 
 
+def test_a_workers_refusal_reaches_the_command(client, tmp_path, capsys):
+    np.save(path := str(tmp_path / "stack.npy"), STACK[:2])
+    assert main(["register", path, "--scheduler", client.scheduler.address, "--memory", "10kB"]) == 2
+    assert "give --memory" in capsys.readouterr().err.splitlines()[-1]
+
+
 def test_the_command_without_a_scheduler_at_the_address(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(_cluster, "_PATIENCE_SECONDS", 0.3)
     np.save(tmp_path / "stack.npy", STACK[:2])
