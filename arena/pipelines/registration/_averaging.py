@@ -111,7 +111,8 @@ class _Averager:
         ]
         matches = {}
         for seed in dict.fromkeys(seeds):
-            matches[seed] = len(shifts := self._try_seed(*seed))
+            shifts = self._try_seed(*seed)
+            matches[seed] = len(shifts) - (seed[0] < first.stop)  # not counting itself
             if 2 * len(shifts) >= first.stop:
                 return shifts
         # If none matched, as when the first half is blank, the second can still use its own last frame.

@@ -83,7 +83,7 @@ def _third_highest(values: Sequence[Any]) -> Any:
 
 def _despiked(pixel: Any, steps: Any, per_step: Any, *neighbours: Any) -> Any:
     high, low = _third_highest(neighbours), -_third_highest([-each for each in neighbours])
-    allowed = SPIKE_SPREADS * abs(high - low) + steps * per_step
+    allowed = SPIKE_SPREADS * np.maximum(high - low, 0) + steps * per_step
     return np.where((pixel - high > allowed) | (low - pixel > allowed), np.nan, pixel)
 
 

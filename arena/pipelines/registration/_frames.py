@@ -94,7 +94,7 @@ class Reader:
 
     def __init__(self, call: Call, stack: Stack) -> None:
         self.count, self.shape = stack.count, stack.shape[-2:]
-        self._call, self._lazy = call, stack.lazy
+        self._call, self.lazy = call, stack.lazy
         source: Any = stack.data if stack.lazy else call.source(stack.data)
         self.dtype = pixel_dtype(
             source.dtype if hasattr(source, "dtype") else numeric_array(source[:1]).dtype
@@ -118,7 +118,7 @@ class Reader:
         return None if self.direct else Layout.of((count, *self.shape), self.dtype)
 
     def data(self, start: int, stop: int) -> Data:
-        if not self._lazy:
+        if not self.lazy:
             whole: Data = self._source if stop - start == self.count else self._source[start:stop]
             return whole
         frames = numeric_array(self._source[start:stop])
@@ -139,7 +139,7 @@ class Reader:
         """Load all frames into `whole`, and read them from there."""
         for start, stop in batches([(0, self.count)], self.batch_limit):
             self.read(start, stop, whole[start:])
-        self._source, self._lazy = whole, False
+        self._source, self.lazy = whole, False
 
 
 def batches(runs: Iterable[tuple[int, int]], size: int) -> Iterator[tuple[int, int]]:
@@ -171,7 +171,7 @@ class Feeder:
 
     def __exit__(self, *error: object) -> None:
         if self._other is not None:
-            self._call.backend.record(self._side).order(self._call.stream)
+            self._call.backend.synchronize(self._side)  # pinned frames are being read until then
 
     def read(self, start: int, stop: int) -> Span:
         """The caller queues all its work on one batch before it reads the next."""
@@ -183,6 +183,6 @@ class Feeder:
         self._next, self._other = self._other, self._next
         self._freed.order(self._side)
         self._freed = backend.record(stream)  # behind the work on the buffer that is filled next
-        backend.upload(buffer, frames, self._side)
+        backend.upload(buffer, frames, self._side, wait=self._reader.lazy)
         backend.record(self._side).order(stream)
         return buffer

@@ -23,11 +23,11 @@ def _is_hole(pixel: Any, gap: Any) -> Any:
     return np.isnan(marked(pixel, gap, True))
 
 
-def find_holes(call: Call, reader: Reader) -> NDArray[np.bool_] | None:
-    """Where the first frame has no value, or None. This makes the call's one request for scratch."""
+def find_holes(call: Call, reader: Reader, index: int) -> NDArray[np.bool_] | None:
+    """Where one frame has no value, or None. This makes the call's one request for scratch."""
     if not may_have_holes(reader.dtype):
         return None
-    frame, gap = reader.data(0, 1), gap_value(reader.dtype)
+    frame, gap = reader.data(index, index + 1), gap_value(reader.dtype)
     if isinstance(frame, Span) and call.backend.name == "cuda":
         found, work = call.scratch(Layout.of((), bool), call.backend.reduce_work(frame.shape))
         call.reduce(np.maximum, _is_hole, found, frame, gap, work=work)
@@ -51,6 +51,6 @@ def weights_around(good: NDArray[np.bool_]) -> NDArray[np.float32] | None:
         )
         for _ in range(2):
             weights = ndimage.uniform_filter(weights, 2 * BLUR_RADIUS + 1)
-        if weights.sum() >= LEAST_KEPT * good.sum():
+        if weights.sum() > LEAST_KEPT * good.sum():
             return np.maximum(weights, np.float32(0))
     return None

@@ -13,6 +13,8 @@ from arena.backends.registration import Settings
 
 # The coarse peak must stand this many standard errors above the highest that noise alone would reach.
 PEAK_MARGIN = 4.0
+# A peak under this many times the surface's RMS rests on so few frequencies that any two frames fit.
+LEAST_CONTRAST = 2.5
 # What the refining passes must show besides, in standard errors, and what is enough with half that margin.
 LEAST_COHERENCE = 12.0
 AMPLE_COHERENCE = 35.0
@@ -30,6 +32,8 @@ PHASE_FACTOR = 4.0
 # A fixed window pulls the peak toward zero by about this * shift * (peak width / side)^2.
 WINDOW_PULL = 6.0
 ROUNDING_VARIANCE = 1 / 12
+# Aliasing leaves about this much in a clean photograph, unseen in the sums.
+LEAST_SIGMA = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +59,7 @@ class Judge:
         self._settings = settings
         self._free = [radius > 0 for radius in settings.radius]
         self._limits = np.array(limits) if settings.subpixel else np.floor(limits)
+        self._least_variance = LEAST_SIGMA**2 + (not settings.subpixel) * sum(self._free) * ROUNDING_VARIANCE
         self._noise_peak = math.sqrt(2 * math.log(math.prod(settings.shape)))
 
     def __call__(self, records: NDArray[np.float32]) -> Offsets:
@@ -67,7 +72,7 @@ class Judge:
             # What `max_shift` cuts off is an error too.
             excess = (found - shift).T
             variance = variance + excess[0] * excess[0] + excess[1] * excess[1]
-            sigma = np.sqrt(variance + (not self._settings.subpixel) * sum(self._free) * ROUNDING_VARIANCE)
+            sigma = np.sqrt(variance + self._least_variance)
             valid = valid & (variance < LARGEST_SIGMA**2)
             shift[~(score > 0)] = 0
             return Offsets(
@@ -79,7 +84,8 @@ class Judge:
         y, x, peak, mass, energy, height, *matrices, check, residual, step_y, step_x = record
         settings = self._settings
         score = np.minimum(peak / (energy if settings.method == "phase" else mass), 1)
-        margin = peak / np.sqrt(energy * (1.001 - score * score)) - self._noise_peak
+        contrast = peak / np.sqrt(energy)
+        margin = (contrast / np.sqrt(1.001 - score * score) - self._noise_peak) * (contrast > LEAST_CONTRAST)
         if settings.method == "phase":
             real = (margin > PEAK_MARGIN) & (check > LEAST_CHECK) & (check > 0.8 * score)
         else:

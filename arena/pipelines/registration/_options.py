@@ -34,7 +34,11 @@ class Options:
 
     def settings(self, weighted: bool) -> Settings:
         method = "precise" if weighted else self.method
-        along_y, along_x = (math.ceil(limit) if self.subpixel else int(limit) for limit in self.limits)
+        # Looking a whole pixel further tells a peak at the limit from the flank of one beyond it.
+        along_y, along_x = (
+            math.ceil(limit) if self.subpixel else min(int(limit) + (limit >= 1), side // 2)
+            for limit, side in zip(self.limits, self.shape, strict=True)
+        )
         return Settings(self.shape, method, self.subpixel, (along_y, along_x), weighted)
 
 

@@ -24,10 +24,16 @@ if TYPE_CHECKING:
 
 
 def surveyed(arena: Arena, stream: Any, stack: Stack, options: dict[str, Any]) -> Estimator:
-    """The estimator for these options and the holes of the stack's first frame."""
-    checked = checked_options((stack.shape[-2], stack.shape[-1]), **options)
+    """The estimator for these options and the holes that the stack's first, middle and last frames share."""
+    checked, shared = checked_options((stack.shape[-2], stack.shape[-1]), **options), None
+    for index in {0, stack.count // 2, stack.count - 1}:
+        with Call(arena, stream, LABEL) as call:
+            holes = find_holes(call, Reader(call, stack), index)
+        shared = holes if holes is None or shared is None else holes & shared
+        if shared is None:
+            break
     with Call(arena, stream, LABEL) as call:
-        return Estimator(call, checked, find_holes(call, Reader(call, stack)))
+        return Estimator(call, checked, shared)
 
 
 def _checked_reference(reference: Any) -> Stack:

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from arena import Arena, build_reference, register
+from benchmarks import accuracy
+from benchmarks.pairs import CONDITIONS, HELD_OUT, pairs
+from tests.registration.scenes import METHODS, assert_found
+
+
+def grey(path):
+    with Image.open(path) as picture:
+        return np.asarray(picture.convert("L"))
+
+
+def cases(count):
+    return {condition.name: list(pairs(HELD_OUT, condition, count)) for condition in CONDITIONS}
+
+
+def test_the_accuracy_figures_on_a_sample_of_the_benchmark(pool):
+    found = {name: accuracy.ours(each, "precise", pool) for name, each in cases(32).items()}
+    # A share of under 2% cannot be read from so few pairs, so failures are counted over all conditions.
+    missed = [claim for claim in accuracy.claims(found) if not claim.met and "1 px off" not in claim.what]
+    assert not missed
+    assert sum((found[name].error > 1).sum() for name in accuracy.TARGETS) <= 1
+    assert sum((each.error[each.valid] > 1).sum() for each in found.values()) <= 1
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_back_ends_agree(gpu_pool, method):
+    chosen = {name: each for name, each in cases(16).items() if name in accuracy.AGREEING}
+    with Arena("32 MiB", backend="host") as host:
+        found = [
+            {name: accuracy.ours(each, method, pool) for name, each in chosen.items()}
+            for pool in (gpu_pool, host)
+        ]
+    assert accuracy.disagreement(*found) < 0.01
+
+
+def test_colloids_drift_slowly(pool, samples):
+    frames = [grey(samples / "colloids" / f"bulk_water_{index:03}.png") for index in (0, 15)]
+    for method in ("precise", "fast"):
+        assert_found(register(*frames, method=method, arena=pool), (-0.15, -0.6), 0.15)
+
+
+def test_the_calcium_movie_is_still(pool, samples):
+    frames = np.load(samples / "calcium.npy")
+    for reference, spread in ((frames[0], 0.08), (build_reference(frames, rounds=2, arena=pool), 0.06)):
+        found = register(reference, frames, arena=pool)
+        assert found.valid.all()
+        assert abs(found.shift).max() < 0.25
+        assert found.shift.std(0).max() < spread
