@@ -30,7 +30,8 @@ class PeakFinder:
     def first_strongest(self, surface: Span) -> Shape | None:
         """The index of `argmax(abs(surface))`, unless that is not finite."""
         strongest = self._tally.fold(np.maximum, np.absolute, surface)
-        plane, row, column = [*(0.0,) * MOST_AXES, *self._indices][-MOST_AXES:]
+        absent: list[Span | float] = [0.0] * (MOST_AXES - len(self._shape))
+        plane, row, column = [*absent, *self._indices]
         rows, columns = (1, *self._shape)[-2:]
         self._tally.fold(
             np.minimum, _place_if_strongest, surface, strongest, plane, row, column, rows, columns
@@ -41,10 +42,11 @@ class PeakFinder:
     def centre_of_highest(self, surface: Span) -> NDArray[np.float64]:
         """The mean index of the elements that equal the largest."""
         highest = self._tally.fold(np.maximum, np.positive, surface)
-        for weight in (1.0, *self._indices):
-            self._tally.sum(_weight_if_highest, surface, highest, weight)
+        self._tally.sum(_weight_if_highest, surface, highest, 1.0)
+        for index in self._indices:
+            self._tally.sum(_weight_if_highest, surface, highest, index)
         _, count, *sums = self._tally.read()
-        return np.array(sums) / count
+        return np.array([total / count for total in sums])
 
 
 def _place_if_strongest(

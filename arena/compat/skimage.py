@@ -210,7 +210,7 @@ def _masked_shift(
     tally = Tally(call, masked.shape, reference.shape, moving.shape)
     finder = PeakFinder(call, tally, masked.shape)
     sources = (reference, reference_mask, moving, moving_mask)
-    layouts = [Layout.of(each.shape, kind) for each, kind in zip(sources, (dtype, np.bool) * 2, strict=True)]
+    layouts = [Layout.of(image.shape, kind) for image in (reference, moving) for kind in (dtype.name, "bool")]
     tallies, indices, *rest = call.scratch(tally.layout, finder.layout, *layouts, *masked.layouts)
     tally.use(tallies)
     finder.use(indices)

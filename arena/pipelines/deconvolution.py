@@ -171,7 +171,7 @@ def _normalised(weights: NDArray[np.float64]) -> NDArray[np.float64]:
             f"psf has negative values, down to {least:g} beside a peak of {most:g}: "
             "remove them with np.maximum(psf, 0)"
         )
-    weights = np.maximum(weights / most, 0)
+    np.maximum(weights / most, 0, out=weights)
     weights /= weights.sum()
     return weights
 

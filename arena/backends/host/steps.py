@@ -38,7 +38,8 @@ def _fill_groups(values: NDArray[Any], results: NDArray[Any], group: int) -> Non
     def mean_of_windows(terms: NDArray[Any]) -> NDArray[Any]:
         sums: NDArray[Any] = np.cumsum(terms[..., length - 1 :: -1], axis=-1)[..., ::-1][..., :group]
         sums[..., 1:] += np.cumsum(terms[..., length:], axis=-1)
-        return sums / length
+        sums /= length
+        return sums
 
     def work(index: Any) -> None:
         run, target = runs[index], targets[index]
