@@ -108,11 +108,11 @@ def _inside(level: Span, shape: Shape, y: int = 0, x: int = 0, step: int = 1) ->
     return level[:, 1 + y : 1 + y + step * shape[0] : step, 1 + x : 1 + x + step * shape[1] : step]
 
 
-def _by_parity(first: Span, step: int, across_y: int, across_x: int) -> Span:
-    """(frame, odd row, odd column, y, x): `first`, and the same `across` pixels further down and right."""
-    frame, row, column = first.strides
-    strides = frame, across_y * row // step, across_x * column // step, row, column
-    return Span(first.address, Layout((len(first), 2, 2, *first.shape[1:]), first.dtype, strides))
+def _by_parity(level: Span, shape: Shape, start: Shape, across: Shape, step: int = 1) -> Span:
+    """(frame, odd row, odd column, y, x): every `step`th pixel from `start`, and from `across` further on."""
+    frame, row, column = level.strides
+    strides = frame, across[0] * row, across[1] * column, step * row, step * column
+    return _inside(level, shape, *start).as_layout(Layout((len(level), 2, 2, *shape), level.dtype, strides))
 
 
 class Cleaner:
@@ -149,13 +149,13 @@ class Cleaner:
             quarters = (_inside(fine, half, y, x, step=2) for y in (0, 1) for x in (0, 1))
             call.map(_mean_of_known, _inside(coarse, half), *quarters)
         for fine, coarse, half in reversed(rungs):
-            known, filled = (
-                _by_parity(_inside(level, half, step=2), 2, 1, 1)
-                for level in (fine, spare if fine is levels[0] else fine)
+            known = _by_parity(fine, half, (0, 0), (1, 1), step=2)
+            filled = _by_parity(spare if fine is levels[0] else fine, half, (0, 0), (1, 1), step=2)
+            near = _by_parity(coarse, half, (0, 0), (0, 0))
+            next_y, next_x = (
+                _by_parity(coarse, half, (-1, 0), (2, 0)),
+                _by_parity(coarse, half, (0, -1), (0, 2)),
             )
-            near = _by_parity(_inside(coarse, half), 1, 0, 0)
-            next_y = _by_parity(_inside(coarse, half, y=-1), 1, 2, 0)
-            next_x = _by_parity(_inside(coarse, half, x=-1), 1, 0, 2)
             call.map(_interpolated, filled, known, near, next_y, next_x)
         # One step toward the smoothest filling makes a lone hole the mean of its four neighbours.
         call.map(_relaxed, pixels, pixels, *(_inside(spare, shape, *side) for side in _SIDES))
