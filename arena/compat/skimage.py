@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.compat._peaks import PeakFinder
 from arena.compat._periods import choose_period
 from arena.compat._zoom import Zoom
 from arena.core.call import Call, Data
 from arena.layout import DType, Layout, Span
+from arena.pipelines._peaks import PeakFinder
 from arena.pipelines._spectra import Transforms
 from arena.pipelines._tally import Tally, require_transformable
 from arena.pipelines.masked import MaskedCorrelation
