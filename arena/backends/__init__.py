@@ -58,7 +58,7 @@ def _best() -> str:
 def describe() -> dict[str, str]:
     """The back end that "auto" takes, its device, the versions, and the fix if the GPU is unusable."""
     problem = probe.cuda_problem()
-    facts = {}
+    facts: dict[str, str] = {}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)

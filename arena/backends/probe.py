@@ -55,5 +55,5 @@ def cuda_problem() -> str | None:
     except Exception as error:  # each library has its own error for a missing shared object
         return f"{' '.join(str(error).split()).rstrip('.')}. Run {install}"
     if compiler_major > major:
-        return f"the libraries are for CUDA {compiler_major}, the driver for {major}. Update it, or run {install}"
+        return f"NVRTC is for CUDA {compiler_major} and the driver for {major}. Update it, or run {install}"
     return None

@@ -127,8 +127,11 @@ class Backend(Protocol):
 
     # Data
 
-    def upload(self, target: Span, data: NDArray[Any], stream: Stream) -> None:
-        """Copy and convert `data`, of any strides and byte order, which may be changed again on return."""
+    def upload(self, target: Span, data: NDArray[Any], stream: Stream, *, wait: bool = True) -> None:
+        """Copy and convert `data`, of any strides and byte order, which may be changed again on return.
+
+        Without `wait`, the caller keeps `data` alive and unchanged until it has waited for `stream`.
+        """
 
     def download(self, target: NDArray[Any], source: Span, stream: Stream) -> None:
         """Copy and convert into `target`, of any strides, and wait for it."""

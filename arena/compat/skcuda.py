@@ -1,7 +1,7 @@
 """`skcuda.fft`'s `Plan`, `fft` and `ifft`, on either back end.
 
-Write ``import arena.compat.skcuda as cu_fft`` for ``import skcuda.fft as cu_fft``. The arrays are arena arrays,
-plain `GPUArray`s or NumPy arrays. Unlike scikit-cuda, it checks their sizes and dtypes against the plan.
+Write ``import arena.compat.skcuda as cu_fft`` for ``import skcuda.fft as cu_fft``. It takes arena arrays,
+plain `GPUArray`s and NumPy arrays. Unlike scikit-cuda, it checks their sizes and dtypes against the plan.
 """
 
 from __future__ import annotations

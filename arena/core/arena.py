@@ -223,7 +223,8 @@ class Arena(Lender):
             stats, report = self._pool.stats(), self.report()
         except ArenaError:
             return f"<pre>{html.escape(repr(self))}</pre>"
-        meter = f'<meter style="width:24em" max="{stats.capacity}" value="{stats.in_use + stats.exported}"></meter>'
+        held = stats.in_use + stats.exported
+        meter = f'<meter style="width:24em" max="{stats.capacity}" value="{held}"></meter>'
         return f"<div>{meter}<pre>{html.escape(report)}</pre></div>"
 
 

@@ -205,7 +205,7 @@ class Array(Leased):
     __truediv__, __rtruediv__, __itruediv__ = (
         _operator(np.divide, side) for side in ("left", "right", "in place")
     )
-    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_operator, arithmetic.COMPARISONS)  # type: ignore[assignment]
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_operator, arithmetic.COMPARISONS)
     __hash__ = None  # type: ignore[assignment]
 
     def __neg__(self) -> Array:

@@ -79,7 +79,6 @@ def _allocate(arena: Arena, spread: int, nbytes: int) -> Pointer:
 
 
 class ArenaGPUArray(Array, GPUArray):  # type: ignore[misc]
-    __slots__ = ()
     base = None
     _pointer: Pointer | None = None
     _export: Pin | None = None

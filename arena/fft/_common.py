@@ -35,7 +35,7 @@ def inplace_span(call: Call, array: Any, name: str = "the input") -> Span:
     """An operand of `inplace=True`: a contiguous complex arena array, or whole rows of a padded one."""
     if not isinstance(array, Leased):
         raise TypeError(
-            f"inplace=True needs arena arrays, and {name} is a {type(array).__name__}: use pool.asarray() first"
+            f"inplace=True needs arena arrays, and {name} is a {type(array).__name__}: see pool.asarray()"
         )
     span = call.span(array)
     if span.dtype.kind == "c":

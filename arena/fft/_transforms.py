@@ -42,7 +42,7 @@ class _Transform:
         assert isinstance(source, Span)
         if (source.shape, source.dtype) != (self.given.shape, self.given.dtype):
             raise ValueError(
-                f"inplace=True cannot resize or convert: this transform takes {self.given}, not {source.layout}"
+                f"inplace=True cannot resize or convert: it takes {self.given}, not {source.layout}"
             )
         target = source.as_layout(self._padded if self.real and self.inverse else self.result)
         if self.count:
@@ -146,9 +146,9 @@ def _public(name: str, summary: str) -> _Signature:
     transform.__name__ = transform.__qualname__ = name
     transform.__module__ = "arena.fft"
     transform.__doc__ = (
-        f"{summary}\n\n`s`, `axes`, `norm` and `out` are as in `numpy.fft.{name}`, over the last one to three "
-        "axes. NumPy input gives a NumPy array, and device input an arena array. `inplace=True` overwrites an "
-        "arena array and returns a view on its lease."
+        f"{summary}\n\n`s`, `axes`, `norm` and `out` are as in `numpy.fft.{name}`, over the last one to "
+        "three axes. NumPy input gives a NumPy array, and device input an arena array. `inplace=True` "
+        "overwrites an arena array and returns a view on its lease."
     )
     return transform
 

@@ -38,7 +38,7 @@ def parse_size(size: object, name: str, free_memory: Callable[[], int]) -> int:
     elif size % 1 != 0:
         raise ValueError(f"{name} {size!r} is not a whole number of bytes: {advice}")
     else:
-        nbytes = int(math.floor(size))
+        nbytes = math.floor(size)
     if nbytes <= 0:
         raise ValueError(f"{name} must be positive, not {size!r}: {advice}")
     return aligned(nbytes)

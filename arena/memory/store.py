@@ -76,7 +76,7 @@ class Store:
         }
 
     def grow(self, needed: int) -> bool:
-        """Add a slab of at least `needed` bytes, in place of the empty ones if the limit or the driver insists."""
+        """Add a slab of at least `needed` bytes, in place of the empty ones if it must be."""
         # Doubling keeps the slabs few.
         generous = max(needed, min(self.capacity, LARGEST_SPARE_GROWTH))
         if self._try_slab(needed, generous):
@@ -95,7 +95,8 @@ class Store:
         room = self.limit - self.capacity
         if needed > room:
             return False
-        for size in dict.fromkeys((min(generous, room), needed)):
+        # A whole number of such requests, so that a run of them can fill the limit.
+        for size in dict.fromkeys((min(generous, room) // needed * needed, needed)):
             try:
                 self.add_slab(size)
             except MemoryError:

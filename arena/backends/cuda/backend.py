@@ -91,8 +91,8 @@ class CudaBackend:
 
     # Data
 
-    def upload(self, target: Span, data: NDArray[Any], stream: Stream | None) -> None:
-        self._transfers.upload(target, data, stream)
+    def upload(self, target: Span, data: NDArray[Any], stream: Stream | None, *, wait: bool = True) -> None:
+        self._transfers.upload(target, data, stream, wait)
 
     def download(self, target: NDArray[Any], source: Span, stream: Stream | None) -> None:
         self._transfers.download(target, source, stream)

@@ -42,9 +42,9 @@ def map_elements(
     kernels: Kernels, formula: Formula, out: Span, operands: Sequence[Span | Scalar], stream: Stream | None
 ) -> None:
     made, arguments = _prepared(formula, None, out, operands)
-    if made.count:
+    if made.elements:
         launch = kernels.get(made.source, "map_elements", made.signature)
-        launch(-(-made.count // MAPPED_PER_BLOCK), THREADS, stream, *arguments)
+        launch(-(-made.elements // MAPPED_PER_BLOCK), THREADS, stream, *arguments)
 
 
 def fold_elements(
@@ -60,7 +60,7 @@ def fold_elements(
     if not rows:
         return
     made, arguments = _prepared(formula, fold, out, operands)
-    parts = max(min(made.count // FOLDED_PER_BLOCK, MOST_PARTIALS // rows), 1)
+    parts = max(min(made.elements // FOLDED_PER_BLOCK, MOST_PARTIALS // rows), 1)
     launch = kernels.get(made.source, "fold_elements", made.signature + "Pi")
     launch(rows * parts, THREADS, stream, *arguments, work.address, parts)
     if parts > 1:

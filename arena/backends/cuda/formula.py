@@ -113,9 +113,9 @@ class Value(NDArrayOperatorsMixin):
             raise TypeError(f"formulas cannot use np.{ufunc.__name__} in this way")
         values = [_lifted(self._statements, each) for each in inputs]
         *loop, result = ufunc.resolve_dtypes((*(value.kind for value in values), None))
-        if ufunc in _ARITHMETIC and all(isinstance(value.kind, type) for value in values):
-            result = type(result.type().item())
-        return Value(self._statements, result, UFUNCS[ufunc].format(*map(_computed_as, values, loop)))
+        weak = ufunc in _ARITHMETIC and all(isinstance(value.kind, type) for value in values)
+        kind = type(result.type().item()) if weak else result
+        return Value(self._statements, kind, UFUNCS[ufunc].format(*map(_computed_as, values, loop)))
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if function is np.clip:

@@ -20,7 +20,7 @@ class Recipe(NamedTuple):
     source: Source
     signature: str
     geometry: tuple[int, ...]  # strides, shape and count, as `Operands` lists them
-    count: int  # elements in all, or in each row of a reduction
+    elements: int  # in all, or in each row of a reduction
 
 
 @functools.lru_cache(maxsize=1024)

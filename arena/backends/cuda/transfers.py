@@ -49,7 +49,7 @@ class Transfers:
         self._turn = itertools.count()
         self._allocating = threading.Lock()
 
-    def upload(self, target: Span, data: NDArray[Any], stream: Stream | None) -> None:
+    def upload(self, target: Span, data: NDArray[Any], stream: Stream | None, wait: bool) -> None:
         nbytes = target.nbytes
         if not nbytes:
             return
@@ -57,10 +57,12 @@ class Transfers:
             copy = np.empty(target.shape, target.dtype)  # also of pinned data, which would be read later
             convert(copy, data)
             self._context.call(cu.cuMemcpyHtoDAsync, target.address, copy.ctypes.data, nbytes, raw(stream))
-        elif _directly_copyable(target, data):
+        elif not _directly_copyable(target, data):
+            self._in_pieces(self._upload_piece, target, data, stream)
+        elif wait:
             self._copy_and_wait(cu.cuMemcpyHtoDAsync, target.address, data.ctypes.data, nbytes, stream)
         else:
-            self._in_pieces(self._upload_piece, target, data, stream)
+            self._context.call(cu.cuMemcpyHtoDAsync, target.address, data.ctypes.data, nbytes, raw(stream))
 
     def download(self, target: NDArray[Any], source: Span, stream: Stream | None) -> None:
         nbytes = source.nbytes

@@ -85,7 +85,7 @@ class HostBackend:
     def synchronize(self, stream: None) -> None:
         pass
 
-    def upload(self, target: Span, data: NDArray[Any], stream: None) -> None:
+    def upload(self, target: Span, data: NDArray[Any], stream: None, *, wait: bool = True) -> None:
         overlapping = target.overlaps(span_of(data))
         elementwise.copy(as_ndarray(target), data.copy() if overlapping else data)
 
