@@ -91,6 +91,15 @@ def test_a_pixel_without_a_value_does_not_spread(pool, dtype, hole):
     np.testing.assert_allclose(aligned(pool, frames, [FRACTIONAL] * 2), expected, atol=10)
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (2, 2), (3, 70), (33, 17)])
+def test_holes_of_any_width_are_filled_from_what_is_left(pool, shape):
+    frames = np.full((2, *shape), np.nan)
+    frames[0, -1, -1] = 0.1
+    moved = aligned(pool, frames, np.zeros((2, 2)))
+    np.testing.assert_allclose(moved[0], 0.1)
+    assert not moved[1].any()
+
+
 def test_masked_pixels_are_moved_as_they_are(pool):
     reference, frame = pair(1)
     with Registration(reference, mask=np.tri(128), despike=True, arena=pool) as registration:

@@ -120,6 +120,17 @@ def test_masks_keep_fractions_of_a_pixel(pool, method, name):
     assert_alike(*results)
 
 
+def test_a_large_shift_under_a_large_mask(pool, monkeypatch):
+    mask, shift = COLUMNS < 48, (-25.4, 24.7)
+    reference, frame = pair(3, shift, seed=2)
+    frames = np.array([frame, reference, crop(texture(2, seed=1)), frame])
+    found = register(reference, frames, mask=mask, arena=pool)
+    assert found.valid.tolist() == [True, True, False, True]
+    np.testing.assert_allclose(found.shift[found.valid], [shift, (0, 0), shift], atol=0.05)
+    monkeypatch.setattr("arena.pipelines.registration._estimator.MANY_HOLES", 1)
+    assert not register(reference, frame, mask=mask, arena=pool).valid  # so the masked correlation found it
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("shape", [(45, 45), (64, 31), (17, 130)])
 def test_an_image_against_itself(pool, method, shape):

@@ -21,16 +21,15 @@ def test_the_least_arena_gives_what_a_large_one_gives(pool, backend, method, dty
     reference, frames, _ = drifting(5, shape, blur=0.6)
     frames = (frames / 16).astype(dtype)
     options = {"method": method, "mask": np.tri(*shape, 20) if masked else None}
-    capacity = bytes_needed(pool, shape, dtype, method=method, masked=masked, align=True)
+    frames[4] = 100 * noise(shape, 1).clip(0, 2)  # invalid, so that it is tried again
+    capacity = bytes_needed(pool, shape, dtype, align=True, **options)
     with Arena(capacity, backend=backend) as small, Registration(reference, arena=small, **options) as tight:
         found = tight.measure(frames)
         moved = tight.align(frames, found)
     with Registration(reference, arena=pool, **options) as roomy:
         assert_alike(found, roomy.measure(frames))
         np.testing.assert_allclose(moved, roomy.align(frames, found), atol=1e-3)
-    with Arena(
-        bytes_needed(pool, shape, dtype, method=method, masked=masked, mean=True), backend=backend
-    ) as small:
+    with Arena(bytes_needed(pool, shape, dtype, mean=True, **options), backend=backend) as small:
         assert build_reference(frames[:2], rounds=1, arena=small, **options).shape == shape
 
 

@@ -50,3 +50,11 @@ def test_the_calcium_movie_is_still(pool, samples):
         assert found.valid.all()
         assert abs(found.shift).max() < 0.25
         assert found.shift.std(0).max() < spread
+
+
+@pytest.mark.parametrize(("name", "shift"), [("X75Y75", (75, -75)), ("X130Y130", (130, -130))])
+def test_ultrasound_fans_that_overlap_little(pool, samples, name, shift):
+    both = np.array(
+        [grey(samples / "ultrasound" / f"{kind}{name}.png") for kind in ("Original", "Transformed")]
+    )
+    assert_found(register(*np.where(both > 0, both, np.nan), arena=pool), shift)

@@ -138,7 +138,7 @@ class _Averager:
             shifts, valid = np.zeros((stop - start, 2)), np.ones(stop - start, bool)
             if centre is not None:
                 records = self._records[: stop - start]
-                self._meter.measure_filled(self._cleaner, self._block, frames, records)
+                self._meter.measure(self._cleaner.standardise(self._block, frames)[0], 1.0, records)
                 offsets = self._estimator.judge(call.get(records))
                 shifts, valid = offsets.shift - centre, offsets.valid
             applied.append(shifts[valid])

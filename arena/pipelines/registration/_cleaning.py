@@ -41,8 +41,12 @@ def gap_value(dtype: DType) -> np.floating[Any]:
     return value
 
 
-def marked(pixel: Any, gap: Any, good: Any) -> Any:
-    return np.where(np.isfinite(pixel) & (pixel != gap) & good, pixel, gap * np.nan)
+def has_value(pixel: Any, gap: Any, good: Any) -> Any:
+    return np.isfinite(pixel) & (pixel != gap) & good
+
+
+def _marked(pixel: Any, gap: Any, good: Any) -> Any:
+    return np.where(has_value(pixel, gap, good), pixel, gap * np.nan)
 
 
 def _or_zero(value: Any) -> Any:
@@ -140,7 +144,7 @@ class Cleaner:
         spare, *levels = (level[: len(frames)] for level in self._levels.spans(memory))
         pixels = _inside(levels[0], shape)
         good = np.True_ if mask is None else mask
-        call.map(marked, _inside(spare, shape) if despike else pixels, frames, self._gap, good)
+        call.map(_marked, _inside(spare, shape) if despike else pixels, frames, self._gap, good)
         if despike:
             self._despike(block, spare, pixels)
 
@@ -175,7 +179,7 @@ class Cleaner:
         """The sum of each frame's pixels, or NaN if it has a sentinel or one that is not finite."""
         _, sums, work = self._packing.spans(block)
         totals: Span = sums[0, : len(frames)]
-        self._call.reduce(np.add, marked, totals, frames, self._gap, np.True_, work=work)
+        self._call.reduce(np.add, _marked, totals, frames, self._gap, np.True_, work=work)
         return totals
 
     def finds_holes(self, block: Span, frames: Span) -> bool:

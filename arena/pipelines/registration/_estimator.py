@@ -12,6 +12,7 @@ from arena.backends.registration import RECORD, RECORD_FLOATS
 from arena.core.call import Call
 from arena.layout import DType, Layout, Span
 from arena.pipelines.registration._cleaning import Cleaner
+from arena.pipelines.registration._guiding import MANY_HOLES, Guide
 from arena.pipelines.registration._holes import weights_around
 from arena.pipelines.registration._offsets import Judge
 from arena.pipelines.registration._options import Options
@@ -37,14 +38,25 @@ class Estimator:
         good = options.mask if holes is None else ~holes if options.mask is None else options.mask & ~holes
         self.has_holes = good is not None or options.despike
         self.weights = None
-        if good is not None and options.refines(1 - good.mean()):
+        hole_share = 0 if good is None else 1 - np.count_nonzero(good) / good.size
+        if good is not None and options.refines(hole_share):
             self.weights = weights_around(good)
         self.settings = options.settings(weighted=self.weights is not None)
-        self.judge = Judge(self.settings, options.limits)
+        filled = (
+            hole_share
+            if good is None or self.weights is None
+            else self.weights[~good].sum() / self.weights.sum()
+        )
+        self.judge = Judge(self.settings, options.limits, float(filled))
         # Else frames are measured as they are, and only those whose records show trouble are cleaned.
         self.cleans_all = options.mask is not None or options.despike
         mask = None if options.mask is None else Layout.of(options.shape, bool)
-        self.kept = Packing(mask, *call.registrar(self.settings).reference_layouts())
+        # The reference's good pixels, if a frame that comes out invalid deserves a guide.
+        self.guiding = good if MANY_HOLES < hole_share < 1 else None
+        guide = (
+            None if self.guiding is None else Layout.of(options.shape, dtype) for dtype in (np.float32, bool)
+        )
+        self.kept = Packing(mask, *guide, *call.registrar(self.settings).reference_layouts())
         self._largest_mass = SCALE_RANGE * math.prod(options.shape) ** (1.5 * (options.method == "phase"))
 
     def troubled(self, records: Records) -> NDArray[np.intp]:
@@ -69,13 +81,19 @@ class Preparation:
         """Fill `kept` from `image`, (1, rows, columns). Return the scale for frames that are like it."""
         call, estimator, options = self._call, self._estimator, self._estimator.options
         cleaning, weights = self._packing.spans(block)
-        mask, *buffers = estimator.kept.spans(kept)
-        for target, values in ((mask, options.mask), (weights, estimator.weights)):
+        mask, guiding_image, guiding, *buffers = estimator.kept.spans(kept)
+        for target, values in (
+            (mask, options.mask),
+            (weights, estimator.weights),
+            (guiding, estimator.guiding),
+        ):
             if values is not None:
                 call.load(target, values)
         if self._filling:
             image = self._cleaner.fill(cleaning, image, mask, despike=options.despike)
         standard, deviations = self._cleaner.standardise(cleaning, image)
+        if guiding_image is not None:
+            call.store(guiding_image, standard[0])
         call.registrar(estimator.settings).set_reference(standard[0], weights, buffers, scratch, call.stream)
         deviation = call.get(deviations).item() / standard.size
         return 1 / deviation if 0 < deviation < math.inf else 1.0
@@ -87,19 +105,27 @@ class Meter:
     def __init__(self, call: Call, estimator: Estimator, kept: Span, scratch: list[Any]) -> None:
         self._call, self._estimator, self._scratch = call, estimator, scratch
         self._registrar = call.registrar(estimator.settings)
-        self._mask, *self._kept = estimator.kept.spans(kept)
+        self._mask, self._guiding_image, self._guiding, *self._kept = estimator.kept.spans(kept)
 
     def load_mask(self) -> None:
         """For `fill` before any reference has been prepared."""
         if (mask := self._estimator.options.mask) is not None:
             self._call.load(self._mask, mask)
 
-    def measure(self, frames: Span, scale: float, records: Span) -> None:
-        self._registrar.measure(frames, scale, None, self._kept, self._scratch, records, self._call.stream)
+    def set_up(self, guide: Guide, block: Span) -> None:
+        guide.set_up(block, self._guiding_image, self._guiding)
+
+    def measure(self, frames: Span, scale: float, records: Span, guesses: Span | None = None) -> None:
+        self._registrar.measure(frames, scale, guesses, self._kept, self._scratch, records, self._call.stream)
 
     def fill(self, cleaner: Cleaner, block: Span, frames: Span) -> Span:
         return cleaner.fill(block, frames, self._mask, despike=self._estimator.options.despike)
 
-    def measure_filled(self, cleaner: Cleaner, block: Span, frames: Span, records: Span) -> None:
-        """Measure frames that have no holes, whatever their scale."""
-        self.measure(cleaner.standardise(block, frames)[0], 1.0, records)
+    def measure_cleaned(
+        self, cleaner: Cleaner, block: Span, frames: Span, records: Span, guide: Guide | None
+    ) -> None:
+        """Measure frames whatever their holes and scale."""
+        standard, _ = cleaner.standardise(block, self.fill(cleaner, block, frames))
+        self.measure(
+            standard, 1.0, records, None if guide is None else guide.guess(frames, standard, self._mask)
+        )

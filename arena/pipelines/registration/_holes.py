@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 
 from arena.core.call import Call
 from arena.layout import Layout, Span
-from arena.pipelines.registration._cleaning import gap_value, marked, may_have_holes
+from arena.pipelines.registration._cleaning import gap_value, has_value, may_have_holes
 from arena.pipelines.registration._frames import Reader
 
-# The weights are 0 wherever a Laplacian would read a hole, and rise over two box blurs of this radius.
-BLUR_RADIUS = 2
-# Narrow holes are left to the filling, up to the first width that keeps this share of the good pixels.
-WIDTHS = (1, 2, 3, 5, 9)
+# The weights are 0 where a Laplacian would read a hole, and rise over two box blurs. These are tried in turn:
+# (the width under which holes are left to the filling, the radius of the blurs).
+TRIES = ((1, 2), (1, 1), (2, 2), (2, 1), (3, 2), (5, 2), (9, 2))
+# The share of the good pixels that the weights must keep.
 LEAST_KEPT = 0.4
 
 
 def _is_hole(pixel: Any, gap: Any) -> Any:
-    return np.isnan(marked(pixel, gap, True))
+    return ~has_value(pixel, gap, True)
 
 
 def find_holes(call: Call, reader: Reader, index: int) -> NDArray[np.bool_] | None:
@@ -42,15 +42,13 @@ def weights_around(good: NDArray[np.bool_]) -> NDArray[np.float32] | None:
     """Weights that fall smoothly from 1 to 0 around the holes, or None if they would leave too little."""
     from scipy import ndimage
 
-    for width in WIDTHS:
+    for width, radius in TRIES:
         cores = ~ndimage.maximum_filter(good, width)
         if not cores.any():
             break
-        weights: NDArray[np.float32] = np.float32(1) - ndimage.maximum_filter(
-            cores, (width | 1) + 4 * BLUR_RADIUS + 2
-        )
+        weights = np.float32(1) - ndimage.maximum_filter(cores, (width | 1) + 4 * radius + 2)
         for _ in range(2):
-            weights = ndimage.uniform_filter(weights, 2 * BLUR_RADIUS + 1)
+            weights = ndimage.uniform_filter(weights, 2 * radius + 1)
         if weights.sum() > LEAST_KEPT * good.sum():
-            return np.maximum(weights, np.float32(0))
+            return np.asarray(np.maximum(weights, 0), np.float32)
     return None

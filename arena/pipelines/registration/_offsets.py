@@ -31,6 +31,8 @@ SANDWICH_FACTOR = 1.3
 PHASE_FACTOR = 4.0
 # A fixed window pulls the peak toward zero by about this * shift * (peak width / side)^2.
 WINDOW_PULL = 6.0
+# Filled holes stay put while the scene moves, which costs about this * (their share)^2 pixels.
+FILLING_ERROR = 0.6
 ROUNDING_VARIANCE = 1 / 12
 # Aliasing leaves about this much in a clean photograph, unseen in the sums.
 LEAST_SIGMA = 0.001
@@ -55,7 +57,9 @@ class Offsets:
 class Judge:
     """Turns records into `Offsets`, by the same operations on a stack's columns or a frame's numbers."""
 
-    def __init__(self, settings: Settings, limits: tuple[float, float]) -> None:
+    def __init__(self, settings: Settings, limits: tuple[float, float], filled: float) -> None:
+        """`filled` is the share of the pixels in use that are filled holes."""
+        self._filling_variance = (FILLING_ERROR * filled**2) ** 2 if settings.subpixel else 0.0
         self._settings = settings
         self._free = [radius > 0 for radius in settings.radius]
         self._limits = np.array(limits) if settings.subpixel else np.floor(limits)
@@ -71,7 +75,7 @@ class Judge:
             shift = np.fmax(np.fmin(found, self._limits), -self._limits, order="C")
             # What `max_shift` cuts off is an error too.
             excess = (found - shift).T
-            variance = variance + excess[0] * excess[0] + excess[1] * excess[1]
+            variance = variance + self._filling_variance + excess[0] * excess[0] + excess[1] * excess[1]
             sigma = np.sqrt(variance + self._least_variance)
             valid = valid & (variance < LARGEST_SIGMA**2)
             shift[~(score > 0)] = 0
