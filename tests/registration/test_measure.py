@@ -231,3 +231,23 @@ def test_a_closed_registration_says_so(pool):
     for use in (registration.measure, registration.align):
         with pytest.raises(StaleArrayError, match="closed"):
             use(frame)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_loop_over_single_frames_of_changing_kinds(pool, method):
+    reference, frames, _ = drifting(4, blur=0.6, dtype="uint16")
+    holed = np.where(np.eye(64), np.nan, frames)
+    kinds = (
+        frames,
+        pool.asarray(frames),
+        pool.asarray(frames.mT).transpose((0, 2, 1)),
+        holed,
+        frames > 2000,
+        0 * frames,
+    )
+    with Registration(reference, method=method, arena=pool) as registration:
+        for stack in kinds:
+            expected, held = registration.measure(stack), []
+            for index in (0, 1, 2, 3, 0):
+                assert_alike(expected, registration.measure(stack[index]), index)
+                held.append(pool.array(1 << 16, "uint8"))  # which may move the scratch

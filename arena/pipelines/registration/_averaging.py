@@ -139,7 +139,7 @@ class _Averager:
             if centre is not None:
                 records = self._records[: stop - start]
                 self._meter.measure(self._cleaner.standardise(self._block, frames)[0], 1.0, records)
-                offsets = self._estimator.judge(call.get(records))
+                offsets = self._estimator.judge.stack(call.get(records))
                 shifts, valid = offsets.shift - centre, offsets.valid
             applied.append(shifts[valid])
             shifts[~valid] = 2 * max(self._reader.shape)  # out of the picture

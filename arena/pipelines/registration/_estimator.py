@@ -14,7 +14,7 @@ from arena.layout import DType, Layout, Span
 from arena.pipelines.registration._cleaning import Cleaner
 from arena.pipelines.registration._guiding import MANY_HOLES, Guide
 from arena.pipelines.registration._holes import weights_around
-from arena.pipelines.registration._offsets import Judge
+from arena.pipelines.registration._judging import Judge
 from arena.pipelines.registration._options import Options
 from arena.pipelines.registration._packing import Packing
 
@@ -22,7 +22,6 @@ Records = NDArray[np.float32]
 
 # Float32 is safe for frames whose scale is within about this factor of the reference's.
 SCALE_RANGE = 1e5
-_MASS = 3  # its column in a record
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -59,11 +58,13 @@ class Estimator:
         self.kept = Packing(mask, *guide, *call.registrar(self.settings).reference_layouts())
         self._largest_mass = SCALE_RANGE * math.prod(options.shape) ** (1.5 * (options.method == "phase"))
 
-    def troubled(self, records: Records) -> NDArray[np.intp]:
-        """The frames that have holes, or a scale far from the reference's."""
-        mass = records[:, _MASS]
-        usual: NDArray[np.bool_] = (mass > 1 / SCALE_RANGE) & (mass < self._largest_mass)
-        return (~usual).nonzero()[0]
+    def reference_spans(self, kept: Span) -> list[Span]:
+        """The registrar's part of `kept`."""
+        return self.kept.spans(kept)[3:]
+
+    def is_sound(self, mass: Any) -> Any:
+        """False for the mass of a frame that has holes, or a scale far from the reference's."""
+        return (mass > 1 / SCALE_RANGE) & (mass < self._largest_mass)
 
 
 class Preparation:

@@ -15,6 +15,7 @@ from arena.pipelines.registration._cleaning import Cleaner
 from arena.pipelines.registration._estimator import Estimator, Meter, Preparation, Records, records_layout
 from arena.pipelines.registration._frames import Feeder, Reader, Stack, batches
 from arena.pipelines.registration._guiding import Guide
+from arena.pipelines.registration._judging import MASS_COLUMN
 from arena.pipelines.registration._packing import largest
 
 if TYPE_CHECKING:
@@ -52,13 +53,16 @@ def measure(
             return _Sweep(call, estimator, reference, stack, runs, effort).run()
 
     records = sweep([(0, stack.count)], _Effort.CLEANED if estimator.cleans_all else _Effort.PLAIN)
-    if not estimator.cleans_all and (again := estimator.troubled(records)).size:
+    if (
+        not estimator.cleans_all
+        and (again := np.flatnonzero(~estimator.is_sound(records[:, MASS_COLUMN]))).size
+    ):
         records[again] = sweep(_runs(again), _Effort.CLEANED)
     if estimator.guiding is not None:
-        found = estimator.judge(records)
+        found = estimator.judge.stack(records)
         if (again := np.flatnonzero(~found.valid & (found.score > 0))).size:
             guided = sweep(_runs(again), _Effort.GUIDED)
-            better = estimator.judge(guided).valid
+            better = estimator.judge.stack(guided).valid
             records[again[better]] = guided[better]
     return records
 

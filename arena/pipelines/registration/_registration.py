@@ -15,6 +15,8 @@ from arena.pipelines.registration._aligning import align, check_count, checked_s
 from arena.pipelines.registration._estimator import Estimator, Preparation
 from arena.pipelines.registration._frames import Reader, Stack, frame_shape, is_iterable_of_frames, stacks_of
 from arena.pipelines.registration._holes import find_holes
+from arena.pipelines.registration._judging import MASS_COLUMN
+from arena.pipelines.registration._looping import FrameLoop
 from arena.pipelines.registration._measuring import LABEL, Prepared, measure
 from arena.pipelines.registration._offsets import Offsets
 from arena.pipelines.registration._options import checked_options
@@ -48,10 +50,10 @@ def _offsets(
     shape = estimator.options.shape
     if is_iterable_of_frames(frames):
         parts = [measure(arena, stream, estimator, reference, stack) for stack in stacks_of(frames, shape)]
-        return estimator.judge(np.concatenate([np.empty((0, RECORD_FLOATS), np.float32), *parts]))
+        return estimator.judge.stack(np.concatenate([np.empty((0, RECORD_FLOATS), np.float32), *parts]))
     stack = Stack(frames).fitting(shape)
     records = measure(arena, stream, estimator, reference, stack)
-    return estimator.judge(records[0] if stack.single else records)
+    return estimator.judge.frame(records) if stack.single else estimator.judge.stack(records)
 
 
 class Registration:
@@ -100,11 +102,21 @@ class Registration:
                 *call.registrar(estimator.settings).batch_layouts(1),
             )
             scale = preparation.run(block, reader.read(0, 1, buffer), kept, scratch)
-        self._prepared: Prepared | None = Prepared(request.array, scale)
+        prepared = Prepared(request.array, scale)
+        self._prepared: Prepared | None = prepared
+        self._loop = (
+            None if estimator.cleans_all or estimator.guiding is not None else FrameLoop(estimator, prepared)
+        )
 
     def measure(self, frames: Any, *, stream: Any = None) -> Offsets:
         """The offsets of one frame, a stack, anything with `shape` and slicing, or an iterable of frames."""
-        return _offsets(self._arena, stream, self._estimator, self._open(), frames)
+        prepared, estimator = self._open(), self._estimator
+        if self._loop is not None and getattr(frames, "shape", None) == estimator.options.shape:
+            with Call(self._arena, stream, LABEL) as call:
+                records = self._loop.measure(call, Stack(frames))
+            if estimator.is_sound(records.item(MASS_COLUMN)):
+                return estimator.judge.frame(records)
+        return _offsets(self._arena, stream, estimator, prepared, frames)
 
     def align(self, frames: Any, offsets: Any = None, *, out: Any = None, stream: Any = None) -> Any:
         """The frames moved onto the reference by `offsets` or plain shifts, which are measured if not given.
