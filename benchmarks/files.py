@@ -96,6 +96,7 @@ def main() -> None:
     options = parser.parse_args()
     counts = (options.frames, 10 * options.frames)
     print(f"| Input | {counts[0]:,} frames | {counts[1]:,} frames | Time | Memory |\n|---|---|---|---|---|")
+    run(".npy", 2, options)  # Fills the caches of compiled kernels and bytecode.
     for case in options.case or CASES:
         short, long = (run(case, count, options) for count in counts)
         cells = " | ".join(f"{seconds:.1f} s, {resident:.0f} MiB" for seconds, resident in (short, long))

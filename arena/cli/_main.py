@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from arena import __version__
 from arena.backends import describe
 from arena.cli._arguments import parse
 from arena.cli._console import Console
@@ -43,7 +44,7 @@ def _run(argv: Sequence[str] | None, console: Console) -> None:
     if job := parse(argv):
         register_files(job, console)
         return
-    facts = describe()
+    facts = describe() | {"pycuda-arena": __version__}  # A checkout that is not installed has no metadata.
     width = max(map(len, facts)) + 1
     print("\n".join(f"{name + ':':<{width}} {value}" for name, value in facts.items()), flush=True)
 
