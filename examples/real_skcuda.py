@@ -11,7 +11,7 @@ from arena import Arena
 
 
 def import_skcuda_fft():
-    """scikit-cuda 0.5.3 needs three names that NumPy has removed, and `np.sctypes` again at each transform."""
+    """scikit-cuda 0.5.3 needs three names that NumPy has removed."""
     np.float = float  # noqa: NPY001
     np.typeDict = {code: np.dtype(code).type for code in np.typecodes["All"]}
     np.sctypes = {"float": [np.float32, np.float64], "complex": [np.complex64, np.complex128]}  # noqa: NPY201

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from arena import Arena
 from benchmarks.speed.harness import Result, Work, medians
 
-TAKES = 20_000
+TAKES = 5_000
 SHAPE = (1024, 1024)
 
 

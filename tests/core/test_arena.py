@@ -150,7 +150,7 @@ def test_offsets_and_sizes_above_four_gib(backend):
         assert int((beyond + large[4 * GIB]).sum()) == 50
 
 
-@pytest.mark.parametrize("size", [(6, 5), (700, 900)])
+@pytest.mark.parametrize("size", [(6, 5), (200, 300), (700, 900)])
 @pytest.mark.parametrize(
     "arrange",
     [
@@ -169,6 +169,11 @@ def test_any_strides_and_byte_order_go_in_and_out(pool, size, arrange):
     assert_matches(view, data.astype("float32"), 0)
     out = np.asfortranarray(np.empty(data.shape, ">f8"))
     np.testing.assert_array_equal(view.get(out), data)
+
+
+def test_a_transfer_larger_than_the_staging_area(pool):
+    data = np.arange(110 * MIB // 4, dtype="int32").reshape(5, -1)
+    assert np.array_equal(pool.asarray(data).get(), data)
 
 
 def test_asarray_copies_lists_scalars_and_arena_arrays(pool):

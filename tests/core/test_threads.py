@@ -163,7 +163,8 @@ def test_exit_is_silent_with_globals_and_daemon_threads(backend):
         from arena import Arena, correlate
 
         pool, image = Arena("256 MiB"), np.ones((600, 600))
-        array, exported, pinned = pool.asarray(image), pool.zeros(4, "int8").__dlpack__(), pool.pinned(9, "int8")
+        array, pinned = pool.asarray(image), pool.pinned(9, "int8")
+        exported = pool.zeros(4, "int8").__dlpack__()
         started = threading.Barrier(5)
 
         def compute():

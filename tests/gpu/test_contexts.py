@@ -85,7 +85,7 @@ def test_two_contexts_at_once_never_mix():
                 correlate(image, image)
             with pytest.raises(ValueError, match="another CUDA context"):
                 second.zeros(4, "int8", stream=stream)
-        for mix in (lambda a: a + second.asarray(image), second.asarray, lambda a: fft.fftn(a, arena=primary)):
+        for mix in (lambda a: a + second.zeros(1, "f"), second.asarray, lambda a: fft.fftn(a, arena=primary)):
             with pytest.raises(ValueError, match="another CUDA context"):
                 mix(first.asarray(image))
         print(first.stats().in_use, second.stats().in_use, cuda.Context.get_current())

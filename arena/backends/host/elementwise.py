@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.backends.protocol import Formula, identity
-from arena.backends.workers import run_all
+from arena.backends.workers import run_all, thread_count
 from arena.layout import Shape, pieces
 
 STRIP = 1 << 15
 # Below this many elements for each thread, waking it costs more than it saves.
 THREAD_SHARE = 1 << 18
+COPY_SHARE_BYTES = 1 << 20
+COPY_THREADS = 12
 
 
 def in_parallel(shape: Shape, most: int, work: Callable[[Any], object]) -> None:
@@ -37,7 +39,16 @@ def convert(target: NDArray[Any], source: Any) -> None:
 
 
 def copy(target: NDArray[Any], source: NDArray[Any]) -> None:
-    in_parallel(target.shape, THREAD_SHARE, lambda index: convert(target[index], source[index]))
+    """`convert`, in one share for each thread that pays."""
+    threads = min(target.nbytes // COPY_SHARE_BYTES, COPY_THREADS, thread_count())
+    if threads < 2:
+        convert(target, source)
+        return
+    if target.flags.c_contiguous and source.flags.c_contiguous:
+        target, source = target.reshape(-1), source.reshape(-1)  # so that the shares are equal
+    move = np.copyto if target.dtype == source.dtype else convert
+    shares = pieces(target.shape, -(-target.size // threads))
+    run_all([partial(move, target[index], source[index]) for index in shares], threads)
 
 
 def _strip(operands: Sequence[Any], index: Any) -> list[Any]:
