@@ -42,7 +42,7 @@ SPECTRUM_FLOOR = 1e-6
 # A ring counts only for the coherence that it has above this many standard errors.
 SIGNIFICANCE = 2.0
 # A refining pass weights k by exp(-FINE_LOW_PASS * |k|^2), since aliasing grows toward Nyquist.
-FINE_LOW_PASS = 0.15
+FINE_LOW_PASS = 0.4
 # The sensor's fixed pattern is read from this ring outward. Near zero shift it cannot be told from the
 # scene, and the damping takes its estimate to 0.
 PATTERN_RING = 14

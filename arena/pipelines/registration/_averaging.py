@@ -25,6 +25,7 @@ from arena.pipelines.registration._frames import (
     frame_shape,
     is_iterable_of_frames,
 )
+from arena.pipelines.registration._judging import as_offsets, verdicts_layout
 from arena.pipelines.registration._packing import largest
 from arena.pipelines.registration._registration import surveyed
 from arena.pipelines.registration._shifting import Shifter, batch_size
@@ -57,6 +58,7 @@ def layouts(call: Call, estimator: Estimator, dtype: DType, count: int) -> list[
         largest(preparation.layout, Cleaner(call, shape, dtype, count).layout),
         Shifter(call, shape, working_dtype(dtype), count).layout,
         records_layout(count),
+        verdicts_layout(count),
     ]
 
 
@@ -65,16 +67,25 @@ class _Averager:
         self, call: Call, estimator: Estimator, reader: Reader, count: int, spans: list[Any]
     ) -> None:
         self._call, self._estimator, self._reader, self._count = call, estimator, reader, count
-        self._buffer, self._kept, images, self._block, shifting, self._records, *self._scratch = spans
+        (
+            self._buffer,
+            self._kept,
+            images,
+            self._block,
+            shifting,
+            self._records,
+            self._judged,
+            *self._scratch,
+        ) = spans
         middle = reader.count // 2
         self._halves = _Half(0, middle, images[:2]), _Half(middle, reader.count, images[2:4])
         self._image = images[4:]
         self._preparation = Preparation(call, estimator, _DOUBLE, filling=True)
-        self._meter = Meter(call, estimator, self._kept, self._scratch)
+        self._meter = Meter(estimator, self._kept, self._scratch)
         self._cleaner = Cleaner(call, reader.shape, reader.dtype, count)
         self._shifter = Shifter(call, reader.shape, working_dtype(reader.dtype), count)
         self._shifter.set_up(shifting)
-        self._meter.load_mask()
+        self._meter.load_mask(call)
 
     def mean(self, rounds: int) -> Span:
         first, second = self._halves
@@ -138,8 +149,8 @@ class _Averager:
             shifts, valid = np.zeros((stop - start, 2)), np.ones(stop - start, bool)
             if centre is not None:
                 records = self._records[: stop - start]
-                self._meter.measure(self._cleaner.standardise(self._block, frames)[0], 1.0, records)
-                offsets = self._estimator.judge.stack(call.get(records))
+                self._meter.measure(call, self._cleaner.standardise(self._block, frames)[0], 1.0, records)
+                offsets = as_offsets(self._meter.judge(call, records, self._judged))
                 shifts, valid = offsets.shift - centre, offsets.valid
             applied.append(shifts[valid])
             shifts[~valid] = 2 * max(self._reader.shape)  # out of the picture

@@ -14,14 +14,10 @@ from arena.layout import DType, Layout, Span
 from arena.pipelines.registration._cleaning import Cleaner
 from arena.pipelines.registration._guiding import MANY_HOLES, Guide
 from arena.pipelines.registration._holes import weights_around
-from arena.pipelines.registration._judging import Judge
+from arena.pipelines.registration._judging import COLUMNS, Judge, Verdicts
 from arena.pipelines.registration._options import Options
 from arena.pipelines.registration._packing import Packing
 
-Records = NDArray[np.float32]
-
-# Float32 is safe for frames whose scale is within about this factor of the reference's.
-SCALE_RANGE = 1e5
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -55,16 +51,12 @@ class Estimator:
         guide = (
             None if self.guiding is None else Layout.of(options.shape, dtype) for dtype in (np.float32, bool)
         )
-        self.kept = Packing(mask, *guide, *call.registrar(self.settings).reference_layouts())
-        self._largest_mass = SCALE_RANGE * math.prod(options.shape) ** (1.5 * (options.method == "phase"))
-
-    def reference_spans(self, kept: Span) -> list[Span]:
-        """The registrar's part of `kept`."""
-        return self.kept.spans(kept)[3:]
-
-    def is_sound(self, mass: Any) -> Any:
-        """False for the mass of a frame that has holes, or a scale far from the reference's."""
-        return (mass > 1 / SCALE_RANGE) & (mass < self._largest_mass)
+        self.kept = Packing(
+            Layout.of((len(COLUMNS),), np.uint8),
+            mask,
+            *guide,
+            *call.registrar(self.settings).reference_layouts(),
+        )
 
 
 class Preparation:
@@ -82,7 +74,8 @@ class Preparation:
         """Fill `kept` from `image`, (1, rows, columns). Return the scale for frames that are like it."""
         call, estimator, options = self._call, self._estimator, self._estimator.options
         cleaning, weights = self._packing.spans(block)
-        mask, guiding_image, guiding, *buffers = estimator.kept.spans(kept)
+        columns, mask, guiding_image, guiding, *buffers = estimator.kept.spans(kept)
+        call.load(columns, np.array(COLUMNS))
         for target, values in (
             (mask, options.mask),
             (weights, estimator.weights),
@@ -101,32 +94,33 @@ class Preparation:
 
 
 class Meter:
-    """Measures batches against a prepared reference."""
+    """Measures batches against a prepared reference. It holds only addresses, so it may outlive a call."""
 
-    def __init__(self, call: Call, estimator: Estimator, kept: Span, scratch: list[Any]) -> None:
-        self._call, self._estimator, self._scratch = call, estimator, scratch
-        self._registrar = call.registrar(estimator.settings)
-        self._mask, self._guiding_image, self._guiding, *self._kept = estimator.kept.spans(kept)
+    def __init__(self, estimator: Estimator, kept: Span, scratch: list[Any]) -> None:
+        self._estimator, self._scratch = estimator, scratch
+        self._columns, self._mask, self._guiding_image, self._guiding, *self._kept = estimator.kept.spans(
+            kept
+        )
 
-    def load_mask(self) -> None:
+    def load_mask(self, call: Call) -> None:
         """For `fill` before any reference has been prepared."""
         if (mask := self._estimator.options.mask) is not None:
-            self._call.load(self._mask, mask)
+            call.load(self._mask, mask)
 
     def set_up(self, guide: Guide, block: Span) -> None:
         guide.set_up(block, self._guiding_image, self._guiding)
 
-    def measure(self, frames: Span, scale: float, records: Span, guesses: Span | None = None) -> None:
-        self._registrar.measure(frames, scale, guesses, self._kept, self._scratch, records, self._call.stream)
-
     def fill(self, cleaner: Cleaner, block: Span, frames: Span) -> Span:
         return cleaner.fill(block, frames, self._mask, despike=self._estimator.options.despike)
 
-    def measure_cleaned(
-        self, cleaner: Cleaner, block: Span, frames: Span, records: Span, guide: Guide | None
+    def guess(self, guide: Guide, raw: Span, cleaned: Span) -> Span:
+        return guide.guess(raw, cleaned, self._mask)
+
+    def measure(
+        self, call: Call, frames: Span, scale: float, records: Span, guesses: Span | None = None
     ) -> None:
-        """Measure frames whatever their holes and scale."""
-        standard, _ = cleaner.standardise(block, self.fill(cleaner, block, frames))
-        self.measure(
-            standard, 1.0, records, None if guide is None else guide.guess(frames, standard, self._mask)
-        )
+        registrar = call.registrar(self._estimator.settings)
+        registrar.measure(frames, scale, guesses, self._kept, self._scratch, records, call.stream)
+
+    def judge(self, call: Call, records: Span, work: Span) -> Verdicts:
+        return self._estimator.judge.rows(call, records, self._columns, work)

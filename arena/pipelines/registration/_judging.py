@@ -1,15 +1,21 @@
-"""From a registrar's records to `Offsets`: how certain a shift is, and whether its peak is real."""
+"""From a registrar's records to verdicts: how certain a shift is, and whether its peak is real.
+
+The rules are a formula, which the back end applies while the caller waits for it anyway.
+"""
 
 from __future__ import annotations
 
 import math
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from arena.backends.protocol import Formula
 from arena.backends.registration import Settings
+from arena.core.call import Call
+from arena.layout import Layout, Span
 from arena.pipelines.registration._offsets import Offsets
 
 # The coarse peak must stand this many standard errors above the highest that noise alone would reach.
@@ -41,7 +47,14 @@ ROUNDING_VARIANCE = 1 / 12
 # Aliasing leaves about this much in a clean photograph, unseen in the sums.
 LEAST_SIGMA = 0.001
 
-# NumPy's functions for plain floats, which judge one frame several times as fast.
+# Float32 is safe for frames whose scale is within about this factor of the reference's.
+SCALE_RANGE = 1e5
+
+# A row for each frame. SOUND is 0 if the frame has holes, or a scale far from the reference's.
+Verdicts = NDArray[np.float64]
+Y, X, SIGMA, SCORE, VALID, SOUND = COLUMNS = range(6)
+
+# NumPy's functions for plain floats, which judge one frame sooner than a kernel can be launched.
 _FLOATS = SimpleNamespace(
     sqrt=math.sqrt,
     where=lambda condition, yes, no: yes if condition else no,
@@ -49,8 +62,18 @@ _FLOATS = SimpleNamespace(
 )
 
 
+def verdicts_layout(count: int) -> Layout:
+    return Layout.of((count, len(COLUMNS)), np.float64)
+
+
+def as_offsets(verdicts: Verdicts) -> Offsets:
+    """From rows, or from one row."""
+    shift, sigma, score = verdicts[..., :SIGMA], verdicts[..., SIGMA], verdicts[..., SCORE]
+    return Offsets(shift.copy(), sigma.copy(), score.copy(), verdicts[..., VALID].astype(bool))
+
+
 class _Record(NamedTuple):
-    """RECORD's columns: floats for one frame, or arrays for a stack."""
+    """RECORD's columns."""
 
     y: Any
     x: Any
@@ -70,88 +93,118 @@ class _Record(NamedTuple):
     step_x: Any
 
 
-MASS_COLUMN = _Record._fields.index("mass")
+class _Numbers(NamedTuple):
+    """What varies from one registration to the next without calling for another kernel."""
+
+    limit_y: float
+    limit_x: float
+    pull_y: float
+    pull_x: float
+    noise_peak: float
+    filling_variance: float
+    least_variance: float
+    largest_mass: float
 
 
-class Judge:
-    def __init__(self, settings: Settings, limits: tuple[float, float], filled: float) -> None:
-        """`filled` is the share of the pixels in use that are filled holes."""
-        self._shape, self._subpixel = settings.shape, settings.subpixel
-        self._phase_only, self._refined = settings.method == "phase", settings.passes > 0
-        self._free = [radius > 0 for radius in settings.radius]
-        self._limits = [float(limit if settings.subpixel else int(limit)) for limit in limits]
-        self._noise_peak = math.sqrt(2 * math.log(math.prod(settings.shape)))
-        self._filling_variance = settings.subpixel * (FILLING_ERROR * filled**2) ** 2
-        self._least_variance = LEAST_SIGMA**2 + (not settings.subpixel) * sum(self._free) * ROUNDING_VARIANCE
+class _Rules(NamedTuple):
+    subpixel: bool
+    phase_only: bool
+    refined: bool
+    free_y: bool
+    free_x: bool
 
-    def stack(self, records: NDArray[np.float32]) -> Offsets:
-        with np.errstate(all="ignore"):
-            y, x, *others = self._assess(np, _Record(*records.T.astype(float, order="C")))
-        return Offsets(np.stack([y, x], 1), *others)
+    def __call__(self, column: Any, *operands: Any) -> Any:
+        """The formula: one column of the verdict, from a record's columns and the numbers."""
+        fields = len(_Record._fields)
+        record = _Record(*(value.astype(np.float64) for value in operands[:fields]))
+        chosen, *others = self.verdict(np, record, _Numbers(*operands[fields:]))
+        for index, value in enumerate(others, 1):
+            chosen = np.where(column == index, value, chosen)
+        return chosen
 
-    def frame(self, records: NDArray[np.float32]) -> Offsets:
-        """For the one row of `records`, without a leading axis."""
-        try:
-            y, x, sigma, score, valid = self._assess(_FLOATS, _Record(*records.tolist()[0]))
-        except (ArithmeticError, ValueError):  # where NumPy goes on with infinity or NaN
-            found = self.stack(records)
-            (y, x), sigma, score, valid = found.shift[0], found.sigma[0], found.score[0], found.valid[0]
-        return Offsets(np.array((y, x)), np.array(sigma), np.array(score), np.array(valid))
-
-    def _assess(self, ops: Any, record: _Record) -> tuple[Any, ...]:
-        score = record.peak / (record.energy if self._phase_only else record.mass)
+    def verdict(self, ops: Any, record: _Record, numbers: _Numbers) -> tuple[Any, ...]:
+        score = record.peak / (record.energy if self.phase_only else record.mass)
         peaked = score > 0
         score = ops.where(peaked, ops.clip(score, 0.0, 1.0), 0.0)
-        variance = self._variance(ops, record, score) if self._subpixel else 0.0
-        shift = []
-        for found, limit in zip((record.y, record.x), self._limits, strict=True):
-            allowed = ops.where(peaked, ops.clip(found, -limit, limit), 0.0)
-            variance = variance + (found - allowed) ** 2  # what `max_shift` cuts off is an error too
-            shift.append(allowed)
-        variance = ops.where(peaked & (variance >= 0), variance + self._filling_variance, math.inf)
-        valid = self._is_real(ops, record, score) & (variance < LARGEST_SIGMA**2)
-        return *shift, ops.sqrt(variance + self._least_variance), score, valid
+        y = ops.where(peaked, ops.clip(record.y, -numbers.limit_y, numbers.limit_y), 0.0)
+        x = ops.where(peaked, ops.clip(record.x, -numbers.limit_x, numbers.limit_x), 0.0)
+        variance = (record.y - y) ** 2 + (record.x - x) ** 2  # what `max_shift` cuts off is an error too
+        if self.subpixel:
+            variance = variance + numbers.filling_variance + self._variance(ops, record, numbers, score)
+        variance = ops.where(peaked & (variance >= 0), variance, math.inf)
+        valid = self._is_real(ops, record, numbers, score) & (variance < LARGEST_SIGMA**2)
+        sound = (record.mass > 1 / SCALE_RANGE) & (record.mass < numbers.largest_mass)
+        return y, x, ops.sqrt(variance + numbers.least_variance), score, valid, sound
 
-    def _is_real(self, ops: Any, record: _Record, score: Any) -> Any:
+    def _is_real(self, ops: Any, record: _Record, numbers: _Numbers, score: Any) -> Any:
         contrast = record.peak / ops.sqrt(record.energy)
-        margin = contrast / ops.sqrt(1.001 - score * score) - self._noise_peak
-        plausible = contrast > LEAST_CONTRAST
-        if self._phase_only:
-            plausible &= (record.check > LEAST_CHECK) & (record.check > CHECK_SHARE * score)
+        margin = contrast / ops.sqrt(1.001 - score * score) - numbers.noise_peak
+        if self.phase_only:
+            checked = (record.check > LEAST_CHECK) & (record.check > CHECK_SHARE * score)
         else:
             # In a sparse scene, such as stars or beads, chance alone lines up a few features in many places.
-            plausible &= (score > AMPLE_SCORE) | (record.check > LEAST_LEAD - score / 2)
-        if not self._refined:
+            checked = (score > AMPLE_SCORE) | (record.check > LEAST_LEAD - score / 2)
+        plausible = checked & (contrast > LEAST_CONTRAST)
+        if not self.refined:
             return plausible & (margin > PEAK_MARGIN)
         coherence = record.height / ops.sqrt(2 * record.residual)
         clear = (margin > PEAK_MARGIN) & (coherence > LEAST_COHERENCE)
         coherent = (margin > PEAK_MARGIN / 2) & (coherence > AMPLE_COHERENCE)
         return plausible & (clear | coherent) & (record.step_y**2 + record.step_x**2 < LARGEST_LAST_STEP**2)
 
-    def _variance(self, ops: Any, record: _Record, score: Any) -> Any:
+    def _variance(self, ops: Any, record: _Record, numbers: _Numbers, score: Any) -> Any:
         """Of both axes together. It is NaN unless the surface is a dome."""
         yy, yx, xx = self._inverse_curvature(ops, record)
-        if self._refined:
-            cross = 2 * yx * (yy + xx) * record.scatter_yx
-            sandwich = (
-                (yy * yy + yx * yx) * record.scatter_yy + cross + (xx * xx + yx * yx) * record.scatter_xx
-            )
-            return 2 * SANDWICH_FACTOR**2 * abs(sandwich)
+        if self.refined:
+            along = (yy * yy + yx * yx) * record.scatter_yy + (xx * xx + yx * yx) * record.scatter_xx
+            return 2 * SANDWICH_FACTOR**2 * abs(along + 2 * yx * (yy + xx) * record.scatter_yx)
         # Without the slope's own scatter, the score gives the typical error of a phase.
         width = record.height * (yy + xx)
         variance = width * 2 * (1 - score) * record.energy / record.peak**2
-        if self._phase_only:
+        if self.phase_only:
             return PHASE_FACTOR**2 * variance
-        rows, columns = self._shape
-        return variance + (WINDOW_PULL * width) ** 2 * (
-            (record.y / rows**2) ** 2 + (record.x / columns**2) ** 2
-        )
+        return variance + (width * numbers.pull_y * record.y) ** 2 + (width * numbers.pull_x * record.x) ** 2
 
     def _inverse_curvature(self, ops: Any, record: _Record) -> tuple[Any, Any, Any]:
         """Over the free axes, and 0 along the others."""
-        free_y, free_x = self._free
-        yy, xx = record.curvature_yy if free_y else 1.0, record.curvature_xx if free_x else 1.0
-        yx = record.curvature_yx if free_y and free_x else 0.0
+        if not self.free_y and not self.free_x:
+            return 0.0, 0.0, 0.0
+        yy, xx = record.curvature_yy if self.free_y else 1.0, record.curvature_xx if self.free_x else 1.0
+        yx = record.curvature_yx if self.free_y and self.free_x else 0.0
         determinant = yy * xx - yx * yx
         inverse = 1 / ops.where((yy > 0) & (determinant > 0), determinant, math.nan)
-        return free_y * xx * inverse, -yx * inverse, free_x * yy * inverse
+        return xx * inverse if self.free_y else 0.0, -yx * inverse, yy * inverse if self.free_x else 0.0
+
+
+class Judge:
+    def __init__(self, settings: Settings, limits: tuple[float, float], filled: float) -> None:
+        """`filled` is the share of the pixels in use that are filled holes."""
+        (rows, columns), phase_only = settings.shape, settings.method == "phase"
+        free_y, free_x = (radius > 0 for radius in settings.radius)
+        limit_y, limit_x = (float(limit if settings.subpixel else int(limit)) for limit in limits)
+        self._rules = _Rules(settings.subpixel, phase_only, settings.passes > 0, free_y, free_x)
+        self._numbers = _Numbers(
+            limit_y,
+            limit_x,
+            pull_y=WINDOW_PULL / rows**2,
+            pull_x=WINDOW_PULL / columns**2,
+            noise_peak=math.sqrt(2 * math.log(rows * columns)),
+            filling_variance=(FILLING_ERROR * filled**2) ** 2,
+            least_variance=LEAST_SIGMA**2 + (not settings.subpixel) * (free_y + free_x) * ROUNDING_VARIANCE,
+            largest_mass=SCALE_RANGE * ((rows * columns) ** 1.5 if phase_only else 1),
+        )
+
+    def rows(self, call: Call, records: Span, columns: Span, work: Span) -> Verdicts:
+        """`columns` holds COLUMNS, and `work` has room for the verdicts. This waits for the device."""
+        column = Layout((len(records), 1), records.dtype, records.strides)
+        fields = [Span(records.address + offset, column) for offset in range(0, *records.strides)]
+        verdicts = work.as_layout(verdicts_layout(len(records)))
+        call.map(cast(Formula, self._rules), verdicts, columns, *fields, *self._numbers)
+        return call.get(verdicts)
+
+    def row(self, record: NDArray[np.float32]) -> Verdicts | None:
+        """The verdict on one record on the host, or None where that needs infinities."""
+        try:
+            return np.array(self._rules.verdict(_FLOATS, _Record(*record.tolist()), self._numbers), float)
+        except (ArithmeticError, ValueError):
+            return None

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.backends.registration import RECORD_FLOATS
 from arena.core.call import Call
 from arena.layout import Span
 from arena.pipelines.registration._cleaning import Cleaner
-from arena.pipelines.registration._estimator import Estimator, Meter, Preparation, Records, records_layout
+from arena.pipelines.registration._estimator import Estimator, Meter, Preparation, records_layout
 from arena.pipelines.registration._frames import Feeder, Reader, Stack, batches
 from arena.pipelines.registration._guiding import Guide
-from arena.pipelines.registration._judging import MASS_COLUMN
+from arena.pipelines.registration._judging import SCORE, SOUND, VALID, Verdicts, verdicts_layout
 from arena.pipelines.registration._packing import largest
 
 if TYPE_CHECKING:
@@ -42,29 +41,36 @@ class _Effort(enum.IntEnum):
 
 
 def measure(
-    arena: Arena, stream: Any, estimator: Estimator, reference: Prepared | Stack, stack: Stack
-) -> Records:
-    """Every frame is measured the cheapest way that may do, and again with more effort if it did not."""
-    if not stack.count:
-        return np.empty((0, RECORD_FLOATS), np.float32)
+    arena: Arena,
+    stream: Any,
+    estimator: Estimator,
+    reference: Prepared | Stack,
+    stack: Stack,
+    verdicts: Verdicts | None = None,
+) -> Verdicts:
+    """Every frame is measured the cheapest way that may do, and again with more effort if it did not.
 
-    def sweep(runs: list[tuple[int, int]], effort: _Effort) -> Records:
+    `verdicts` are those of the plain first measurement, if the caller has made it.
+    """
+    if not stack.count:
+        return np.empty(verdicts_layout(0).shape)
+
+    def sweep(runs: list[tuple[int, int]], effort: _Effort) -> Verdicts:
         with Call(arena, stream, LABEL) as call:
             return _Sweep(call, estimator, reference, stack, runs, effort).run()
 
-    records = sweep([(0, stack.count)], _Effort.CLEANED if estimator.cleans_all else _Effort.PLAIN)
-    if (
-        not estimator.cleans_all
-        and (again := np.flatnonzero(~estimator.is_sound(records[:, MASS_COLUMN]))).size
-    ):
-        records[again] = sweep(_runs(again), _Effort.CLEANED)
+    if verdicts is None:
+        verdicts = sweep([(0, stack.count)], _Effort.CLEANED if estimator.cleans_all else _Effort.PLAIN)
+    if not estimator.cleans_all and not verdicts[:, SOUND].all():
+        again = np.flatnonzero(verdicts[:, SOUND] == 0)
+        verdicts[again] = sweep(_runs(again), _Effort.CLEANED)
     if estimator.guiding is not None:
-        found = estimator.judge.stack(records)
-        if (again := np.flatnonzero(~found.valid & (found.score > 0))).size:
+        again = np.flatnonzero((verdicts[:, VALID] == 0) & (verdicts[:, SCORE] > 0))
+        if again.size:
             guided = sweep(_runs(again), _Effort.GUIDED)
-            better = estimator.judge.stack(guided).valid
-            records[again[better]] = guided[better]
-    return records
+            better = guided[:, VALID] == 1
+            verdicts[again[better]] = guided[better]
+    return verdicts
 
 
 def _runs(indices: NDArray[np.intp]) -> list[tuple[int, int]]:
@@ -112,41 +118,45 @@ class _Sweep:
         self._cleaner = Cleaner(call, reader.shape, reader.dtype, count) if self._effort else None
         self._guide = Guide(call, self._estimator.settings, count) if self._effort is _Effort.GUIDED else None
         shared = [step.layout for step in (self._preparation, self._cleaner) if step is not None]
+        waiting = count if count in (1, self._total) else max(count, RECORDS_AT_ONCE)
         return [
             *self._held,
             largest(*shared) if shared else None,
             None if self._guide is None else self._guide.layout,
-            records_layout(count if count in (1, self._total) else max(count, RECORDS_AT_ONCE)),
+            records_layout(waiting),
+            verdicts_layout(waiting),
             *Feeder.layouts(call, reader, count, self._total),
             *self._registrar.batch_layouts(count),
         ]
 
-    def run(self) -> Records:
+    def run(self) -> Verdicts:
         call = self._call
         count, spans = call.scratch_batches(self._largest_batch(), self._requests)
-        kept, image_buffer, block, guiding, waiting, first, second, *scratch = spans
+        kept, image_buffer, block, guiding, waiting, judged, first, second, *scratch = spans
         if self._preparation is not None:
             self._scale = self._preparation.run(block, self._image.read(0, 1, image_buffer), kept, scratch)
-        meter = Meter(call, self._estimator, kept, scratch)
+        meter = Meter(self._estimator, kept, scratch)
         if self._guide is not None:
             meter.set_up(self._guide, guiding)
 
-        records, done, queued = np.empty((self._total, RECORD_FLOATS), np.float32), 0, 0
+        verdicts, queued = [], 0
         with Feeder(call, self._reader, first, second) as feeder:
             for start, stop in batches(self._runs, count):
-                frames, rows = feeder.read(start, stop), _rows(waiting, queued, stop - start)
-                if self._cleaner is None:
-                    meter.measure(frames, self._scale, rows)
-                else:
-                    meter.measure_cleaned(self._cleaner, block, frames, rows, self._guide)
+                if queued + count > len(waiting):
+                    verdicts.append(meter.judge(call, _rows(waiting, 0, queued), judged))
+                    queued = 0
+                self._measure(meter, block, feeder.read(start, stop), _rows(waiting, queued, stop - start))
                 queued += stop - start
-                if done + queued == self._total or queued + count > len(waiting):
-                    call.store(records[done : done + queued], _rows(waiting, 0, queued))
-                    done, queued = done + queued, 0
-        return records
+            verdicts.append(meter.judge(call, _rows(waiting, 0, queued), judged))
+        return np.concatenate(verdicts)
+
+    def _measure(self, meter: Meter, block: Span, frames: Span, records: Span) -> None:
+        if self._cleaner is None:
+            return meter.measure(self._call, frames, self._scale, records)
+        standard, _ = self._cleaner.standardise(block, meter.fill(self._cleaner, block, frames))
+        guesses = None if self._guide is None else meter.guess(self._guide, frames, standard)
+        meter.measure(self._call, standard, 1.0, records, guesses)
 
 
 def _rows(records: Span, start: int, count: int) -> Span:
-    if count == records.shape[0]:
-        return records
     return Span(records.address + start * records.strides[0], records_layout(count))

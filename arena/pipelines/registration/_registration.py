@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from arena.backends.registration import RECORD_FLOATS
 from arena.core.call import Call, NewArray, choose_arena
 from arena.core.leased import on_device
 from arena.errors import StaleArrayError
@@ -15,8 +14,8 @@ from arena.pipelines.registration._aligning import align, check_count, checked_s
 from arena.pipelines.registration._estimator import Estimator, Preparation
 from arena.pipelines.registration._frames import Reader, Stack, frame_shape, is_iterable_of_frames, stacks_of
 from arena.pipelines.registration._holes import find_holes
-from arena.pipelines.registration._judging import MASS_COLUMN
-from arena.pipelines.registration._looping import FrameLoop
+from arena.pipelines.registration._judging import Verdicts, as_offsets, verdicts_layout
+from arena.pipelines.registration._looping import Loop
 from arena.pipelines.registration._measuring import LABEL, Prepared, measure
 from arena.pipelines.registration._offsets import Offsets
 from arena.pipelines.registration._options import checked_options
@@ -45,15 +44,23 @@ def _checked_reference(reference: Any) -> Stack:
 
 
 def _offsets(
-    arena: Arena, stream: Any, estimator: Estimator, reference: Prepared | Stack, frames: Any
+    arena: Arena,
+    stream: Any,
+    estimator: Estimator,
+    reference: Prepared | Stack,
+    frames: Any,
+    loop: Loop | None = None,
 ) -> Offsets:
+    def verdicts_on(stack: Stack) -> Verdicts:
+        first = None if loop is None else loop.measure(arena, stream, stack)
+        return measure(arena, stream, estimator, reference, stack, first)
+
     shape = estimator.options.shape
     if is_iterable_of_frames(frames):
-        parts = [measure(arena, stream, estimator, reference, stack) for stack in stacks_of(frames, shape)]
-        return estimator.judge.stack(np.concatenate([np.empty((0, RECORD_FLOATS), np.float32), *parts]))
+        parts = map(verdicts_on, stacks_of(frames, shape))
+        return as_offsets(np.concatenate([np.empty(verdicts_layout(0).shape), *parts]))
     stack = Stack(frames).fitting(shape)
-    records = measure(arena, stream, estimator, reference, stack)
-    return estimator.judge.frame(records) if stack.single else estimator.judge.stack(records)
+    return as_offsets(verdicts_on(stack)[0] if stack.single else verdicts_on(stack))
 
 
 class Registration:
@@ -104,19 +111,11 @@ class Registration:
             scale = preparation.run(block, reader.read(0, 1, buffer), kept, scratch)
         prepared = Prepared(request.array, scale)
         self._prepared: Prepared | None = prepared
-        self._loop = (
-            None if estimator.cleans_all or estimator.guiding is not None else FrameLoop(estimator, prepared)
-        )
+        self._loop = None if estimator.cleans_all else Loop(estimator, prepared)
 
     def measure(self, frames: Any, *, stream: Any = None) -> Offsets:
         """The offsets of one frame, a stack, anything with `shape` and slicing, or an iterable of frames."""
-        prepared, estimator = self._open(), self._estimator
-        if self._loop is not None and getattr(frames, "shape", None) == estimator.options.shape:
-            with Call(self._arena, stream, LABEL) as call:
-                records = self._loop.measure(call, Stack(frames))
-            if estimator.is_sound(records.item(MASS_COLUMN)):
-                return estimator.judge.frame(records)
-        return _offsets(self._arena, stream, estimator, prepared, frames)
+        return _offsets(self._arena, stream, self._estimator, self._open(), frames, self._loop)
 
     def align(self, frames: Any, offsets: Any = None, *, out: Any = None, stream: Any = None) -> Any:
         """The frames moved onto the reference by `offsets` or plain shifts, which are measured if not given.

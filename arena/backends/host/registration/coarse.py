@@ -38,8 +38,9 @@ class CoarsePass:
         self._settings, self._grid = settings, grid
         self._phase_only = settings.method == "phase"
         self._window = Window(settings.shape, COARSE_TAPER, np.zeros((1, 2)))
-        # How many columns of the half spectrum have any weight.
-        self.columns = grid.kx.size if self._phase_only else math.ceil(settings.band * grid.width / 2)
+        # The half spectrum's columns that have any weight. An odd number spreads one over the cache.
+        weighted = min(math.ceil(settings.band * grid.width / 2) | 1, grid.kx.size)
+        self.columns = grid.kx.size if self._phase_only else weighted
 
     def _transform(self, frames: Array, scale: float, spectra: Array) -> None:
         def load(rows: slice) -> Array:
