@@ -94,7 +94,7 @@ class Arena(Lender):
         try:
             shelf = self._shelves[shape, dtype]
             # (2.0,) equals (2,), and must not pass because that was asked for before.
-            if type(shape) is not int and type(sum(shape)) is not int:  # type: ignore[arg-type]
+            if shape is not shelf.spelling and type(shape) is not int and type(sum(shape)) is not int:  # type: ignore[arg-type]
                 raise KeyError
         except (KeyError, TypeError):
             shelf = None

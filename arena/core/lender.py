@@ -63,7 +63,7 @@ class Lender:
         shelf = self._shelf(Layout.of(checked_shape(shape), checked_dtype(dtype)))
         if type(shape) in (int, tuple):
             with contextlib.suppress(TypeError):  # unhashable
-                self._remember((shape, dtype), shelf)
+                self._remember((shape, dtype), shelf).spelling = shape
         return shelf
 
     def _remember(self, key: Any, shelf: Shelf) -> Shelf:

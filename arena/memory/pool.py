@@ -77,13 +77,31 @@ class Pool:
                 self._recover()
             try:
                 self.state = BUSY
-                if self._returned:
+                returned, held = self._returned, self._held
+                last = returned[0] if len(returned) == 1 else None
+                if (
+                    type(last) is Ticket
+                    and last.shelf is shelf
+                    and not (last.details or shelf.blocks)
+                    and last in held
+                ):
+                    # A loop's usual round: the block passes straight on, and the accounts stay as they are.
+                    returned.popleft()
+                    lease = Lease()
+                    lease.ticket = ticket = Ticket(lease, self._give_back)
+                    ticket.block = last.block
+                    ticket.shelf = shelf
+                    ticket.ended = False
+                    ticket.details = None
+                    held.remove(last)
+                    held.add(ticket)
+                else:
                     self._drain()
-                blocks = shelf.blocks
-                if not blocks or (self._store.fences and blocks[0].address in self._store.fences):
-                    self.state = IDLE
-                    return None
-                lease = self._lease(shelf, heappop(blocks))
+                    blocks = shelf.blocks
+                    if not blocks or blocks[0].address in self._store.fences:
+                        self.state = IDLE
+                        return None
+                    lease = self._lease(shelf, heappop(blocks))
                 self._hits += 1
                 self.state = IDLE
             except BaseException:

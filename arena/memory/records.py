@@ -42,11 +42,12 @@ class Block(NamedTuple):
 class Shelf:
     """The cached blocks of one shape and dtype."""
 
-    __slots__ = ("blocks", "layout", "size")
+    __slots__ = ("blocks", "layout", "size", "spelling")
 
     def __init__(self, layout: Any, size: int) -> None:
         self.layout = layout
         self.size = size
+        self.spelling: object = ()  # a caller's shape object that is known to be sound
         self.blocks: list[Block] = []  # a heap
 
 
