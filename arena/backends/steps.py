@@ -15,7 +15,7 @@ class Tiler(Protocol):
     def tile(self) -> Shape: ...
 
     def transform(self, kernel: Span, spectrum: Span, stream: Stream) -> None:
-        """From a contiguous float32 kernel to a complex64 `tile`, in an order that only `run` knows."""
+        """From a contiguous float32 kernel to a complex64 `tile` at the start of `spectrum`, for `run`."""
 
     def run(
         self, frames: Span, spectrum: Span, out: Span, margin: Shape, correlates: bool, stream: Stream

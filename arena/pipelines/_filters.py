@@ -7,6 +7,7 @@ converts. `batch(count, ...)` then gives an object whose `requests` go in the ca
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TypeAlias
 
@@ -29,13 +30,13 @@ class WholeFilter:
 
     @property
     def kernel_work(self) -> Layout:
-        return self._single().work
+        return self._single.work
 
     def load_kernel(self, spectrum: Span, kernel: Data) -> Span:
         return embed(self.call, spectrum, kernel)
 
     def transform_kernel(self, spectrum: Span, work: Span) -> None:
-        self._single().forward(spectrum, work)
+        self._single.forward(spectrum, work)
 
     def frame_bytes(self, frames: Data, writes_out: bool) -> int:
         return self.spectrum.footprint
@@ -43,6 +44,7 @@ class WholeFilter:
     def batch(self, count: int, frames: Data | Layout, writes_out: bool) -> WholeBatch:
         return WholeBatch(self, count)
 
+    @functools.cached_property
     def _single(self) -> Transforms:
         return Transforms(self.call, self.spectrum.shape, self.dtype)
 
@@ -58,8 +60,9 @@ class WholeBatch:
         (buffer,), sweep = scratch, self._sweep
         # A correlation's first result is the buffer's first element once the frame lies behind its margin.
         inside = cleared_window(self._call, buffer, sweep.shape, sweep.margin if sweep.correlates else None)
-        self._call.load(inside[: len(frames)], frames)
-        return inside[: len(frames)]
+        loaded = _first(inside, len(frames))
+        self._call.load(loaded, frames)
+        return loaded
 
     def apply(
         self, scratch: list[Span], work: Span, loaded: Span, spectrum: Span, out: Data | None = None
@@ -68,7 +71,7 @@ class WholeBatch:
         self._transforms.forward(buffer, work)
         self._transforms.multiply(buffer, buffer, spectrum, sweep.correlates)
         self._transforms.inverse(buffer, work)
-        return window(buffer[: len(loaded)], sweep.out_shape, None if sweep.correlates else sweep.start)
+        return window(_first(buffer, len(loaded)), sweep.out_shape, None if sweep.correlates else sweep.start)
 
 
 class TileFilter:
@@ -83,7 +86,7 @@ class TileFilter:
         return self._kernel_in(spectrum)
 
     def transform_kernel(self, spectrum: Span, work: Span) -> None:
-        self.tiler.transform(self._kernel_in(spectrum), spectrum[0], self.call.stream)
+        self.tiler.transform(self._kernel_in(spectrum), spectrum, self.call.stream)
 
     def frame_bytes(self, frames: Data, writes_out: bool) -> int:
         return sum(layout.footprint for layout in self.batch(1, frames, writes_out).requests)
@@ -108,17 +111,21 @@ class TileBatch:
     def load(self, scratch: list[Span], frames: Data) -> Span:
         if self._reads_frames and isinstance(frames, Span):
             return frames
-        self._call.load(scratch[0][: len(frames)], frames)
-        return scratch[0][: len(frames)]
+        self._call.load(_first(scratch[0], len(frames)), frames)
+        return _first(scratch[0], len(frames))
 
     def apply(
         self, scratch: list[Span], work: Span, loaded: Span, spectrum: Span, out: Data | None = None
     ) -> Span:
-        result = out if self._writes_out else scratch[-1][: len(loaded)]
+        result = out if self._writes_out else _first(scratch[-1], len(loaded))
         assert isinstance(result, Span)
         sweep = self._sweep
-        self._tiler.run(loaded, spectrum[0], result, sweep.margin, sweep.correlates, self._call.stream)
+        self._tiler.run(loaded, spectrum, result, sweep.margin, sweep.correlates, self._call.stream)
         return result
+
+
+def _first(stack: Span, count: int) -> Span:
+    return stack if count == len(stack) else stack[:count]
 
 
 Filter: TypeAlias = WholeFilter | TileFilter

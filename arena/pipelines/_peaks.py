@@ -31,11 +31,9 @@ class PeakFinder:
         """The index of `argmax(abs(surface))`, unless that is not finite."""
         strongest = self._tally.fold(np.maximum, np.absolute, surface)
         absent: list[Span | float] = [0.0] * (MOST_AXES - len(self._shape))
-        plane, row, column = [*absent, *self._indices]
+        indices = [*absent, *self._indices]
         rows, columns = (1, *self._shape)[-2:]
-        self._tally.fold(
-            np.minimum, _place_if_strongest, surface, strongest, plane, row, column, rows, columns
-        )
+        self._tally.fold(np.minimum, _place_if_strongest, surface, strongest, *indices, rows, columns)
         strength, place = self._tally.read()
         return tuple(map(int, np.unravel_index(int(place), self._shape))) if math.isfinite(strength) else None
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Self, TypeAlias, get_args
 
 from arena.fft._common import fast_length
 from arena.layout import Shape
+from arena.pipelines._spectra import remembered
 
 Mode: TypeAlias = Literal["full", "same", "valid", "circular"]
 
@@ -55,8 +56,11 @@ class Sweep(NamedTuple):
     @property
     def lengths(self) -> Shape:
         """The least fast size of FFT whose wrapping around spoils no wanted element."""
-        if self.circular:
-            return self.shape
-        axes = zip(self.shape, self.kernel_shape, self.out_shape, self.start, self.margin, strict=True)
-        *others, last = (max(n + margin, start + wanted, m) for n, m, wanted, start, margin in axes)
-        return (*map(fast_length, others), fast_length(last, even=True))
+        return self.shape if self.circular else _padded_lengths(self)
+
+
+@remembered
+def _padded_lengths(sweep: Sweep) -> Shape:
+    axes = zip(sweep.shape, sweep.kernel_shape, sweep.out_shape, sweep.start, sweep.margin, strict=True)
+    *others, last = (max(n + margin, start + wanted, m) for n, m, wanted, start, margin in axes)
+    return (*map(fast_length, others), fast_length(last, even=True))

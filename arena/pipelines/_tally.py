@@ -10,46 +10,43 @@ from numpy.typing import NDArray
 from arena.backends.protocol import Formula, Scalar
 from arena.core.call import Call, Data
 from arena.layout import Layout, Shape, Span
+from arena.pipelines._spectra import largest_work, packed, unpacked
 
 MOST_AXES = 3
-_SLOTS = 32  # 256 bytes, so that the work area behind them stays aligned
+_SLOTS, _SLOT = Layout.of((32,), np.float64), Layout.of((), np.float64)
+_NOTHING = Layout.of((0,), np.float64)
 
 
 class Tally:
     """Up to 32 reductions to float64, which the host reads in one trip.
 
-    Put `layout` in the call's scratch request, and give its span to `use`. `shapes` are those to be reduced.
+    Put `layout` in the call's scratch request, and give its span to `use`. `shapes` are the largest.
     """
 
     def __init__(self, call: Call, *shapes: Shape) -> None:
         self._call = call
-        self._values = np.zeros(_SLOTS)
+        self._values = np.zeros(_SLOTS.shape)
         self._in_place = call.backend.borrow_host(self._values)
-        self._works = {shape: call.backend.reduce_work(shape) for shape in shapes}
-        self._work_bytes = max((work.footprint for work in self._works.values()), default=0)
-        self._slot_bytes = self._values.nbytes if self._in_place is None else 0
+        work = largest_work(map(call.backend.reduce_work, shapes))
+        self._parts = (_SLOTS if self._in_place is None else _NOTHING, work)
         self._used = 0
-        self.layout = Layout.of((self._slot_bytes + self._work_bytes,), np.uint8)
+        self._watched: list[tuple[str, Data]] = []
+        self.layout = packed(self._parts)
 
     def use(self, scratch: Span) -> None:
-        in_scratch = scratch.as_layout(Layout.of((_SLOTS,), np.float64))
+        in_scratch, self._work = unpacked(scratch, self._parts)
         self._slots = in_scratch if self._in_place is None else self._in_place
-        self._work = scratch.address + self._slot_bytes
 
     def fold(self, fold: np.ufunc, formula: Formula, first: Span, *others: Span | Scalar) -> Span:
         """Queue a reduction over the shape of `first`. The result is an operand until the next `read`."""
-        slot = self._slots[self._used]
+        assert self._used < len(self._slots)
+        slot = Span(self._slots.address + self._used * _SLOT.dtype.itemsize, _SLOT)
         self._used += 1
-        work = self._works.get(first.shape) or self._call.backend.reduce_work(first.shape)
-        assert work.footprint <= self._work_bytes
-        self._call.reduce(fold, formula, slot, first, *others, work=Span(self._work, work))
+        self._call.reduce(fold, formula, slot, first, *others, work=self._work)
         return slot
 
     def sum(self, formula: Formula, first: Span, *others: Span | Scalar) -> Span:
         return self.fold(np.add, formula, first, *others)
-
-    def count_non_finite(self, data: Span) -> None:
-        self.sum(_not_finite, data)
 
     def restart(self) -> None:
         """Use the slots again, unread."""
@@ -58,14 +55,25 @@ class Tally:
     def read(self) -> list[float]:
         """The results since the last read, in order."""
         used, self._used = self._used, 0
-        values: list[float] = self._call.get(self._slots[:used]).tolist() if used else []
+        values: list[float] = self._call.get(self._slots)[:used].tolist() if used else []
         return values
 
-    def require_finite(self, operands: dict[str, Span], remedy: str = "") -> None:
-        for data in operands.values():
-            self.count_non_finite(data)
-        for (name, data), count in zip(operands.items(), self.read(), strict=True):
-            refuse_non_finite(name, count, data.size, remedy)
+    def watch(self, name: str, data: Span, whole: Data | None = None) -> None:
+        """Queue a count for `require_finite`. `whole` is the operand, if `data` is a batch of it."""
+        if data.dtype.kind in "fc":
+            self.sum(_not_finite, data)
+            self._watched.append((name, data if whole is None else whole))
+
+    def require_finite(self, remedy: str = "") -> list[float]:
+        """Refuse what was watched if it is not finite, and `read` the reductions queued after that."""
+        watched, self._watched = self._watched, []
+        values = self.read()
+        for (name, data), count in zip(watched, values, strict=False):
+            if count:
+                refuse_non_finite(
+                    name, count if isinstance(data, Span) else count_on_host(data), data.size, remedy
+                )
+        return values[len(watched) :]
 
 
 def _not_finite(value: Any) -> Any:
@@ -75,13 +83,6 @@ def _not_finite(value: Any) -> Any:
 def count_on_host(stack: NDArray[Any]) -> int:
     """The non-finite values of a stack that may be too large for temporaries."""
     return sum(int(np.count_nonzero(_not_finite(frame))) for frame in stack)
-
-
-def finite_on_host(call: Call, name: str, data: Data) -> NDArray[np.float64]:
-    """A copy of a small real operand, which is quicker to prepare on the host than by several launches."""
-    values = (call.get(data) if isinstance(data, Span) else data).astype(np.float64)
-    refuse_non_finite(name, count_on_host(values[None]), values.size)
-    return values
 
 
 def refuse_non_finite(name: str, count: float, size: int, remedy: str = "") -> None:

@@ -23,7 +23,7 @@ from arena.pipelines._spectra import largest_work, packed, unpacked, window
 from arena.pipelines._sweep import Sweep
 from arena.pipelines._tally import (
     Tally,
-    finite_on_host,
+    count_on_host,
     refuse_non_finite,
     require_real,
     require_transformable,
@@ -66,7 +66,9 @@ def richardson_lucy(
         require_real({"image": source, "psf": spread})
         dtype = working_dtype(source.dtype)
         output = call.output(out, Layout.of(source.shape, dtype), on_device(image, psf))
-        loop = _Loop(call, source, _normalised(finite_on_host(call, "psf", spread)), output)
+        loop = _Loop(
+            call, source, _normalised(call.get(spread) if isinstance(spread, Span) else spread), output
+        )
         if not rounds:
             return output.finish(loop.image)
         if output.request is not None:
@@ -127,11 +129,10 @@ class _Loop:
 
 def _levels(tally: Tally, image: Span, dtype: DType) -> tuple[Any, Any]:
     """The mean of a finite image, and the level under which its blur is rounding."""
-    tally.count_non_finite(image)
+    tally.watch("image", image)
     tally.sum(_light, image)
     tally.fold(np.maximum, _light, image)
-    non_finite, total, peak = tally.read()
-    refuse_non_finite("image", non_finite, image.size)
+    total, peak = tally.require_finite()
     limits = np.finfo(dtype)
     return dtype.type(total / image.size), dtype.type(max(peak * float(limits.eps), float(limits.tiny)))
 
@@ -162,7 +163,9 @@ def _checked_rounds(iterations: Any) -> int:
     return operator.index(iterations)
 
 
-def _normalised(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+def _normalised(psf: NDArray[Any]) -> NDArray[np.float64]:
+    weights = psf.astype(np.float64)
+    refuse_non_finite("psf", count_on_host(weights[None]), weights.size)
     least, most = weights.min(), weights.max()
     if most <= 0:
         raise ValueError(f"psf passes no light: its largest value is {most:g}, and must be positive")

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
-from numpy.typing import NDArray
 
-from arena.core.call import Call
+from arena.core.call import Call, Data
 from arena.core.leased import on_device
 from arena.fft._common import working_dtype
-from arena.layout import Layout, Shape, Span
-from arena.pipelines._spectra import Transforms, embed, packed, unpacked, window
+from arena.layout import DType, Layout, Shape, Span
+from arena.pipelines._spectra import Transforms, cleared_window, embed, packed, remembered, unpacked, window
 from arena.pipelines._sweep import Sweep
-from arena.pipelines._tally import Tally, finite_on_host, require_real, require_transformable
+from arena.pipelines._tally import Tally, require_real, require_transformable
 
 if TYPE_CHECKING:
     from arena.core.arena import Arena
 
 __all__ = ["match_template"]
 
+FLOAT64 = np.dtype(np.float64)
 # A window that varies by less than this share of the image's RMS is lost in the FFT's rounding.
-FLAT = 64 * float(np.finfo(np.float64).eps)
+FLAT = 64 * float(np.finfo(FLOAT64).eps)
 
 
 def match_template(
@@ -35,86 +35,103 @@ def match_template(
     """
     with Call(arena, stream, "match_template", image, template, out) as call:
         source, pattern = call.source(image), call.source(template)
-        require_transformable({"image": source.shape, "template": pattern.shape})
         require_real({"image": source, "template": pattern})
-        if any(side > room for side, room in zip(pattern.shape, source.shape, strict=True)):
-            raise ValueError(
-                f"a template of shape {pattern.shape} does not fit in an image of shape {source.shape}; "
-                "the image comes first"
-            )
-        weights = _weights(finite_on_host(call, "template", pattern))
-        sweep = Sweep.of(source.shape, pattern.shape, "valid", correlates=True)
-        dtype = working_dtype(source.dtype)
-        output = call.output(out, Layout.of(sweep.out_shape, dtype), on_device(image, template))
-
-        transforms = Transforms(call, sweep.lengths, np.dtype(np.float64))
-        tally = Tally(call, source.shape)
-        for_fft, for_moments = [transforms.buffer, transforms.work], _moments(source.shape, sweep.out_shape)
-        usable = isinstance(source, Span) and source.contiguous and source.dtype == dtype
-        scores, pixels, sums, shared, counts = call.scratch(
+        lengths, result, passes = _geometry(source.shape, pattern.shape, source.dtype)
+        output = call.output(out, result, on_device(image, template))
+        transforms, tally = Transforms(call, lengths, FLOAT64), Tally(call, source.shape)
+        for_fft = (tally.layout, transforms.buffer, transforms.buffer, transforms.work)
+        for_moments = (*for_fft[:2], *(target for _, target in passes[:-1]))
+        scores, block, pixels, patch = call.scratch(
             output.buffer,
-            source if usable and isinstance(source, Span) else Layout.of(source.shape, dtype),
-            transforms.buffer,
             packed(for_fft, for_moments),
-            tally.layout,
+            source if _is_packed(source, result.dtype) else Layout.of(source.shape, result.dtype),
+            pattern if isinstance(pattern, Span) else Layout.of(pattern.shape, FLOAT64),
         )
-        tally.use(counts)
-        call.load(pixels, source)
-        tally.sum(_square, pixels)
+        tallies, sums, weights, work = unpacked(block, for_fft)
+        tally.use(tallies)
+        for span, data in ((pixels, source), (patch, pattern)):
+            if span is not data:
+                call.load(span, data)
 
-        spectrum, work = unpacked(shared, for_fft)
-        for buffer, data in ((spectrum, weights), (sums, pixels)):
-            embed(call, buffer, data)
-            transforms.forward(buffer, work)
-        transforms.multiply(sums, sums, spectrum, conjugate=True)
+        embed(call, sums, pixels)
+        transforms.forward(sums, work)
+        power = tally.sum(_square, pixels, 0.0)
+        pivot = window(patch, (1,) * patch.ndim)  # sums from here do not feel a pedestal, and are 0 if flat
+        statistics = tally.sum(_offset, patch, pivot), tally.sum(_square, patch, pivot), float(patch.size)
+        call.map(_weight, cleared_window(call, weights, patch.shape), patch, pivot, *statistics)
+        transforms.forward(weights, work)
+        transforms.multiply(sums, sums, weights, conjugate=True)
         transforms.inverse(sums, work)
 
-        (power,) = tally.read()  # late, so that the device has work meanwhile, but before `out` is written
-        if not math.isfinite(power):
-            tally.require_finite({"image": pixels})
-            raise ValueError("the squares of the image's values overflow float64: scale it down")
-        _deviations(call, pixels, [*unpacked(shared, for_moments), scores])
-        call.map(_score, scores, window(sums, sweep.out_shape), scores, FLAT * math.sqrt(power / pixels.size))
+        # The check waits for the device, so it comes last, unless the caller's own memory is written.
+        if scores is output.buffer:
+            _check(call, tally, pixels, patch)
+        moments = pixels
+        for (read, written), target in zip(passes, [*unpacked(block, for_moments)[2:], scores], strict=True):
+            call.backend.steps().window_moments(
+                moments.as_layout(read), target.as_layout(written), call.stream
+            )
+            moments = target
+        call.map(_score, scores, window(sums, result.shape), scores, power, FLAT**2 / pixels.size)
+        if scores is not output.buffer:
+            _check(call, tally, pixels, patch)
         return output.finish(scores)
 
 
-def _weights(weights: NDArray[np.float64]) -> NDArray[np.float64]:
-    """What, correlated with a window and divided by its standard deviation, gives the coefficient."""
-    least, most = weights.min(), weights.max()
-    if least == most:
+@remembered
+def _geometry(
+    shape: Shape, template_shape: Shape, dtype: DType
+) -> tuple[Shape, Layout, list[tuple[Layout, Layout]]]:
+    """The FFT's size, the result, and what `window_moments` reads and writes for each axis, last first."""
+    require_transformable({"image": shape, "template": template_shape})
+    if any(side > room for side, room in zip(template_shape, shape, strict=True)):
         raise ValueError(
-            f"the template is flat (every value is {least:g}), so it correlates with nothing: "
-            "choose a patch with some structure"
+            f"a template of shape {template_shape} does not fit in an image of shape {shape}; "
+            "the image comes first"
         )
-    weights -= least  # before the mean, whose rounding would otherwise be that of the pedestal
-    weights /= most - least
-    weights -= weights.mean()
-    weights /= math.sqrt(np.square(weights).sum() * weights.size)
-    return weights
+    sweep = Sweep.of(shape, template_shape, "valid", correlates=True)
+    result = Layout.of(sweep.out_shape, working_dtype(dtype))
+    passes: list[tuple[Layout, Layout]] = []
+    for axis in reversed(range(len(shape))):
+        outer, inner = math.prod(shape[:axis]), math.prod(result.shape[axis + 1 :])
+        read = Layout.of((outer, shape[axis], inner), np.complex128 if passes else result.dtype)
+        passes += [
+            (read, Layout.of((outer, result.shape[axis], inner), np.complex128 if axis else result.dtype))
+        ]
+    return sweep.lengths, result, passes
 
 
-def _moments(shape: Shape, out_shape: Shape) -> list[Layout]:
-    """What lies between the passes of `_deviations`."""
-    axes = range(len(shape) - 1, 0, -1)
-    return [Layout.of((*shape[:axis], *out_shape[axis:]), np.complex128) for axis in axes]
+def _is_packed(data: Data, dtype: DType) -> TypeGuard[Span]:
+    return isinstance(data, Span) and data.dtype == dtype and data.contiguous
 
 
-def _deviations(call: Call, source: Span, targets: list[Span]) -> None:
-    """Each window's standard deviation, into the last target: one pass for each axis, the last first."""
-    for axis, target in zip(reversed(range(source.ndim)), targets, strict=True):
-        call.backend.steps().window_moments(_around(source, axis), _around(target, axis), call.stream)
-        source = target
+def _check(call: Call, tally: Tally, image: Span, template: Span) -> None:
+    image_power, _, template_power = tally.read()
+    for name, data, power in (("image", image, image_power), ("template", template, template_power)):
+        if not math.isfinite(power):
+            tally.watch(name, data)
+            tally.require_finite()
+            raise ValueError(f"the squares of the {name}'s values overflow float64: scale it down")
+    if not template_power:
+        raise ValueError(
+            f"the template is flat (every value is {call.get(template).flat[0]:g}), so it correlates with "
+            "nothing: choose a patch with some structure"
+        )
 
 
-def _around(span: Span, axis: int) -> Span:
-    shape = (math.prod(span.shape[:axis]), span.shape[axis], math.prod(span.shape[axis + 1 :]))
-    return span.as_layout(Layout.of(shape, span.dtype))
+def _offset(value: Any, pivot: Any) -> Any:
+    return value.astype(np.float64) - pivot
 
 
-def _square(value: Any) -> Any:
-    return value.astype(np.float64) * value
+def _square(value: Any, pivot: Any) -> Any:
+    return np.square(_offset(value, pivot))
 
 
-def _score(weighted_sum: Any, deviation: Any, flat: Any) -> Any:
+def _weight(value: Any, pivot: Any, total: Any, squares: Any, count: Any) -> Any:
+    """What, correlated with a window and divided by its standard deviation, gives the coefficient."""
+    return (_offset(value, pivot) - total / count) / np.sqrt(squares * count - total * total)
+
+
+def _score(weighted_sum: Any, deviation: Any, power: Any, flat_share: Any) -> Any:
     coefficient = np.minimum(np.maximum(weighted_sum / deviation, -1.0), 1.0)
-    return np.where(deviation > flat, coefficient, 0.0)
+    return np.where(_square(deviation, 0.0) > power * flat_share, coefficient, 0.0)

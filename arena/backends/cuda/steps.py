@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,8 @@ if TYPE_CHECKING:
     from arena.backends.cuda.streams import Stream
 
 # By a tile's side, its time for each element, in that of cuFFT's whole convolution for each element.
-TILE_COSTS = {64: 0.14, 128: 0.18}
+TILE_COSTS = {64: 0.11, 128: 0.14}
+LONGEST_TILED = 1 << 30  # the kernel counts rows and columns in 32 bits
 LINE_THREADS = 8
 MOMENTS_BLOCK = 128
 WINDOW_GROUPS = (16, 4, 1)
@@ -41,18 +43,8 @@ class CudaSteps:
         self._backend = backend
 
     def tiler(self, kernel_shape: Shape, lengths: Shape) -> CudaTiler | None:
-        def cost(side: int) -> float:
-            tiles = (
-                _pieces(length - m + 1, side - m + 1) for length, m in zip(lengths, kernel_shape, strict=True)
-            )
-            return TILE_COSTS[side] * math.prod(tiles) * side**2
-
-        room = self._backend.limits.shared_per_block
-        sides = [side for side in TILE_COSTS if side >= max(kernel_shape) and _shared_bytes(side) <= room]
-        best = min(sides, key=cost, default=None)
-        if best is None or cost(best) > math.prod(lengths) or max(lengths) >= 1 << 30:
-            return None
-        return CudaTiler(self._backend, best, kernel_shape)
+        side = _best_side(kernel_shape, lengths, self._backend.limits.shared_per_block)
+        return None if side is None else CudaTiler(self._backend, side, kernel_shape)
 
     def window_moments(self, source: Span, out: Span, stream: Stream | None) -> None:
         outer, windows, inner = out.shape
@@ -91,6 +83,17 @@ class CudaTiler:
         arrays = (*_stack(frames), *_stack(out), spectrum.address)
         geometry = (*reversed(margin), *reversed(self._step), across, pairs, correlates)
         self._sweep(len(frames) * pairs, self._block, stream, *arrays, *geometry, shared=self._shared)
+
+
+@functools.lru_cache(maxsize=256)
+def _best_side(kernel_shape: Shape, lengths: Shape, shared_limit: int) -> int | None:
+    def cost(side: int) -> float:
+        axes = zip(lengths, kernel_shape, strict=True)
+        return TILE_COSTS[side] * side**2 * math.prod(_pieces(n - m + 1, side - m + 1) for n, m in axes)
+
+    sides = [side for side in TILE_COSTS if side >= max(kernel_shape) and _shared_bytes(side) <= shared_limit]
+    best = min(sides, key=cost, default=None)
+    return best if best and cost(best) < math.prod(lengths) and max(lengths) <= LONGEST_TILED else None
 
 
 def _pieces(total: int, size: int) -> int:

@@ -90,7 +90,9 @@ def _in_place(call: Call, a: Any, b: Any, correlates: bool, check_finite: bool) 
     (work,) = call.scratch(largest_work([transforms.work, *([tally.layout] if check_finite else [])]))
     if check_finite:
         tally.use(work)
-        tally.require_finite({"a": first, "b": second}, SKIP_THE_CHECK)
+        tally.watch("a", first)
+        tally.watch("b", second)
+        tally.require_finite(SKIP_THE_CHECK)
     transforms.forward(first, work)
     if not with_itself:
         transforms.forward(second, work)

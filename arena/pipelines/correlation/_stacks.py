@@ -31,52 +31,52 @@ def sweep_stack(
     """Filter one frame or a stack, called `name`, with either a `kernel`, called b, or its `spectrum`."""
     single = frames.ndim == len(filter.sweep.shape)
     frames = frames[None] if single else frames
-    check_frames = check_finite and frames.dtype.kind in "fc"
-    check_kernel = check_finite and kernel is not None and kernel.dtype.kind in "fc"
     snapshot = None
     if len(frames) > 1 and output.request is None and _overlap(frames, output.target):
         # An early batch's results must not replace a later batch's frames, nor any if one is bad.
         if not isinstance(frames, Span):
             frames = frames.copy()
-            if check_frames:
+            if check_finite:
                 refuse_non_finite(name, count_on_host(frames), frames.size, SKIP_THE_CHECK)
         elif not (isinstance(output.target, Span) and output.target.coincides(frames)):
             snapshot = Layout.of(frames.shape, frames.dtype)
 
     writes_out = not isinstance(output.buffer, Layout)
     tally = Tally(call, frames.shape, filter.sweep.kernel_shape)
-    shared_work = [tally.layout, *([] if kernel is None else [filter.kernel_work])]
 
     def requests(count: int) -> list[Request | None]:
         batch = filter.batch(count, frames, writes_out)
-        work = largest_work([batch.work, *shared_work])
-        return [output.request, spectrum or filter.spectrum, snapshot, work, *batch.requests]
+        work = batch.work if kernel is None else largest_work([batch.work, filter.kernel_work])
+        return [output.request, spectrum or filter.spectrum, snapshot, tally.layout, work, *batch.requests]
 
-    most = _even_share(len(frames), BATCH_BYTES // max(filter.frame_bytes(frames, writes_out), 1))
-    count, (_, ready, copy, work, *scratch) = call.scratch_batches(most, requests)
+    most = 1 if single else _even_share(len(frames), filter.frame_bytes(frames, writes_out))
+    count, (_, ready, copy, tallies, work, *scratch) = call.scratch_batches(most, requests)
     batch = filter.batch(count, frames, writes_out)
-    tally.use(work)
+    tally.use(tallies)
     target = output.target[None] if single else output.target
     if copy is not None:
         call.load(copy, frames)
         frames = copy
 
-    unchecked = {name: frames} if check_frames and isinstance(frames, Span) else {}
+    if check_finite and isinstance(frames, Span):
+        tally.watch(name, frames)
     if kernel is not None:
         loaded = filter.load_kernel(ready, kernel)
-        unchecked |= {"b": loaded} if check_kernel else {}
-    tally.require_finite(unchecked, SKIP_THE_CHECK)
-    if kernel is not None:
+        if check_finite and kernel.dtype.kind in "fc":
+            tally.watch("b", loaded)
         filter.transform_kernel(ready, work)
-
     for first in range(0, len(frames), count):
         part = slice(first, first + count)
-        loaded = batch.load(scratch, frames[part])
-        if check_frames and not isinstance(frames, Span):  # the device counts faster than the host
-            tally.count_non_finite(loaded)
-            if any(tally.read()):
-                refuse_non_finite(name, count_on_host(frames), frames.size, SKIP_THE_CHECK)
-        call.store(target[part], batch.apply(scratch, work, loaded, ready, target[part]))
+        some, their_target = (frames, target) if count == len(frames) else (frames[part], target[part])
+        loaded = batch.load(scratch, some)
+        if check_finite and not isinstance(frames, Span) and frames.dtype.kind in "fc":
+            tally.watch(name, loaded, frames)  # the device counts faster than the host
+        if output.request is None or not isinstance(frames, Span):  # else nothing is lost by not waiting yet
+            tally.require_finite(SKIP_THE_CHECK)
+        result = batch.apply(scratch, work, loaded, ready, their_target)
+        if result is not their_target:
+            call.store(their_target, result)
+    tally.require_finite(SKIP_THE_CHECK)
     return output.finish()
 
 
@@ -85,7 +85,7 @@ def _overlap(first: Data, second: Data) -> bool:
     return one.overlaps(other)
 
 
-def _even_share(total: int, most: int) -> int:
+def _even_share(total: int, frame_bytes: int) -> int:
     """The size of the fewest equal batches: a short last one costs as much as the others."""
-    batches = max(-(-total // max(most, 1)), 1)
+    batches = -(-total // max(BATCH_BYTES // frame_bytes, 1)) if frame_bytes else 1
     return -(-total // batches)
