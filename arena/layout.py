@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -50,7 +51,13 @@ def checked_dtype(dtype: DTypeLike | None) -> DType:
         )
     if not checked.isnative:
         raise TypeError(f"dtype {checked} is not in this machine's byte order: use {checked.name}")
-    return np.dtype(checked.name)
+    return _canonical(checked)
+
+
+@functools.cache
+def _canonical(dtype: DType) -> DType:
+    """One object for equal dtypes, such as long and long long, and without metadata."""
+    return np.dtype(dtype.name)
 
 
 def stored_dtype(dtype: DType) -> DType:
@@ -69,12 +76,30 @@ def numeric_array(data: Any) -> NDArray[Any]:
     return array
 
 
+# A loop asks the same questions of the same few layouts in every round.
+_remembered = functools.lru_cache(maxsize=1024)
+
+
+@_remembered
 def _c_strides(shape: Shape, itemsize: int) -> Shape:
     strides = []
     for side in reversed(shape):
         strides.append(itemsize)
         itemsize *= side or 1
     return tuple(reversed(strides))
+
+
+@_remembered
+def _reach(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
+    if 0 in shape:
+        return 0, 0
+    steps = [(side - 1) * stride for side, stride in zip(shape, strides, strict=True)]
+    return sum(min(step, 0) for step in steps), sum(max(step, 0) for step in steps) + itemsize
+
+
+def _same_addresses(shape: Shape, ours: Shape, theirs: Shape) -> bool:
+    axes = zip(shape, ours, theirs, strict=True)
+    return ours == theirs or 0 in shape or all(side == 1 or one == other for side, one, other in axes)
 
 
 class Layout(NamedTuple):
@@ -111,15 +136,12 @@ class Layout(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
     @property
     def reach(self) -> tuple[int, int]:
         """The byte offsets between which all elements lie."""
-        if 0 in self.shape:
-            return 0, 0
-        steps = [(side - 1) * stride for side, stride in zip(self.shape, self.strides, strict=True)]
-        return sum(min(step, 0) for step in steps), sum(max(step, 0) for step in steps) + self.dtype.itemsize
+        return _reach(self.shape, self.strides, self.dtype.itemsize)
 
     @property
     def footprint(self) -> int:
@@ -128,12 +150,11 @@ class Layout(NamedTuple):
 
     def addresses_like(self, other: Layout) -> bool:
         """Whether two layouts of one shape put each element at the same offset."""
-        axes = zip(self.shape, self.strides, other.strides, strict=True)
-        return 0 in self.shape or all(side == 1 or ours == theirs for side, ours, theirs in axes)
+        return _same_addresses(self.shape, self.strides, other.strides)
 
     @property
     def contiguous(self) -> bool:
-        return self.addresses_like(Layout.of(self.shape, self.dtype))
+        return _same_addresses(self.shape, self.strides, _c_strides(self.shape, self.dtype.itemsize))
 
     def __str__(self) -> str:
         return f"{self.shape} {self.dtype}"
@@ -265,8 +286,8 @@ class Span:
 
     def aligned(self) -> bool:
         """Whether each element starts at a multiple of its size, as a GPU needs."""
-        steps = (stride for side, stride in zip(self.shape, self.strides, strict=True) if side > 1)
-        return not any(offset % self.dtype.itemsize for offset in (self.address, *steps))
+        steps = [stride for side, stride in zip(self.shape, self.strides, strict=True) if side > 1]
+        return math.gcd(self.address, *steps) % self.dtype.itemsize == 0
 
     def overlaps(self, other: Span) -> bool:
         """Whether the two may share a byte."""

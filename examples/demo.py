@@ -27,8 +27,7 @@ with Arena("256 MiB") as pool, Registration(stack[0], arena=pool) as registratio
 # A shift is what puts a frame back, so it is minus the drift.
 errors = np.hypot(*(offsets.shift + drift).T)
 print(f"Back end: {pool.backend}")
-print(
-    f"{FRAMES} frames of {stack.shape[1]} x {stack.shape[2]} in {seconds * 1e3:.1f} ms, {offsets.valid.sum()} valid"
-)
+print(f"{FRAMES} frames of {stack.shape[1]} x {stack.shape[2]} in {seconds * 1e3:.1f} ms")
+print(f"Valid: {offsets.valid.sum()}")
 print(f"Drift: up to {np.hypot(*drift.T).max():.1f} px")
 print(f"Error against the known drift: median {np.median(errors):.3f} px, worst {errors.max():.3f} px")

@@ -48,16 +48,16 @@ Request: TypeAlias = Layout | NewArray | Span
 
 def choose_arena(arena: Arena | None, *operands: Any) -> Arena:
     """`arena`, else that of the first arena array, else the shared one."""
-    from arena.core.arena import Arena
-
     for operand in operands:
         if isinstance(operand, Leased):
             if operand._lease.ticket.over:
                 raise operand._stale()
             arena = operand._arena if arena is None else arena
     if arena is None:
+        from arena.core.arena import Arena  # which imports this module
+
         return Arena.current()
-    if not isinstance(arena, Arena):
+    if not hasattr(arena, "_turns"):
         raise TypeError(f"arena= takes an Arena, not {type(arena).__name__}")
     return arena
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from typing import Any
 
 import numpy as np
 
-from arena.layout import Layout, Span, as_ndarray, checked_dtype
+from arena.layout import Layout, Shape, Span, as_ndarray, checked_dtype
 
 CUDA = 2
 
@@ -55,14 +56,15 @@ def export(span: Span, owner: object, device: int, max_version: tuple[int, int] 
 def span_in(capsule: Any) -> Span:
     """The memory that a capsule describes. It is valid while the capsule, left unconsumed, lives."""
     tensor = _tensor(capsule)
-    if tensor.code not in _KINDS or tensor.lanes != 1:
-        raise TypeError(
-            f"DLPack type {tensor.code} of {tensor.bits} bits is not supported: convert it to float32"
-        )
-    dtype = checked_dtype(np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}"))
-    layout = Layout.of(tensor.shape[: tensor.ndim] if tensor.ndim else (), dtype)
-    if tensor.strides and tensor.ndim:
-        layout = layout._replace(
-            strides=tuple(step * dtype.itemsize for step in tensor.strides[: tensor.ndim])
-        )
+    ndim, steps = tensor.ndim, tensor.strides
+    shape = tuple(tensor.shape[:ndim]) if ndim else ()
+    layout = _layout(tensor.code, tensor.bits, tensor.lanes, shape, tuple(steps[:ndim]) if steps else ())
     return Span((tensor.data or 0) + tensor.byte_offset, layout)
+
+
+@functools.lru_cache(maxsize=256)
+def _layout(code: int, bits: int, lanes: int, shape: Shape, steps: Shape) -> Layout:
+    if code not in _KINDS or lanes != 1 or (_KINDS[code], bits) == ("c", 32):
+        raise TypeError(f"DLPack type {code} of {bits} bits is not supported: convert it to float32")
+    layout = Layout.of(shape, checked_dtype(np.dtype(f"{_KINDS[code]}{bits // 8}")))
+    return layout._replace(strides=tuple(step * layout.dtype.itemsize for step in steps)) if steps else layout

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -35,5 +36,11 @@ def check(returned: tuple[Any, ...]) -> Any:
 
 def pointer_facts(address: int, *names: str) -> list[int]:
     """The driver's attributes of an address, which are 0 if it does not know it. Needs no context."""
-    wanted = [getattr(cu.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}") for name in names]
-    return [int(fact or 0) for fact in check(cu.cuPointerGetAttributes(len(wanted), wanted, address))]
+    return [
+        int(fact or 0) for fact in check(cu.cuPointerGetAttributes(len(names), _attributes(names), address))
+    ]
+
+
+@functools.cache
+def _attributes(names: tuple[str, ...]) -> list[Any]:
+    return [getattr(cu.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}") for name in names]

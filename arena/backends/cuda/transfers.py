@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.backends.cuda.context import Context
-from arena.backends.cuda.driver import cu
+from arena.backends.cuda.driver import check, cu
 from arena.backends.cuda.elementwise import map_elements
 from arena.backends.cuda.kernels import Kernels
 from arena.backends.cuda.memory import is_pinned
@@ -25,7 +25,7 @@ from arena.backends.protocol import identity
 from arena.layout import DType, Layout, Span, as_ndarray, pieces, stored_dtype
 
 # Up to here the driver's own staging is quicker, and takes no lock of ours.
-SMALL = 64 << 10
+SMALL_UPLOAD, SMALL_DOWNLOAD = 64 << 10, 512 << 10
 NARROW_SLOTS = (16, 1 << 20)  # how many, and their bytes
 WIDE_SLOTS = (3, 32 << 20)
 
@@ -41,14 +41,16 @@ class Transfers:
         nbytes = target.nbytes
         if not nbytes:
             return
-        if target.contiguous and nbytes <= SMALL:
+        if target.contiguous and nbytes <= SMALL_UPLOAD:
             plain = np.empty(target.shape, target.dtype)  # also of pinned data, which would be read later
             convert(plain, data)
             self._context.call(cu.cuMemcpyHtoDAsync, target.address, plain.ctypes.data, nbytes, raw(stream))
         elif not _directly_copyable(target, data):
             self._in_pieces(self._upload_piece, target, data, stream)
         elif wait:
-            self._copy_and_wait(cu.cuMemcpyHtoDAsync, target.address, data.ctypes.data, nbytes, stream)
+            self._context.run(
+                _copy_and_wait, cu.cuMemcpyHtoDAsync, target.address, data.ctypes.data, nbytes, stream
+            )
         else:
             self._context.call(cu.cuMemcpyHtoDAsync, target.address, data.ctypes.data, nbytes, raw(stream))
 
@@ -56,23 +58,19 @@ class Transfers:
         nbytes = source.nbytes
         if not nbytes:
             return
-        if source.contiguous and nbytes <= SMALL:
+        if source.contiguous and nbytes <= SMALL_DOWNLOAD:
             plain = target if _alike(source, target) else np.empty(source.shape, source.dtype)
-            self._copy_and_wait(cu.cuMemcpyDtoHAsync, plain.ctypes.data, source.address, nbytes, stream)
+            self._context.run(
+                _copy_and_wait, cu.cuMemcpyDtoHAsync, plain.ctypes.data, source.address, nbytes, stream
+            )
             if plain is not target:
                 convert(target, plain)
         elif _directly_copyable(source, target):
-            self._copy_and_wait(cu.cuMemcpyDtoHAsync, target.ctypes.data, source.address, nbytes, stream)
+            self._context.run(
+                _copy_and_wait, cu.cuMemcpyDtoHAsync, target.ctypes.data, source.address, nbytes, stream
+            )
         else:
             self._in_pieces(self._download_piece, source, target, stream)
-
-    def _copy_and_wait(
-        self, memcpy: Any, target: int, source: int, nbytes: int, stream: Stream | None
-    ) -> None:
-        try:
-            self._context.call(memcpy, target, source, nbytes, raw(stream))
-        finally:
-            self._context.call(cu.cuStreamSynchronize, raw(stream))
 
     def _in_pieces(
         self, move: Callable[..., None], device: Span, host: NDArray[Any], stream: Stream | None
@@ -107,6 +105,13 @@ class Transfers:
                 map_elements(self._kernels, identity, target, [source], stream)
         finally:
             use.record(stream)
+
+
+def _copy_and_wait(memcpy: Any, target: int, source: int, nbytes: int, stream: Stream | None) -> None:
+    try:
+        check(memcpy(target, source, nbytes, raw(stream)))
+    finally:
+        check(cu.cuStreamSynchronize(raw(stream)))
 
 
 def _narrower(device: DType, host: DType) -> DType:
