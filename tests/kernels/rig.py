@@ -35,7 +35,7 @@ def fused(backend, settings):
 
 
 def cufft_at_fused_size(backend, settings):
-    size = tuple(tile.side for tile in fused_grid(settings, backend.limits))
+    size = tuple(tile.side for tile in fused_grid(settings, backend.limits)[:2])
     return CudaRegistrar(backend, settings, GeneralPath(backend, settings, size))
 
 

@@ -11,7 +11,9 @@ from arena.backends.cuda import steps
 from arena.backends.cuda.compiler import SOURCES, compile_cubin
 from arena.backends.cuda.recipes import recipe
 from arena.backends.cuda.registration import kernels
-from arena.backends.cuda.registration.tiles import ROW_TILES, fused_grid
+from arena.backends.cuda.registration.fused import FusedPath
+from arena.backends.cuda.registration.steps import Buffers, Images
+from arena.backends.cuda.registration.tiles import TILES, fused_grid
 from arena.layout import Layout
 from tests.kernels.rig import settings_for
 
@@ -23,12 +25,11 @@ def registration_sources():
     """Each size and each dtype occurs, though not each pair of them."""
     dtypes = list(map(np.dtype, ["f4", "u2", "u1", "f2", "i4", "f8", "u8", "i1", "i2", "u4", "i8"]))
     found = [kernels.CROSS_SPECTRA, kernels.RECORD_PEAK, *kernels.Sweeps.of(True), *kernels.Sweeps.of(False)]
-    for place, (side, dtype) in enumerate(zip(ROW_TILES, dtypes, strict=False)):
+    for place, (side, dtype) in enumerate(zip(TILES, dtypes, strict=False)):
         settings = settings_for((side, side), "phase" if place % 2 else "precise")
-        down, across = fused_grid(settings, HOPPER)
-        reading = kernels.Reading.of(settings, dtype, weighted=place == 0)
-        found += [kernels.forward_rows(across, reading), kernels.search_rows(across)]
-        found += [kernels.correlate_columns(down, reading.phase_only)]
+        path = FusedPath(settings, fused_grid(settings, HOPPER))
+        images = Images(1, dtype, (), (0, place == 0))
+        found += [step.kernel for step in path.correlate(images, 0, (), Buffers(*[0] * len(Buffers._fields)))]
     for place, dtype in enumerate(dtypes):
         settings = settings_for((100, 2 if place % 3 else 100), "phase" if place % 2 else "fast")
         found += [kernels.load_frames(kernels.Reading.of(settings, dtype, weighted=place == 0))]

@@ -48,7 +48,7 @@ def test_the_largest_frame_matches_cufft(gpu_pool, method):
 @pytest.mark.parametrize("method", ["fast", "precise"])
 @pytest.mark.parametrize("shape", [(45, 45), (63, 127), (65, 100), (301, 257)], ids=str)
 def test_padded_frames_match_cufft(gpu_pool, monkeypatch, shape, method):
-    monkeypatch.setattr("arena.backends.cuda.registration.tiles.MOST_PADDING", 4)
+    monkeypatch.setattr("arena.backends.registration.MOST_PADDING", 4)
     records = compare_with_cufft(gpu_pool, settings_for(shape, method), *scene(shape))
     np.testing.assert_allclose(records["shift"], SHIFTS, atol=0.25)
 
@@ -64,7 +64,7 @@ def test_records_match_the_hosts(gpu_pool, host_pool, path, method, subpixel):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("shape", [(45, 75), (27, 50), (1, 90), (90, 1), (3, 60), (60, 2), (4, 48)], ids=str)
+@pytest.mark.parametrize("shape", [(25, 75), (27, 50), (1, 90), (90, 1), (3, 60), (60, 2), (4, 48)], ids=str)
 def test_odd_and_thin_frames_match_the_hosts(gpu_pool, host_pool, shape, method):
     free = np.array(shape) > 4
     settings = settings_for(shape, method, radius=tuple(int(side) // 2 for side in free * shape))

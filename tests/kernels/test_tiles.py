@@ -6,7 +6,7 @@ import pytest
 
 pytest.importorskip("cuda.bindings")
 
-from arena.backends.cuda.registration.tiles import ROW_TILES, fused_grid
+from arena.backends.cuda.registration.tiles import TILES, fused_grid
 from tests.kernels.rig import settings_for
 
 KIB = 1024
@@ -21,18 +21,18 @@ def limits(per_block, per_multiprocessor):
 
 def size_for(shape, method, card=CARDS["hopper"]):
     grid = fused_grid(settings_for(shape, method), limits(*card))
-    return grid and tuple(tile.side for tile in grid)
+    return grid and tuple(tile.side for tile in grid[:2])
 
 
 @pytest.mark.parametrize("card", CARDS)
 def test_every_size_has_blocks_that_the_card_can_run(card):
     per_block, per_multiprocessor = CARDS[card]
-    for height in ROW_TILES:
-        for width in ROW_TILES:
-            down, across = fused_grid(settings_for((height, width), "phase"), limits(*CARDS[card]))
-            assert height % (2 * across.lines) == 0
+    for height in TILES:
+        for width in TILES:
+            down, across, search = fused_grid(settings_for((height, width), "phase"), limits(*CARDS[card]))
+            assert height % (2 * across.lines) == height % (2 * search.lines) == 0
             assert width // 2 % down.lines == 0
-            for tile in (down, across):
+            for tile in (down, across, search):
                 assert tile.threads % 32 == 0
                 assert tile.shared <= per_block * KIB
                 assert tile.resident * tile.shared <= per_multiprocessor * KIB

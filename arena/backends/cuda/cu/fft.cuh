@@ -27,13 +27,6 @@ __device__ __forceinline__ float2 product(float2 a, float2 b) {
 
 __device__ __forceinline__ float squared_magnitude(float2 z) { return z.x * z.x + z.y * z.y; }
 
-// exp(i pi half_turns)
-__device__ __forceinline__ float2 phasor(float half_turns) {
-    float2 z;
-    sincospif(half_turns, &z.y, &z.x);
-    return z;
-}
-
 namespace fft_detail {
 
 constexpr int MAX_POINTS = 32;
@@ -51,6 +44,22 @@ __host__ __device__ constexpr int first_radix(int n, int points) {
 __device__ __forceinline__ constexpr int bit_reversed(int i, int count) {
     const int five_bits = (i & 1) << 4 | (i & 2) << 2 | (i & 4) | (i & 8) >> 2 | (i & 16) >> 4;
     return five_bits / (MAX_POINTS / count);
+}
+
+// exp(i pi half_turns) for less than one half turn, where the hardware's own sine is good to 4e-7.
+__device__ __forceinline__ float2 twiddle(float half_turns) {
+    float2 z;
+    __sincosf(3.14159265358979f * half_turns, &z.y, &z.x);
+    return z;
+}
+
+// The same number, but not as far as the compiler knows. It would otherwise keep one transform's twiddles
+// for the next, and spill registers to do so.
+__device__ __forceinline__ int disguised(int value) {
+#ifdef __CUDA_ARCH__
+    asm volatile("" : "+r"(value));
+#endif
+    return value;
 }
 
 // z exp(SIGN 2 pi i step / 32) for a step below 16. Once loops are unrolled the branches fold away.
@@ -81,7 +90,7 @@ __device__ __forceinline__ void butterfly(float2& a, float2& b) {
 // multiplied by exp(SIGN 2 pi i offset r / RADIX); folding that into the stages is cheaper than applying it.
 template <int SIGN, bool TWIDDLED, int HALF = 1, int RADIX>
 __device__ __forceinline__ void stages(float2 (&u)[RADIX], float offset) {
-    const float2 base = TWIDDLED ? phasor(offset / HALF) : make_float2(1.0f, 0.0f);
+    const float2 base = TWIDDLED ? twiddle(offset / HALF) : make_float2(1.0f, 0.0f);
 #pragma unroll
     for (int q = 0; q < HALF; ++q) {
         const int step = q * (MAX_POINTS / 2 / HALF);
@@ -133,12 +142,13 @@ struct Fft {
     static __device__ __forceinline__ void pass(float2 (&v)[POINTS], float2* exchange, int lane) {
         constexpr int RADIX = DONE == 1 ? fft_detail::first_radix(N, POINTS) : POINTS;
         constexpr int GROUPS = POINTS / RADIX;
+        const float offset = DONE == 1 ? 0.0f : float(fft_detail::disguised(lane) & (DONE - 1)) / DONE;
 #pragma unroll
         for (int group = 0; group < GROUPS; ++group) {
             float2 u[RADIX];
 #pragma unroll
             for (int r = 0; r < RADIX; ++r) u[fft_detail::bit_reversed(r, RADIX)] = v[group + GROUPS * r];
-            fft_detail::stages<SIGN, (DONE > 1)>(u, float(lane & (DONE - 1)) / DONE);
+            fft_detail::stages<SIGN, (DONE > 1)>(u, offset);
 #pragma unroll
             for (int r = 0; r < RADIX; ++r) v[group + GROUPS * r] = u[r];
         }

@@ -14,8 +14,11 @@ if TYPE_CHECKING:
     from arena.backends.registration import Settings
     from arena.layout import Layout
 
-# Kernels over this many points run long enough to hide their start and their tail.
-CHUNK_POINTS = 2**26
+# Starting and draining a chunk's kernels costs about as much as 2^23 points, so chunks are long.
+CHUNK_POINTS = 2**28
+LONGEST_CHUNK = 2**15  # frames, which are an axis of a launch's grid
+# The columns that are worked on together, across all frames.
+GROUP_COLUMNS = 32
 
 
 class FusedPath:
@@ -24,52 +27,60 @@ class FusedPath:
     transposed = True
 
     def __init__(self, settings: Settings, grid: FusedGrid) -> None:
-        self._settings, self._phase_only = settings, settings.method == "phase"
-        self._down, self._across = down, across = grid
+        self._settings, phase_only = settings, settings.method == "phase"
+        down, across, search = grid
+        self._down, self._across = down, across
         self.height, self.width = down.side, across.side
         self.line_bins, self.lines = self.height, self.width // 2
+        self._row_blocks = self.height // (2 * across.lines)
 
         # Frequencies past the band, and rows of the surface past the radius, are never stored.
-        band = 1 if self._phase_only else settings.band
-        self._band_rows = math.ceil(band * self.height / 2) + 1
-        self._column_blocks = math.ceil(band * self.lines / down.lines)
-        self.coarse_lines = self._column_blocks * down.lines
-        self._row_blocks = self.height // (2 * across.lines)
-        blocks_each_way = settings.radius[0] // (2 * across.lines) + 1
-        self._reach = blocks_each_way * 2 * across.lines
-        self._search_blocks = min(2 * blocks_each_way, self._row_blocks)
-        self.key_count = self._search_blocks * across.warps
-        self.total_count = self._column_blocks * down.warps
+        band = 1.0 if phase_only else settings.band
+        self.coarse_lines = math.ceil(band * self.lines / down.lines) * down.lines
+        surface = kernels.Surface(phase_only, band, self.coarse_lines, 2 * search.lines)
+        self.surface_bins = self.coarse_lines * self.height // (2 if phase_only else 1)
+        bands_each_way = settings.radius[0] // surface.band_rows + 1
+        self._reach = bands_each_way * surface.band_rows
+        self._bands = min(2 * bands_each_way, self.height // surface.band_rows)
+        self.key_count = self._bands * search.warps
+        self.total_count = self.coarse_lines // down.lines * down.warps
+
+        self._forward_columns = kernels.forward_columns(down, surface)
+        self._correlate_columns = kernels.correlate_columns(down, surface)
+        self._search_rows = kernels.search_rows(search, surface)
 
     def capacity(self, count: int) -> int:
-        return min(count, CHUNK_POINTS // (self.height * self.width))
+        points = self.height * self.width * (2 if self._settings.passes else 1)
+        return min(count, CHUNK_POINTS // points, LONGEST_CHUNK)
 
     def work_layouts(self, capacity: int) -> Sequence[Layout]:
         return ()
 
     def _rows(self, images: Images, target: int, lines: int) -> Launch:
         reading = kernels.Reading.of(self._settings, images.dtype, images.weighted)
-        arguments = (*images.frames, *images.taper, target, lines)
-        return Launch(
-            kernels.forward_rows(self._across, reading), (self._row_blocks, images.length, 1), arguments
-        )
+        grid, arguments = (self._row_blocks, images.length, 1), (*images.frames, *images.taper, target, lines)
+        return Launch(kernels.forward_rows(self._across, reading), grid, arguments)
+
+    def _column_grid(self, lines: int, frames: int) -> tuple[int, int, int]:
+        group = max(math.gcd(lines, GROUP_COLUMNS), self._down.lines)
+        return group // self._down.lines, frames, lines // group
 
     def transform(self, images: Images, target: int, buffers: Buffers) -> Steps:
         yield self._rows(images, target, self.lines)
-        grid = (self.lines // self._down.lines, images.length, 1)
-        yield Launch(kernels.forward_columns(self._down, self._phase_only), grid, (target,))
+        yield Launch(self._forward_columns, self._column_grid(self.lines, images.length), (target,))
 
     def correlate(
         self, images: Images, reference: int, search: tuple[int, int, int], buffers: Buffers
     ) -> Steps:
         yield self._rows(images, buffers.spectra, self.coarse_lines)
-        yield Launch(
-            kernels.correlate_columns(self._down, self._phase_only),
-            (self._column_blocks, images.length, 1),
-            (buffers.spectra, reference, buffers.saved, buffers.totals, self._band_rows, self._reach),
+        arguments = (
+            buffers.spectra,
+            reference,
+            buffers.surfaces,
+            buffers.totals,
+            self._settings.subpixel,
+            self._reach,
         )
-        yield Launch(
-            kernels.search_rows(self._across),
-            (self._search_blocks, images.length, 1),
-            (*search, buffers.spectra, buffers.keys, self.coarse_lines, self.height),
-        )
+        yield Launch(self._correlate_columns, self._column_grid(self.coarse_lines, images.length), arguments)
+        grid = (self._bands, images.length, 1)
+        yield Launch(self._search_rows, grid, (*search, buffers.surfaces, buffers.keys, self.height))

@@ -37,6 +37,7 @@ class GeneralPath:
         self.height, self.width = size or (settings.shape if self._phase_only else fast)
         self.line_bins = self.width // 2 + 1
         self.lines = self.coarse_lines = self.height
+        self.surface_bins = self.lines * self.line_bins if settings.subpixel else 0
         self._blocks = math.ceil(self.height / ROWS_A_BLOCK)
         self.key_count = self.total_count = self._blocks * BLOCK // WARP
         self._plans: dict[tuple[int, bool], Plan] = {}
@@ -80,7 +81,10 @@ class GeneralPath:
     ) -> Steps:
         grid, spectra = (self._blocks, images.length, 1), buffers.spectra
         yield from self.transform(images, spectra, buffers)
+        surfaces = buffers.surfaces if self.surface_bins else spectra
         shape = (self.height, self.line_bins, self._phase_only)
-        yield Launch(kernels.CROSS_SPECTRA, grid, (spectra, reference, buffers.saved, buffers.totals, *shape))
-        yield self._fft(images.length, spectra, buffers, inverse=True)
-        yield Launch(kernels.SEARCH_SURFACES, grid, (*search, spectra, buffers.keys, self.height, self.width))
+        yield Launch(kernels.CROSS_SPECTRA, grid, (spectra, reference, surfaces, buffers.totals, *shape))
+        yield self._fft(images.length, surfaces, buffers, inverse=True)
+        yield Launch(
+            kernels.SEARCH_SURFACES, grid, (*search, surfaces, buffers.keys, self.height, self.width)
+        )

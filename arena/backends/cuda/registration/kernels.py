@@ -104,19 +104,28 @@ def forward_rows(tile: Tile, reading: Reading) -> Kernel:
     return _tiled("rows.cu", "forward_rows", f"{FRAMES}{TAPER}Pi", tile, reading.defines())
 
 
-@functools.cache
-def forward_columns(tile: Tile, phase_only: bool) -> Kernel:
-    return _tiled("columns.cu", "forward_columns", "P", tile, {"PHASE_ONLY": phase_only})
+class Surface(NamedTuple):
+    """What the last two fused kernels agree on: see surface.cuh."""
+
+    phase_only: bool
+    band: float
+    columns: int
+    band_rows: int
+
+    def defines(self) -> Defines:
+        return {name.upper(): value for name, value in self._asdict().items()}
 
 
-@functools.cache
-def correlate_columns(tile: Tile, phase_only: bool) -> Kernel:
-    return _tiled("columns.cu", "correlate_columns", "PPPPii", tile, {"PHASE_ONLY": phase_only})
+def forward_columns(tile: Tile, surface: Surface) -> Kernel:
+    return _tiled("columns.cu", "forward_columns", "P", tile, surface.defines())
 
 
-@functools.cache
-def search_rows(tile: Tile) -> Kernel:
-    return _tiled("peaks.cu", "search_rows", f"{SEARCH}PPii", tile, {})
+def correlate_columns(tile: Tile, surface: Surface) -> Kernel:
+    return _tiled("columns.cu", "correlate_columns", "PPPPii", tile, surface.defines())
+
+
+def search_rows(tile: Tile, surface: Surface) -> Kernel:
+    return _tiled("peaks.cu", "search_rows", f"{SEARCH}PPi", tile, surface.defines())
 
 
 @functools.cache

@@ -66,7 +66,7 @@ class CudaRegistrar:
 
     def _scratch_layouts(self, capacity: int) -> Sequence[Layout]:
         path, settings = self._path, self._settings
-        bins = max(self._bins * (2 if settings.passes else 1), self._coarse_bins * (1 + settings.subpixel))
+        bins = max(self._bins * (2 if settings.passes else 1), self._coarse_bins + path.surface_bins)
         ring_sums = rules.RINGS * self._ring_blocks * RING_SUMS
         sums = max(ring_sums, self._surface_blocks * kernels.SURFACE_SUMS, rules.RADIAL_STEPS)
         return [
@@ -80,9 +80,11 @@ class CudaRegistrar:
     def _buffers(self, scratch: Sequence[Span]) -> Buffers:
         spectra, keys, totals, partials, *work = scratch
         start, capacity = spectra.address, len(spectra)
-        saved = start + capacity * self._coarse_bins * BIN_BYTES if self._settings.subpixel else 0
+        surfaces = start + capacity * self._coarse_bins * BIN_BYTES
         second = start + capacity * self._bins * BIN_BYTES
-        return Buffers(start, saved, second, keys.address, totals.address, partials.address, work, capacity)
+        return Buffers(
+            start, surfaces, second, keys.address, totals.address, partials.address, work, capacity
+        )
 
     def set_reference(
         self,
@@ -169,7 +171,14 @@ class CudaRegistrar:
         yield Launch(kernels.RECORD_PEAK, each_frame, (buffers.keys, buffers.totals, records, *counts))
         blocks = self._surface_blocks
         for _ in range(rules.NEWTON_STEPS if self._settings.subpixel else 0):
-            arguments = (buffers.saved, self._coarse_bins, records, buffers.partials, *self._size, self._band)
+            arguments = (
+                buffers.spectra,
+                self._coarse_bins,
+                records,
+                buffers.partials,
+                *self._size,
+                self._band,
+            )
             yield Launch(self._sweeps.sum_surface, (blocks, images.length, 1), arguments)
             yield Launch(kernels.CLIMB_SURFACE, each_frame, (buffers.partials, records, blocks, *self._free))
         if self._phase_only:

@@ -43,8 +43,8 @@ class Images(NamedTuple):
 class Buffers(NamedTuple):
     """The addresses of a registrar's scratch."""
 
-    spectra: int
-    saved: int  # the coarse cross-power, or 0 if nothing will climb it
+    spectra: int  # which the coarse pass replaces by the cross-power, if the shift is to be refined
+    surfaces: int
     second: int  # the frames' spectra in a refining pass, beside the reference's in `spectra`
     keys: int
     totals: int
@@ -62,6 +62,7 @@ class Path(Protocol):
     line_bins: int
     lines: int
     coarse_lines: int
+    surface_bins: int  # the room for a frame's surface beside its spectrum, in complex numbers
     key_count: int  # how many peak keys, and how many cross-power totals, `correlate` leaves for a frame
     total_count: int
 
@@ -76,4 +77,4 @@ class Path(Protocol):
     def correlate(
         self, images: Images, reference: int, search: tuple[int, int, int], buffers: Buffers
     ) -> Steps:
-        """Fill the keys, the totals and `saved` from the images' cross-power with a weighted spectrum."""
+        """Fill the keys and the totals from the images' cross-power with a weighted spectrum."""

@@ -5,33 +5,24 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from arena.backends.cuda.registration.kernels import WARP
-from arena.backends.registration import SHORTEST_AXIS, Settings
 
 if TYPE_CHECKING:
     from arena.backends.cuda.kernels import Limits
+    from arena.backends.registration import Settings
 
-# For each side of a transform: the points that a thread holds, and the lines that a block takes. Rows are
-# transposed on their way to memory, so they need several lines to write whole sectors. Measured on an H100.
-ROW_TILES = {
-    64: (8, 16),
-    128: (16, 16),
-    256: (16, 8),
-    512: (32, 8),
-    1024: (32, 8),
-    2048: (16, 4),
-    4096: (16, 2),
+# For each side of a transform, and each of the three kernels: the points that a thread holds, the lines that
+# a block takes, and the registers that a thread may use. Rows are transposed on their way to and from memory,
+# so they need several lines to fill whole sectors. These were the fastest on Hopper.
+TILES = {
+    # side: (columns, rows, search)
+    64: ((8, 16, 64), (8, 16, 64), (8, 16, 64)),
+    128: ((16, 16, 80), (16, 16, 64), (16, 16, 64)),
+    256: ((16, 8, 80), (16, 16, 64), (16, 8, 64)),
+    512: ((16, 4, 80), (32, 8, 96), (32, 8, 96)),
+    1024: ((16, 1, 80), (32, 4, 128), (32, 4, 96)),
+    2048: ((16, 1, 80), (16, 2, 64), (16, 4, 64)),
+    4096: ((16, 1, 80), (16, 2, 64), (16, 2, 64)),
 }
-COLUMN_TILES = {
-    64: (8, 16),
-    128: (16, 16),
-    256: (16, 8),
-    512: (32, 8),
-    1024: (32, 4),
-    2048: (16, 1),
-    4096: (16, 1),
-}
-# A frame is padded to at most this many times its area; past that, cuFFT at its own size is faster.
-MOST_PADDING = 3.0
 
 BANKS = 16  # of complex numbers in shared memory
 COMPLEX_BYTES = 8
@@ -67,30 +58,28 @@ class Tile(NamedTuple):
         return self.lines * self.pitch * COMPLEX_BYTES
 
 
-def _fitted(side: int, points: int, lines: int, limits: Limits) -> Tile | None:
+def _fitted(side: int, points: int, lines: int, registers: int, limits: Limits) -> Tile | None:
     tile = Tile(side, points, lines)
     if tile.shared > limits.shared_per_block:
-        return _fitted(side, points, lines // 2, limits) if lines > 1 and tile.warps > 1 else None
-    by_registers = REGISTERS // (tile.threads * 4 * max(points, 16))  # half for the points, half to work in
+        return _fitted(side, points, lines // 2, registers, limits) if lines > 1 and tile.warps > 1 else None
+    by_registers = REGISTERS // (tile.threads * registers)
     by_memory = limits.shared_per_multiprocessor // (tile.shared + RESERVED_SHARED)
     return tile._replace(resident=max(min(by_registers, by_memory), 1))
 
 
 class FusedGrid(NamedTuple):
-    """The tiles along the two axes of a fused transform."""
+    """The tiles of the three fused kernels."""
 
     columns: Tile
     rows: Tile
+    search: Tile
 
 
 def fused_grid(settings: Settings, limits: Limits) -> FusedGrid | None:
     """The fused transform for these frames, or None if they are left to cuFFT."""
-    rows, columns = settings.shape
-    height, width = (max(1 << (side - 1).bit_length(), min(ROW_TILES)) for side in settings.shape)
-    allowed = 1 if settings.method == "phase" else MOST_PADDING
-    if max(height, width) > max(ROW_TILES) or min(rows, columns) < SHORTEST_AXIS:
+    if (size := settings.power_of_two_grid) is None or not all(side in TILES for side in size):
         return None
-    if height * width > allowed * rows * columns:
-        return None
-    down, across = _fitted(height, *COLUMN_TILES[height], limits), _fitted(width, *ROW_TILES[width], limits)
-    return FusedGrid(down, across) if down and across else None
+    height, width = size
+    sides = (height, width, width)
+    down, across, search = (_fitted(side, *TILES[side][place], limits) for place, side in enumerate(sides))
+    return FusedGrid(down, across, search) if down and across and search else None

@@ -78,9 +78,9 @@ __device__ __forceinline__ void store_block_sums(float (&values)[COUNT], float* 
     for (int i = 0; i < COUNT; ++i) partials[slot * COUNT + i] = values[i];
 }
 
-// Where this warp's partial result goes, when blockIdx.y is the frame and each warp of the grid has one.
-__device__ __forceinline__ size_t warp_slot() {
-    return (size_t(blockIdx.y) * gridDim.x + blockIdx.x) * (blockDim.x / WARP) + threadIdx.x / WARP;
+// The first of this block's partial results, when blockIdx.y is the frame and each warp of the grid has one.
+__device__ __forceinline__ size_t block_slot() {
+    return (size_t(blockIdx.y) * gridDim.x + blockIdx.x) * (blockDim.x / WARP);
 }
 
 // The shift or frequency that an index along a transformed axis stands for.
@@ -88,30 +88,35 @@ __device__ __forceinline__ int signed_index(int index, int side) {
     return index <= side / 2 ? index : index - side;
 }
 
-constexpr float LEAST_POWER = 1e-30f;
-
-// 1 / |z| from |z|^2, or 0 for a bin that is empty. A NaN stays one.
-__device__ __forceinline__ float inverse_magnitude(float power) {
-    return power < LEAST_POWER ? 0.0f : rsqrtf(power);
+// rsqrtf, without its care for subnormal numbers.
+__device__ __forceinline__ float inverse_root(float value) {
+#ifdef __CUDA_ARCH__
+    asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+#else
+    return rsqrtf(value);
+#endif
 }
 
 // Forms cross-power bins, and keeps the sums that become a record's mass and energy.
 struct CrossPower {
+    static constexpr float LEAST_POWER = 0x1p-100f;  // added to each bin's, so that an empty one stays 0
     bool phase_only;
     float mass = 0.0f, energy = 0.0f;
 
     __device__ __forceinline__ float2 operator()(float2 reference, float2 frame) {
-        float2 z = product(reference, conjugate(frame));
-        const float power = squared_magnitude(z), inverse = inverse_magnitude(power);
-        mass += power * inverse;
-        energy += phase_only ? float(inverse > 0.0f) : power;
-        return phase_only ? scaled(z, inverse) : z;
+        const float2 z = product(reference, conjugate(frame));
+        const float power = fmaf(z.x, z.x, fmaf(z.y, z.y, LEAST_POWER)), inverse = inverse_root(power);
+        const float2 bin = phase_only ? scaled(z, inverse) : z;
+        mass = fmaf(power, inverse, mass);
+        energy = fmaf(bin.x, bin.x, fmaf(bin.y, bin.y, energy));
+        return bin;
     }
 
-    // `count` is how often this thread's bins occur in the full spectrum.
+    // `count` is how often this thread's bins occur in the full spectrum. Each warp of the block has a total.
     __device__ __forceinline__ void store(float2* totals, float count) const {
         const float2 total = make_float2(warp_fold(mass * count), warp_fold(energy * count));
-        if (threadIdx.x % WARP == 0) totals[warp_slot()] = total;
+        if (threadIdx.x % WARP == 0) totals[threadIdx.x / WARP] = total;
     }
 };
 
@@ -167,6 +172,6 @@ struct Peak {
 
     __device__ __forceinline__ void store(unsigned long long* keys) const {
         const unsigned long long best = warp_fold(key(), Largest());
-        if (threadIdx.x % WARP == 0) keys[warp_slot()] = best;
+        if (threadIdx.x % WARP == 0) keys[block_slot() + threadIdx.x / WARP] = best;
     }
 };

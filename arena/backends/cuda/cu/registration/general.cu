@@ -2,9 +2,9 @@
 // [height][2 pitch]. blockIdx.y is the frame, and a block takes every gridDim.x-th row.
 #include "common.cuh"
 
-// Replaces `spectra` by their cross-power with `reference`, which also goes to `saved`, unless that is null.
+// Writes the cross-power of `reference` and `spectra` to `surfaces`, which may be `spectra`, and to `spectra`.
 extern "C" __global__ void __launch_bounds__(BLOCK)
-    cross_spectra(float2* spectra, const float2* __restrict__ reference, float2* __restrict__ saved,
+    cross_spectra(float2* spectra, const float2* __restrict__ reference, float2* surfaces,
                   float2* __restrict__ totals, int height, int pitch, int phase_only) {
     constexpr int ROWS_AT_ONCE = 4;  // loads cannot pass a store that may alias them
     const size_t start = size_t(blockIdx.y) * height * pitch;
@@ -24,7 +24,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
                 if (y >= height) break;
                 const size_t at = start + size_t(y) * pitch + x;
                 spectra[at] = b[i] = cross_power(a[i], b[i]);
-                if (saved != nullptr) saved[at] = b[i];
+                if (surfaces != spectra) surfaces[at] = b[i];
             }
         }
         if (x == 0) {  // the only column that has no mirror image
@@ -32,7 +32,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
             cross_power.energy *= 0.5f;
         }
     }
-    cross_power.store(totals, 2.0f);
+    cross_power.store(totals + block_slot(), 2.0f);
 }
 
 // Each warp stores the key of the highest allowed point that it saw.

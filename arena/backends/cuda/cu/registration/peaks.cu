@@ -1,57 +1,79 @@
 // The third fused kernel, which searches a correlation surface without ever storing it.
+// Two adjacent rows make one complex line, as its real and imaginary parts.
+#include "surface.cuh"
 #include "tile.cuh"
 
-// The first pair of rows of this block. Half of the blocks start from the top of the surface and half
-// end at its bottom, so a grid that is too small to cover it covers the smallest shifts.
-__device__ __forceinline__ int first_pair(int pairs) {
-    return blockIdx.x < (gridDim.x + 1) / 2 ? blockIdx.x * LINES : pairs - (gridDim.x - blockIdx.x) * LINES;
+// This block's band of 2 LINES rows. Half of the blocks start from the top of the surface and half end at its
+// bottom, so a grid that is too small to cover it covers the smallest shifts.
+__device__ __forceinline__ int own_band(int bands) {
+    return blockIdx.x < (gridDim.x + 1) / 2 ? blockIdx.x : bands - (gridDim.x - blockIdx.x);
 }
 
-// Fills each shared line with the full spectrum of (upper row + i lower row).
-__device__ __forceinline__ void gather_pairs(const float4* __restrict__ spectra, int columns, int pairs) {
-    float4 halves[Line::POINTS / 2];
-    spectra += size_t(blockIdx.y) * columns * pairs + first_pair(pairs) + crossing_line();
+// The registers at either end of a line that can hold one of its first COLUMNS frequencies, or their mirrors.
+constexpr int FILLED = (COLUMNS + Line::THREADS - 1) / Line::THREADS;
+
+// Gives each line the full spectrum of (upper row + i lower row).
+__device__ __forceinline__ void gather(float2 (&v)[Line::POINTS], const SurfacePair* __restrict__ band) {
+    SurfacePair pairs[FILLED];
 #pragma unroll
-    for (int j = 0; j < Line::POINTS / 2; ++j) {
-        const int k = Line::index(crossing_lane(), j);
-        halves[j] = k < columns ? spectra[k * pairs] : make_float4(0.0f, 0.0f, 0.0f, 0.0f);
+    for (int j = 0; j < FILLED; ++j) {
+        const bool stored = COLUMNS % Line::THREADS == 0 || Line::index(crossing_lane(), j) < COLUMNS;
+        pairs[j] = stored ? band[j * THREADS + threadIdx.x] : SurfacePair{};
     }
     float2* line = shared_line(crossing_line());
 #pragma unroll
-    for (int j = 0; j < Line::POINTS / 2; ++j) {
+    for (int j = 0; j < FILLED; ++j) {
         const int k = Line::index(crossing_lane(), j);
-        const float4 h = halves[j];
-        line[k] = make_float2(h.x - h.w, h.y + h.z);
-        // Frequency 0 has no mirror image, so its thread clears the Nyquist column, which no method uses.
+        const float2 a = make_float2(pairs[j].upper.x, pairs[j].upper.y);
+        const float2 b = make_float2(pairs[j].lower.x, pairs[j].lower.y);
+        line[k] = make_float2(a.x - b.y, a.y + b.x);
+        // Frequency 0 has no mirror image, so its thread clears the one place that nothing else fills.
         const bool mirrored = j != 0 || k != 0;
-        line[mirrored ? SIDE - k : SIDE / 2] = mirrored ? make_float2(h.x + h.w, h.z - h.y) : make_float2(0.0f, 0.0f);
+        line[SIDE - (mirrored ? k : FILLED * Line::THREADS)] = mirrored ? make_float2(a.x + b.y, b.x - a.y) : float2{};
     }
     __syncthreads();
-}
-
-// Inverts 2 LINES rows of `spectra`, laid out as forward_rows leaves it. Each warp stores its best key.
-extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
-    search_rows(Search search, const float4* __restrict__ spectra, unsigned long long* __restrict__ keys,
-                int columns, int height) {
-    gather_pairs(spectra, columns, height / 2);
-    float2 v[Line::POINTS];
-    float2* line = shared_line(own_line());
-#pragma unroll
-    for (int j = 0; j < Line::POINTS; ++j) v[j] = line[Line::index(own_lane(), j)];
-    Line::inverse(v, line, own_lane());
-
-    const Interval along_y = search.along(0, blockIdx.y), along_x = search.along(1, blockIdx.y);
-    Peak upper, lower;
 #pragma unroll
     for (int j = 0; j < Line::POINTS; ++j) {
-        const bool allowed = along_x.holds(signed_index(Line::index(own_lane(), j), SIDE));
-        upper.offer(v[j].x, Line::index(0, j), allowed);
-        lower.offer(v[j].y, Line::index(0, j), allowed);
+        const bool filled = j < FILLED || j >= Line::POINTS - FILLED;
+        v[j] = filled ? shared_line(own_line())[Line::index(own_lane(), j)] : make_float2(-0.0f, -0.0f);
     }
-    const int top = 2 * (first_pair(height / 2) + own_line());
-    const unsigned start = top * SIDE + own_lane();
+}
+
+// A value gives up its lowest bits to name its register and its row, so that one maximum finds all three.
+constexpr unsigned TAGS = 2 * Line::POINTS;
+
+__device__ __forceinline__ float tagged(float value, unsigned tag) {
+    return __uint_as_float((__float_as_uint(value) & ~(TAGS - 1)) | tag);
+}
+
+// Inverts one band of a surface. Each warp stores the key of the highest allowed point that it saw.
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+    search_rows(Search search, const SurfacePair* __restrict__ surfaces, unsigned long long* __restrict__ keys,
+                int height) {
+    const int bands = unsigned(height) / (2 * LINES), band = own_band(bands);
+    float2 v[Line::POINTS];
+    gather(v, surfaces + (size_t(blockIdx.y) * bands + band) * (COLUMNS * LINES));
+    Line::inverse(v, shared_line(own_line()), own_lane());
+
+    const Interval along_y = search.along(0, blockIdx.y), along_x = search.along(1, blockIdx.y);
+    if (!along_x.holds(1 - SIDE / 2) || !along_x.holds(SIDE / 2)) {
+#pragma unroll
+        for (int j = 0; j < Line::POINTS; ++j) {
+            const int shift = signed_index(Line::index(own_lane(), j), SIDE);
+            if (!along_x.holds(shift)) v[j] = make_float2(Peak::LOWEST, Peak::LOWEST);
+        }
+    }
+    float upper = Peak::LOWEST, lower = Peak::LOWEST;
+#pragma unroll
+    for (int j = 0; j < Line::POINTS; ++j) {
+        upper = fmaxf(upper, tagged(v[j].x, 2 * j));
+        lower = fmaxf(lower, tagged(v[j].y, 2 * j + 1));
+    }
+    const int top = 2 * (band * LINES + own_line());
+    const float best = fmaxf(along_y.holds(signed_index(top, height)) ? upper : Peak::LOWEST,
+                             along_y.holds(signed_index(top + 1, height)) ? lower : Peak::LOWEST);
+    const unsigned tag = __float_as_uint(best) % TAGS, position = (top + tag % 2) * SIDE + Line::index(own_lane(), tag / 2);
     Peak peak;
-    peak.offer(upper.value, start + upper.position, along_y.holds(signed_index(top, height)));
-    peak.offer(lower.value, start + SIDE + lower.position, along_y.holds(signed_index(top + 1, height)));
+    peak.offer(tagged(best, 0) * SurfaceValue::unit(height), position, best > 0.5f * Peak::LOWEST);
     peak.store(keys);
 }

@@ -65,12 +65,9 @@ struct TaperedFrame {
     // Walking down a column loads each vertical neighbour once, and needs along_x once.
     template <int ROWS>
     __device__ __forceinline__ void strip(float (&values)[ROWS], int top, int x) const {
-        if (x < LAG_X || x >= frame.columns - LAG_X || top >= frame.rows) {
-#pragma unroll
-            for (int i = 0; i < ROWS; ++i) values[i] = 0.0f;
-            return;
-        }
+        // The windows are 0 from the outermost pixels on, so any pixel can stand in for those beyond.
         const Real factor = frame.scale * along_x(x);
+        x = min(max(x, LAG_X), frame.columns - 1 - LAG_X);
         Exact above = exact(*pixel(max(top - 1, 0), x)), here = exact(*pixel(top, x));
 #pragma unroll
         for (int i = 0; i < ROWS; ++i) {
@@ -90,7 +87,6 @@ struct TaperedFrame {
     }
 
   private:
-    // The window is 0 from the last row on, so that row stands in for those below it.
     __device__ __forceinline__ const Pixel* pixel(int y, int x) const {
         return frame.row(min(y, frame.rows - 1)) + x;
     }
