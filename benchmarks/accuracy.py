@@ -116,9 +116,7 @@ def main() -> int:
     parser.add_argument("--backend", default="auto", choices=["auto", "cuda", "host"])
     parser.add_argument("--pairs", type=int, default=480, help="for each condition (default: %(default)s)")
     parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
-    parser.add_argument(
-        "--tuning", action="store_true", help="use the photographs that the constants were chosen on"
-    )
+    parser.add_argument("--tuning", action="store_true", help="use the photographs that are meant for tuning")
     parser.add_argument("--no-peers", action="store_true")
     arguments = parser.parse_args()
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 from scipy import fft, ndimage
 
-# The estimator's constants were chosen on the first set only.
+# Choose constants on the first set, so that the second can still tell how well they carry over.
 TUNING = (
     "astronaut.png",
     "camera.png",

@@ -24,6 +24,12 @@ FINE_TAPER = 0.25
 # An axis shorter than this is neither differenced nor tapered, and its shift is 0.
 SHORTEST_AXIS = 4
 
+# Frames under this side are padded alike on both back ends, or their results would differ by over 0.01 px.
+SMALL_SIDE = 256
+# A power of two a side, from this one up, is taken where it makes at most this many times the pixels.
+LEAST_PADDED_SIDE = 64
+MOST_PADDING = 3.0
+
 # Frequency k, in radians a pixel, lies in ring min(int(RING_SCALE * sqrt(|k| / pi)), RINGS - 1).
 RING_SCALE = 16
 RINGS = 18
@@ -82,6 +88,13 @@ class Settings:
     subpixel: bool
     radius: tuple[int, int]
     weighted: bool = False  # whether `set_reference` brings weights for the refining passes
+
+    @property
+    def power_of_two_grid(self) -> tuple[int, int] | None:
+        """The transform that the GPU's own FFT kernels would use, unless that takes too much padding."""
+        height, width = (max(1 << (side - 1).bit_length(), LEAST_PADDED_SIDE) for side in self.shape)
+        allowed = (1 if self.method == "phase" else MOST_PADDING) * self.shape[0] * self.shape[1]
+        return (height, width) if height * width <= allowed and min(self.shape) >= SHORTEST_AXIS else None
 
     @property
     def softening(self) -> float:

@@ -65,7 +65,9 @@ def assert_alike(first, second, index=..., tolerance=1e-4):
 
 
 class Lazy:
-    """A stack with nothing but a shape and slicing, which notes what is read."""
+    """A stack with a shape and slicing, which notes what is read."""
+
+    dtype = "not NumPy's, like a tensor's"
 
     def __init__(self, frames):
         self._frames, self.shape, self.reads = frames, frames.shape, []

@@ -63,7 +63,8 @@ def test_every_form_of_frames_gives_the_same(pool):
     assert (type(expected), expected.dtype) == (np.ndarray, np.float32)
     for form in (Lazy(frames), iter(frames), frames.astype(">u2")):
         np.testing.assert_allclose(build_reference(form, rounds=2, arena=pool), expected, atol=0.1)
-    np.testing.assert_allclose(build_reference(pool.asarray(frames), rounds=2).get(), expected, atol=0.1)
+    for on_device in (pool.asarray, lambda data: list(map(pool.asarray, data))):
+        np.testing.assert_allclose(build_reference(on_device(frames), rounds=2).get(), expected, atol=0.1)
     assert pool.stats().in_use == 0
 
 

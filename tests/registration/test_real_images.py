@@ -13,8 +13,8 @@ def grey(path):
         return np.asarray(picture.convert("L"))
 
 
-def cases(count):
-    return {condition.name: list(pairs(HELD_OUT, condition, count)) for condition in CONDITIONS}
+def cases(count, side=128):
+    return {each.name: list(pairs(HELD_OUT, each, count, side=side, reach=side // 10)) for each in CONDITIONS}
 
 
 def test_the_accuracy_figures_on_a_sample_of_the_benchmark(pool):
@@ -27,8 +27,9 @@ def test_the_accuracy_figures_on_a_sample_of_the_benchmark(pool):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_the_back_ends_agree(gpu_pool, method):
-    chosen = {name: each for name, each in cases(16).items() if name in accuracy.AGREEING}
+@pytest.mark.parametrize("side", [45, 70, 128, 140, 300])
+def test_the_back_ends_agree(gpu_pool, method, side):
+    chosen = {name: each for name, each in cases(16, side).items() if name in accuracy.AGREEING}
     with Arena("32 MiB", backend="host") as host:
         found = [
             {name: accuracy.ours(each, method, pool) for name, each in chosen.items()}

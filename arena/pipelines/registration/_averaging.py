@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.backends.protocol import identity
-from arena.core.call import Call, choose_arena
+from arena.core.call import Call
+from arena.core.leased import on_device
 from arena.layout import DType, Layout, Span
 from arena.pipelines.registration._cleaning import Cleaner, working_dtype
 from arena.pipelines.registration._estimator import Estimator, Meter, Preparation, records_layout
@@ -27,7 +28,7 @@ from arena.pipelines.registration._frames import (
 )
 from arena.pipelines.registration._judging import as_offsets, verdicts_layout
 from arena.pipelines.registration._packing import largest
-from arena.pipelines.registration._registration import surveyed
+from arena.pipelines.registration._registration import arena_for, surveyed
 from arena.pipelines.registration._shifting import Shifter, batch_size
 
 if TYPE_CHECKING:
@@ -176,12 +177,13 @@ class _Averager:
         self._call.map(np.add, total, total, frames[0])
 
 
-def _as_stack(frames: Any, arena: Arena, stream: Any) -> Stack:
-    """Every round reads the frames, so an iterable is gathered first."""
+def _as_stack(frames: Any, arena: Arena, stream: Any) -> tuple[Stack, bool]:
+    """The frames, gathered if need be since every round reads them, and whether they were on the device."""
     if not is_iterable_of_frames(frames):
-        return Stack(frames)
-    gathered = []
+        return Stack(frames), on_device(frames)
+    gathered, from_device = [], False
     for item in frames:
+        from_device |= on_device(item)
         with Call(arena, stream, "build_reference") as call:
             source = call.source(item)
             gathered.append(call.get(source) if isinstance(source, Span) else source.copy())
@@ -189,7 +191,7 @@ def _as_stack(frames: Any, arena: Arena, stream: Any) -> Stack:
             raise ValueError(
                 f"frame {len(gathered) - 1} has shape {source.shape}, but frame 0 has {gathered[0].shape}"
             )
-    return Stack(np.stack(gathered) if gathered else np.empty((0, 1, 1)))
+    return Stack(np.stack(gathered) if gathered else np.empty((0, 1, 1))), from_device
 
 
 def build_reference(
@@ -204,8 +206,8 @@ def build_reference(
         raise TypeError(f"rounds is a whole number, not {rounds!r}")
     if operator.index(rounds) < 0:
         raise ValueError(f"rounds is 0 or more, not {rounds}")
-    arena = choose_arena(arena, frames, options.get("mask"))
-    stack = _as_stack(frames, arena, stream)
+    arena = arena_for(arena, frames, options.get("mask"))
+    stack, from_device = _as_stack(frames, arena, stream)
     if len(stack.shape) > 3 or not stack.count:
         raise ValueError(
             f"a reference is built from a stack of at least one 2-D frame, not shape {stack.shape}"
@@ -215,7 +217,7 @@ def build_reference(
 
     with Call(arena, stream, "build_reference") as call:
         reader, registrar = Reader(call, stack), call.registrar(estimator.settings)
-        output = call.output(None, Layout.of(shape, working_dtype(reader.dtype)), stack.on_device)
+        output = call.output(None, Layout.of(shape, working_dtype(reader.dtype)), from_device)
         whole = Layout.of((stack.count, *shape), reader.dtype)
         least = sum(layout.footprint for layout in layouts(call, estimator, reader.dtype, 1))
         staying = (

@@ -29,18 +29,25 @@ def pixel_dtype(dtype: DType) -> DType:
     return np.dtype(np.uint8) if dtype.kind == "b" else stored_dtype(dtype)
 
 
+def _interface_shape(data: Any) -> Any:
+    if not hasattr(data, "__cuda_array_interface__"):
+        raise TypeError(f"this {type(data).__name__} does not say its shape: pass pool.asarray() of it")
+    return data.__cuda_array_interface__["shape"]
+
+
 class Stack:
     """One frame or a stack of them: an array, here or on the device, or a lazy one that slicing reads."""
 
     def __init__(self, data: Any) -> None:
-        self.on_device = on_device(data)
-        shape = getattr(data, "shape", ())
-        self.lazy = not self.on_device and not isinstance(data, np.ndarray) and len(shape) == 3
-        if not self.on_device and not self.lazy:
-            sliceable = len(shape) == 2 and not hasattr(data, "__array__") and hasattr(data, "__getitem__")
-            data = numeric_array(data[:] if sliceable else data)
+        self.on_device, self.lazy = on_device(data), False
+        if not self.on_device:
+            sliceable = hasattr(data, "__getitem__") and not isinstance(data, np.ndarray)
+            axes = len(getattr(data, "shape", ())) if sliceable else 0
+            self.lazy = axes > 2
+            if not self.lazy:
+                data = numeric_array(data[:] if axes and not hasattr(data, "__array__") else data)
         self.data = data
-        self.shape = tuple(data.shape)
+        self.shape = tuple(data.shape if hasattr(data, "shape") else _interface_shape(data))
         self.single = len(self.shape) == 2
         self.count = 1 if self.single or not self.shape else self.shape[0]
 
@@ -96,9 +103,8 @@ class Reader:
         self.count, self.shape = stack.count, stack.shape[-2:]
         self._call, self.lazy = call, stack.lazy
         source: Any = stack.data if stack.lazy else call.source(stack.data)
-        self.dtype = pixel_dtype(
-            source.dtype if hasattr(source, "dtype") else numeric_array(source[:1]).dtype
-        )
+        known = isinstance(getattr(source, "dtype", None), np.dtype)
+        self.dtype = pixel_dtype(source.dtype if known else numeric_array(source[:1]).dtype)
         self.direct = False
         if isinstance(source, Span):
             pitch, size = self.shape[1] * self.dtype.itemsize, self.dtype.itemsize

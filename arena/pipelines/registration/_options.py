@@ -50,7 +50,11 @@ def checked_options(
     max_shift: Any = None,
     mask: Any = None,
     despike: Any = False,
+    **unknown: Any,
 ) -> Options:
+    if unknown:
+        known = "method, subpixel, max_shift, mask, despike, arena and stream"
+        raise TypeError(f"registration has no option {', '.join(unknown)}; it has {known}")
     if not isinstance(method, str) or method not in get_args(Method):
         raise ValueError(f"method is 'precise', 'fast' or 'phase', not {method!r}")
     for name, flag in (("subpixel", subpixel), ("despike", despike)):

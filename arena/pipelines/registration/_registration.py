@@ -24,6 +24,13 @@ if TYPE_CHECKING:
     from arena.core.arena import Arena
 
 
+def arena_for(arena: Arena | None, *operands: Any) -> Arena:
+    """As `choose_arena`, also looking at the first of a list of frames."""
+    return choose_arena(
+        arena, *(each[0] if isinstance(each, list | tuple) and each else each for each in operands)
+    )
+
+
 def surveyed(arena: Arena, stream: Any, stack: Stack, options: dict[str, Any]) -> Estimator:
     """The estimator for these options and the holes that the stack's first, middle and last frames share."""
     checked, shared = checked_options((stack.shape[-2], stack.shape[-1]), **options), None
@@ -201,5 +208,5 @@ def register(
     It keeps no memory while it waits for more, so many threads can share an arena with room for one.
     """
     image = _checked_reference(reference)
-    arena = choose_arena(arena, reference, frames, options.get("mask"))
+    arena = arena_for(arena, reference, frames, options.get("mask"))
     return _offsets(arena, stream, surveyed(arena, stream, image, options), image, frames)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from arena.backends.registration import RING_SCALE, RINGS, Settings
+from arena.backends.registration import RING_SCALE, RINGS, SMALL_SIDE, Settings
 
 Array: TypeAlias = NDArray[Any]
 
@@ -40,8 +40,10 @@ class Grid:
 
     def __init__(self, settings: Settings) -> None:
         rows, columns = settings.shape
-        if settings.method != "phase":
-            rows, columns = fft.next_fast_len(rows), fft.next_fast_len(columns, real=True)
+        if min(rows, columns) < SMALL_SIDE and settings.power_of_two_grid:
+            rows, columns = settings.power_of_two_grid
+        elif settings.method != "phase":
+            rows, columns = fft.next_fast_len(rows, real=True), fft.next_fast_len(columns, real=True)
         self.height, self.width = rows, columns
         # Padding adds bins, but no independent ones.
         self.filled = settings.shape[0] * settings.shape[1] / (rows * columns)
