@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,38 +25,51 @@ def records_layout(count: int) -> Layout:
     return Layout((count, RECORD_FLOATS), _FLOAT32, (RECORD.itemsize, _FLOAT32.itemsize))
 
 
+class _Kept(NamedTuple):
+    """What a reference keeps in the arena. The three images are None where they are not needed."""
+
+    columns: Span
+    mask: Any
+    guiding_image: Any
+    guiding: Any
+    registrar: list[Span]
+
+
 class Estimator:
     """What follows from the options and the reference's holes. It holds nothing of a back end's."""
 
     def __init__(self, call: Call, options: Options, holes: NDArray[np.bool_] | None) -> None:
         self.options = options
-        good = options.mask if holes is None else ~holes if options.mask is None else options.mask & ~holes
-        self.has_holes = good is not None or options.despike
-        self.weights = None
-        hole_share = 0 if good is None else 1 - np.count_nonzero(good) / good.size
-        if good is not None and options.refines(hole_share):
-            self.weights = weights_around(good)
-        self.settings = options.settings(weighted=self.weights is not None)
-        filled = (
-            hole_share
-            if good is None or self.weights is None
-            else self.weights[~good].sum() / self.weights.sum()
-        )
-        self.judge = Judge(self.settings, options.limits, float(filled))
         # Else frames are measured as they are, and only those whose records show trouble are cleaned.
         self.cleans_all = options.mask is not None or options.despike
-        mask = None if options.mask is None else Layout.of(options.shape, bool)
+        self.has_holes = self.cleans_all or holes is not None
+        self.weights: NDArray[np.float32] | None = None
         # The reference's good pixels, if a frame that comes out invalid deserves a guide.
-        self.guiding = good if MANY_HOLES < hole_share < 1 else None
-        guide = (
-            None if self.guiding is None else Layout.of(options.shape, dtype) for dtype in (np.float32, bool)
-        )
+        self.guiding: NDArray[np.bool_] | None = None
+        known = [good for good in (options.mask, None if holes is None else ~holes) if good is not None]
+        filled = self._allow_for_holes(np.all(known, axis=0)) if known else 0.0
+        self.settings = options.settings(weighted=self.weights is not None)
+        self.judge = Judge(self.settings, options.limits, filled)
+
+        images = (options.mask, bool), (self.guiding, np.float32), (self.guiding, bool)
         self.kept = Packing(
             Layout.of((len(COLUMNS),), np.uint8),
-            mask,
-            *guide,
+            *(None if reason is None else Layout.of(options.shape, dtype) for reason, dtype in images),
             *call.registrar(self.settings).reference_layouts(),
         )
+
+    def _allow_for_holes(self, good: NDArray[np.bool_]) -> float:
+        """Choose the weights and the guide. Return the share of the pixels in use that are filled holes."""
+        share = 1 - float(good.mean())
+        if MANY_HOLES < share < 1:
+            self.guiding = good
+        if self.options.refines(share):
+            self.weights = weights_around(good)
+        return share if self.weights is None else float(self.weights[~good].sum() / self.weights.sum())
+
+    def unpack(self, kept: Span) -> _Kept:
+        columns, mask, guiding_image, guiding, *registrar = self.kept.spans(kept)
+        return _Kept(columns, mask, guiding_image, guiding, registrar)
 
 
 class Preparation:
@@ -74,21 +87,18 @@ class Preparation:
         """Fill `kept` from `image`, (1, rows, columns). Return the scale for frames that are like it."""
         call, estimator, options = self._call, self._estimator, self._estimator.options
         cleaning, weights = self._packing.spans(block)
-        columns, mask, guiding_image, guiding, *buffers = estimator.kept.spans(kept)
-        call.load(columns, np.array(COLUMNS))
-        for target, values in (
-            (mask, options.mask),
-            (weights, estimator.weights),
-            (guiding, estimator.guiding),
-        ):
+        parts = estimator.unpack(kept)
+        uploads = (parts.mask, options.mask), (weights, estimator.weights), (parts.guiding, estimator.guiding)
+        for target, values in (*uploads, (parts.columns, np.array(COLUMNS))):
             if values is not None:
                 call.load(target, values)
         if self._filling:
-            image = self._cleaner.fill(cleaning, image, mask, despike=options.despike)
+            image = self._cleaner.fill(cleaning, image, parts.mask, despike=options.despike)
         standard, deviations = self._cleaner.standardise(cleaning, image)
-        if guiding_image is not None:
-            call.store(guiding_image, standard[0])
-        call.registrar(estimator.settings).set_reference(standard[0], weights, buffers, scratch, call.stream)
+        if parts.guiding_image is not None:
+            call.store(parts.guiding_image, standard[0])
+        registrar = call.registrar(estimator.settings)
+        registrar.set_reference(standard[0], weights, parts.registrar, scratch, call.stream)
         deviation = call.get(deviations).item() / standard.size
         return 1 / deviation if 0 < deviation < math.inf else 1.0
 
@@ -97,30 +107,27 @@ class Meter:
     """Measures batches against a prepared reference. It holds only addresses, so it may outlive a call."""
 
     def __init__(self, estimator: Estimator, kept: Span, scratch: list[Any]) -> None:
-        self._estimator, self._scratch = estimator, scratch
-        self._columns, self._mask, self._guiding_image, self._guiding, *self._kept = estimator.kept.spans(
-            kept
-        )
+        self._estimator, self._kept, self._scratch = estimator, estimator.unpack(kept), scratch
 
     def load_mask(self, call: Call) -> None:
         """For `fill` before any reference has been prepared."""
         if (mask := self._estimator.options.mask) is not None:
-            call.load(self._mask, mask)
+            call.load(self._kept.mask, mask)
 
     def set_up(self, guide: Guide, block: Span) -> None:
-        guide.set_up(block, self._guiding_image, self._guiding)
+        guide.set_up(block, self._kept.guiding_image, self._kept.guiding)
 
     def fill(self, cleaner: Cleaner, block: Span, frames: Span) -> Span:
-        return cleaner.fill(block, frames, self._mask, despike=self._estimator.options.despike)
+        return cleaner.fill(block, frames, self._kept.mask, despike=self._estimator.options.despike)
 
     def guess(self, guide: Guide, raw: Span, cleaned: Span) -> Span:
-        return guide.guess(raw, cleaned, self._mask)
+        return guide.guess(raw, cleaned, self._kept.mask)
 
     def measure(
         self, call: Call, frames: Span, scale: float, records: Span, guesses: Span | None = None
     ) -> None:
         registrar = call.registrar(self._estimator.settings)
-        registrar.measure(frames, scale, guesses, self._kept, self._scratch, records, call.stream)
+        registrar.measure(frames, scale, guesses, self._kept.registrar, self._scratch, records, call.stream)
 
     def judge(self, call: Call, records: Span, work: Span) -> Verdicts:
-        return self._estimator.judge.rows(call, records, self._columns, work)
+        return self._estimator.judge.rows(call, records, self._kept.columns, work)
