@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from arena.backends.protocol import PlanKey
 from arena.core.arena import Arena
 from arena.core.call import Call, Data
-from arena.core.leased import on_device
+from arena.core.results import check_writable
 from arena.fft._common import make_hermitian, own_mirrors
 from arena.layout import DType, Layout, Shape, ShapeLike, Span, checked_shape
 
@@ -111,10 +111,7 @@ def ifft(x_gpu: Any, y_gpu: Any, plan: Plan, scale: bool = False) -> None:
 
 
 def _run(x: Any, y: Any, plan: Plan, key: PlanKey, scale: bool) -> None:
-    if not on_device(y) and not (isinstance(y, np.ndarray) and y.flags.writeable):
-        raise TypeError(
-            f"the output must be a device array or a writable NumPy array, not this {type(y).__name__}"
-        )
+    check_writable(y, "y_gpu")
     real = key.dtype.kind == "f"
     with Call(plan._arena, plan._stream, "skcuda fft", x, y) as call:
         whole_x, whole_y = call.source(x), call.source(y)

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Self
 
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from arena import backends
@@ -116,6 +117,8 @@ class Arena(Lender):
 
     def asarray(self, data: Any, dtype: DTypeLike | None = None, *, stream: Any = None) -> Array:
         """A copy of any array-like, in C order."""
+        if dtype is not None and isinstance(data, list | tuple | int | float):
+            data = np.asarray(data, checked_dtype(dtype))  # which refuses Python numbers that do not fit
         with Call(self, stream, "asarray", data) as call:
             source = call.source(data)
             kind = stored_dtype(source.dtype) if dtype is None else checked_dtype(dtype)

@@ -48,24 +48,39 @@ class Array(Leased):
 
     # Data
 
-    def set(self, data: Any, *, stream: Any = None) -> None:
-        """Copy in an array of the same shape, whatever its strides or byte order."""
-        self._assign(data, stream, broadcast=False)
+    # These four keep PyCUDA's signatures on both back ends. `async_` changes nothing.
 
-    def get(self, out: NDArray[Any] | None = None, *, stream: Any = None) -> NDArray[Any]:
-        """A copy on the host, complete on return."""
-        if out is not None and not isinstance(out, np.ndarray):
-            raise TypeError(f"get() fills a NumPy array, not {type(out).__name__}; pass a stream as stream=")
+    def set(self, ary: Any, async_: bool = False, stream: Any = None) -> None:
+        """Copy in an array of the same shape, whatever its strides or byte order."""
+        self._assign(ary, stream, broadcast=False)
+
+    def get(
+        self,
+        ary: NDArray[Any] | None = None,
+        pagelocked: bool = False,
+        async_: bool = False,
+        stream: Any = None,
+    ) -> NDArray[Any]:
+        """A copy on the host, in `ary` if that is given, and complete on return."""
+        if ary is not None and not isinstance(ary, np.ndarray):
+            raise TypeError(f"get() fills a NumPy array, not {type(ary).__name__}; pass a stream as stream=")
         with Call(None, stream, "get", self) as call:
             source = call.span(self)
-            if out is None:
+            if ary is None and not pagelocked:
                 return call.get(source)
-            result = call.output(out, source.layout, False)
+            ary = self._arena.pinned(self.shape, self.dtype) if ary is None else ary
+            result = call.output(ary, source.layout, False)
             if result.overlaps_a_source:
-                out[...] = call.get(source)
+                ary[...] = call.get(source)
             else:
                 result.finish(source)
-            return out
+            return ary
+
+    def set_async(self, ary: Any, stream: Any = None) -> None:
+        self.set(ary, stream=stream)
+
+    def get_async(self, stream: Any = None, ary: NDArray[Any] | None = None) -> NDArray[Any]:
+        return self.get(ary, stream=stream)
 
     def fill(self, value: Any, stream: Any = None) -> Self:
         with Call(None, stream, "fill", self) as call:
@@ -73,7 +88,7 @@ class Array(Leased):
         return self
 
     def used_on(self, stream: Any) -> Self:
-        """Declare your own work on `stream`, queued already or later, and order it behind the library's."""
+        """Declare your own work on `stream`, queued already or later, and order it behind the work so far."""
         pin = self._pin()
         backend = self._arena._open_backend()
         ordering.declare(backend, pin.details, backend.stream(stream))

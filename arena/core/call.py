@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import contextlib
+import math
+import sys
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +17,7 @@ from arena.backends import shutdown
 from arena.backends.protocol import Backend, Formula, Plan, PlanKey, Scalar, identity
 from arena.core import ordering
 from arena.core.leased import Leased, on_device
+from arena.core.results import Data, NewArray, Output, Request
 from arena.errors import ArenaExhausted, ContextError
 from arena.layout import Layout, Span, numeric_array
 from arena.memory.pressure import Claim
@@ -25,25 +30,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# An operand: memory that the back end can address, or host data that have to be loaded.
-Data: TypeAlias = Span | NDArray[Any]
-
-
-class NewArray:
-    """A request to `Call.scratch` for an array that outlives the call, unless the call fails.
-
-    A `kept` one is a pipeline's own buffer: no scope takes it, and reports name the pipeline.
-    """
-
-    __slots__ = ("array", "kept", "layout")
-    array: Array
-
-    def __init__(self, layout: Layout, *, kept: bool = False) -> None:
-        self.layout = layout
-        self.kept = kept
-
-
-Request: TypeAlias = Layout | NewArray | Span
+__all__ = ["Call", "Data", "NewArray", "Output", "Request", "choose_arena"]
 
 
 def choose_arena(arena: Arena | None, *operands: Any) -> Arena:
@@ -77,11 +64,12 @@ class Call:
         self.stream = self.backend.stream(stream)
         self.label = label
         self.sources: list[Span] = []
-        # Only these fields hold memory, never a local, so that a traceback keeps none of it.
+        # Pipelines see only spans, so that a traceback keeps no memory once these are emptied.
         self._held: list[object] = []
         self._scratch: list[Lease] = []
         self._results: list[Lease] = []
         self._claim: Claim | None = None
+        self._opener = id(sys._getframe(1))
         self._has_foreign = False
         self._fence: ordering.CallFence | None = None
         if self.stream is not None:
@@ -99,15 +87,33 @@ class Call:
                 self.backend.synchronize(self.stream)
             if self._fence is not None:
                 self._fence.seal()
+            self._let_go(failed=kind is not None)
+        except BaseException:
+            self._let_go(failed=True)
+            raise
+        if kind is not None and not issubclass(kind, Exception):
+            _clear_allocator_frames(traceback)
+
+    def _let_go(self, *, failed: bool) -> None:
+        """Safe to repeat, if it is interrupted itself."""
+        for lease in (*self._scratch, *self._results) if failed else self._scratch:
+            self.arena._end(lease.ticket)
+        self._held.clear()
+        self.stream = self._fence = None
+        self.__dict__.pop("backend", None)
+        if self._claim is not None:
+            self.arena._turns.leave(self._claim)
+        self._results.clear()
+
+    @contextlib.contextmanager
+    def away(self) -> Iterator[None]:
+        """Wrap the user's own code in this: it may be waiting for a call that waits for our scratch."""
+        claim = self._claim or Claim(self._opener)
+        try:
+            claim.away_since = time.monotonic()
+            yield
         finally:
-            for lease in self._scratch if kind is None else (*self._scratch, *self._results):
-                self.arena._end(lease.ticket)
-            self._held.clear()
-            self._results.clear()
-            self.stream = self._fence = None
-            del self.backend
-            if self._claim is not None:
-                self.arena._turns.leave(self._claim)
+            claim.away_since = math.inf
 
     # Operands
 
@@ -211,7 +217,7 @@ class Call:
         if not wanted:
             return spans
         if self._claim is None:
-            self._claim = Claim()
+            self._claim = Claim(self._opener)
         shelves = [arena._shelf(_layout(request)) for _, request in wanted]
         taken = arena._turns.take(self._claim, shelves)
         self._held += taken.slabs
@@ -262,70 +268,14 @@ class Call:
         ordering.follow(self.backend, details, self.stream, self._fence)
 
 
+def _clear_allocator_frames(traceback: TracebackType | None) -> None:
+    """An interrupt can catch leases and pins on their way here, and a notebook keeps its traceback."""
+    while traceback is not None:
+        if traceback.tb_frame.f_globals.get("__package__") in ("arena.core", "arena.memory"):
+            with contextlib.suppress(RuntimeError):  # still running
+                traceback.tb_frame.clear()
+        traceback = traceback.tb_next
+
+
 def _layout(request: Layout | NewArray) -> Layout:
     return request.layout if isinstance(request, NewArray) else request
-
-
-class Output:
-    """A call's result. Put either `buffer` or `request` in the call's scratch request.
-
-    `buffer` gives a span of the result's layout that overlaps no source: compute into it, then `finish` it.
-    `request` takes only what `target` needs, for a result that is written from other scratch.
-    """
-
-    def __init__(self, call: Call, out: Any, layout: Layout, on_device: bool) -> None:
-        self._call = call
-        self.request = NewArray(layout) if out is None and on_device else None
-        self.buffer: Request = self.request or layout
-        if self.request is not None:
-            return
-        self._out = np.empty(layout.shape, layout.dtype) if out is None else out
-        self._target = target = _writable(call, self._out, layout)
-        if (
-            isinstance(target, Span)
-            and target.dtype == layout.dtype
-            and target.layout.addresses_like(layout)
-            and not layout.tail
-            and not self.overlaps_a_source
-        ):
-            self.buffer = target
-
-    @property
-    def overlaps_a_source(self) -> bool:
-        if self.request is not None or not isinstance(self._target, Span):
-            return False
-        return any(map(self._target.overlaps, self._call.sources))
-
-    @property
-    def target(self) -> Data:
-        """The result's own memory, for `Call.store`."""
-        if self.request is None:
-            return self._target
-        array = self.request.array
-        return Span(array._lease.ticket.block.address + array._offset, array._layout)
-
-    def finish(self, source: Span | None = None) -> Any:
-        """Store `source`, unless the result is in place already, and give what the call returns."""
-        if source is not None:
-            self._call.store(self.target, source)
-        return self._out if self.request is None else self.request.array
-
-
-def _writable(call: Call, out: Any, layout: Layout) -> Data:
-    if not isinstance(out, np.ndarray) and not on_device(out):
-        raise TypeError(f"out= takes a NumPy array or a device array, not {type(out).__name__}")
-    if isinstance(out, np.ndarray) and not out.flags.writeable:
-        raise ValueError("out= is read-only; pass a writable array")
-    target = call.borrow(out)
-    if target.shape != layout.shape:
-        raise ValueError(f"out= has shape {target.shape}, but the result has shape {layout.shape}")
-    if not np.can_cast(layout.dtype, target.dtype, "same_kind"):
-        raise TypeError(f"out= has dtype {target.dtype}, which cannot hold a {layout.dtype} result")
-    if (
-        any(side > 1 and not stride for side, stride in zip(target.shape, target.strides, strict=True))
-        and target.size
-    ):
-        raise ValueError(
-            f"out= is broadcast (strides {target.strides}); pass an array with elements of its own"
-        )
-    return target

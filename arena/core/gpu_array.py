@@ -5,10 +5,10 @@ from __future__ import annotations
 import sys
 from functools import partial
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from arena.backends.cuda import dlpack, streams
 from arena.backends.cuda.pycuda_arrays import ArrayFlags, GPUArray, PointerHolderBase, splay
@@ -78,6 +78,20 @@ def _allocate(arena: Arena, spread: int, nbytes: int) -> Pointer:
     return Pointer(arena.array(nbytes * spread, np.uint8))
 
 
+def _in_c_order(beside: Array, operand: Any) -> Any:
+    scattered = isinstance(operand, GPUArray) and not operand.flags.c_contiguous
+    return beside._arena.asarray(operand) if scattered else operand
+
+
+def _refuse_strides_to_pycuda(array: Array, reader: FrameType) -> None:
+    """Many of PyCUDA's array functions read `gpudata` without a look at the strides."""
+    module, function = reader.f_globals.get("__name__"), reader.f_code.co_name
+    if module in ("pycuda.gpuarray", "pycuda.cumath") and function != "_memcpy_discontig":
+        raise ValueError(
+            f"PyCUDA's {function} would ignore the strides {array.strides} of {array!r}: copy() it"
+        )
+
+
 class ArenaGPUArray(Array, GPUArray):  # type: ignore[misc]
     base = None
     _pointer: Pointer | None = None
@@ -89,6 +103,8 @@ class ArenaGPUArray(Array, GPUArray):  # type: ignore[misc]
     def gpudata(self) -> Pointer:
         if self._lease.ticket.over:
             raise self._stale()
+        if not self._layout.contiguous and not self.flags.f_contiguous:
+            _refuse_strides_to_pycuda(self, sys._getframe(1))
         if self._pointer is None:
             self._pointer = Pointer(self)
         return self._pointer
@@ -126,17 +142,31 @@ class ArenaGPUArray(Array, GPUArray):  # type: ignore[misc]
             return self._arena.array(self.shape[::-1], kind).T
         return self._arena.array(self.shape, kind)
 
-    # PyCUDA's spellings
+    # PyCUDA's own kernels, which walk memory whatever the strides
 
-    def set(self, ary: Any, async_: bool = False, stream: Any = None) -> None:
-        super().set(ary, stream=stream)
+    def __pow__(self, other: Any) -> Any:
+        return GPUArray.__pow__(_in_c_order(self, self), _in_c_order(self, other))
 
-    def get(
-        self, ary: Any = None, pagelocked: bool = False, async_: bool = False, stream: Any = None
-    ) -> NDArray[Any]:
-        if ary is None and pagelocked and not self._lease.ticket.over:
-            ary = self._arena.pinned(self.shape, self.dtype)
-        return super().get(ary, stream=stream)
+    def __rpow__(self, other: Any) -> Any:
+        return GPUArray.__rpow__(_in_c_order(self, self), _in_c_order(self, other))
+
+    def __ipow__(self, other: Any) -> Self:
+        self[...] = self**other
+        return self
+
+    def mul_add(
+        self,
+        selffac: Any,
+        other: Any,
+        otherfac: Any,
+        add_timer: Any = None,
+        stream: Any = None,
+        out: Any = None,
+    ) -> Any:
+        if out is not None and not out.flags.c_contiguous:
+            raise ValueError(f"mul_add needs out= in C order, not with strides {out.strides}")
+        first, second = _in_c_order(self, self), _in_c_order(self, other)
+        return GPUArray.mul_add(first, selffac, second, otherfac, add_timer, stream, out)
 
     # Exports
 
@@ -188,9 +218,9 @@ class ArenaGPUArray(Array, GPUArray):  # type: ignore[misc]
         backend = cast("CudaBackend", self._arena._open_backend())
         if stream != -1:  # which asks for no order
             token = streams.from_handle(backend.context, stream or 0)
-            backend.follow_default(token)
             # A bare handle may die at any time, so it is not declared, and takes over no fence.
             ordering.order_behind(backend, pin.details, token)
+            backend.follow_default(token)
         if stream is not None and stream not in streams.DEFAULT_HANDLES:
             ordering.add_consumer(pin)
         return dlpack.export(Span(self.ptr, self._layout), pin, device[1], max_version)

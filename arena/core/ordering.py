@@ -69,6 +69,9 @@ def follow(backend: Backend, details: Details, stream: Stream, successor: Fence 
     if successor is not None:
         details.fences.add(successor)
     details.fences.difference_update(passed)
+    # Last, since until now the default stream could be given work on the block, or take over its fences.
+    if stream is not None:
+        backend.follow_default(stream)
 
 
 def declare(backend: Backend, details: Details, stream: Stream) -> None:
@@ -78,7 +81,6 @@ def declare(backend: Backend, details: Details, stream: Stream) -> None:
         for handle, oldest in list(details.streams.items())[:-MOST_STREAMS]:
             details.fences.add(backend.record(oldest))
             details.streams.pop(handle, None)
-        backend.follow_default(stream)
     follow(backend, details, stream, None)
 
 
@@ -88,9 +90,11 @@ def add_consumer(pin: Pin) -> None:
 
 
 def parting_fences(backend: Backend, details: Details) -> tuple[Fence, ...]:
-    """What the next user of an ended lease's block waits for. The lease lets go of its streams."""
+    """What the next user of an ended lease's block waits for. The lease lets go of it all."""
     if details.consumers:
         details.fences.add(backend.record_all())
     details.fences.update([backend.record(stream) for stream in details.streams.copy().values()])
     details.streams.clear()
-    return tuple(details.fences)
+    fences = tuple(details.fences)
+    details.fences.clear()  # a stale array must not keep the context alive through them
+    return fences

@@ -83,6 +83,7 @@ class Pool:
                     type(last) is Ticket
                     and last.shelf is shelf
                     and not (last.details or shelf.blocks)
+                    and not (shelf.former and shelf.former[0] < last.block)
                     and last in held
                 ):
                     # A loop's usual round: the block passes straight on, and the accounts stay as they are.
@@ -97,8 +98,12 @@ class Pool:
                     held.add(ticket)
                 else:
                     self._drain()
-                    blocks = shelf.blocks
-                    if not blocks or blocks[0].address in self._store.fences:
+                    blocks, former = shelf.blocks, shelf.former
+                    if (
+                        not blocks
+                        or blocks[0].address in self._store.fences
+                        or (former and former[0] < blocks[0])
+                    ):
                         self.state = IDLE
                         return None
                     lease = self._lease(shelf, heappop(blocks))
@@ -131,6 +136,10 @@ class Pool:
     def unheld(self) -> int:
         """The bytes under the limit that nobody holds."""
         return self._locked(lambda: self.limit - self._in_use - self._exported)
+
+    def forget_places(self) -> None:
+        """Let the next requests pack afresh."""
+        self._locked(lambda: self._store.former.forget())
 
     def drain(self) -> None:
         self._locked(lambda: None)
@@ -268,7 +277,7 @@ class Pool:
         store = self._store
         found = store.take_all(shelves)
         if found is None and grow and self.limit > self._first_size:
-            found = store.take_all(shelves) if store.grow(sum(shelf.size for shelf in shelves)) else None
+            found = store.take_growing(shelves)
         if found is None:
             return None
         blocks, hits = found

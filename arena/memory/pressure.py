@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import math
 import queue
+import sys
 import threading
 import time
 import weakref
@@ -19,6 +21,9 @@ MOST_COLLECTIONS = 16
 COLLECTOR_PATIENCE_S = 2.0
 # Waiters also look on their own, because an interrupt can lose the call that would wake them.
 RECHECK_S = 0.05
+# A call that runs the user's code may be waiting, through it, for a call in the line. After the first time
+# those in line go by and grow the arena if they may; after the second they give up.
+AWAY_PATIENCE_S = (0.2, 30.0)
 
 
 def take_or_raise(pool: Pool, shelves: Sequence[Shelf]) -> Taken:
@@ -35,6 +40,7 @@ def take_or_raise(pool: Pool, shelves: Sequence[Shelf]) -> Taken:
                 return taken
             if pool.takes == takes:  # else other threads may have filled the room with new garbage
                 break
+    pool.forget_places()
     raise ArenaExhausted(describe_exhaustion(shelves, pool.limit, *pool.snapshot()))
 
 
@@ -60,11 +66,20 @@ def _collect_garbage() -> None:
 class Claim:
     """Says that a library call holds scratch, and will return it soon."""
 
-    __slots__ = ("__weakref__", "nbytes", "thread")
+    __slots__ = ("__weakref__", "away_since", "frame", "nbytes", "thread")
 
-    def __init__(self) -> None:
+    def __init__(self, frame: int) -> None:
         self.thread = threading.get_ident()
+        self.frame = frame  # the id of the frame that opened the call
         self.nbytes = 0
+        self.away_since = math.inf  # when it began to run the user's code
+
+    def abandoned(self) -> bool:
+        """Whether an interrupt skipped the call's exit, and only a traceback keeps the claim."""
+        frame = sys._current_frames().pop(self.thread, None)
+        while frame is not None and id(frame) != self.frame:
+            frame = frame.f_back
+        return frame is None
 
 
 class Turns:
@@ -125,14 +140,19 @@ class Turns:
     def _try_turn(
         self, claim: Claim, shelves: Sequence[Shelf], bell: queue.SimpleQueue[None]
     ) -> Taken | None:
-        holders = {other.thread for other in self._current()}
+        holders = self._current()
         line = self._line.copy()
-        if claim.thread in holders:
+        nested = any(holder.thread == claim.thread for holder in holders)
+        if nested:
             # Those ahead may be waiting for this very thread, so it neither queues nor waits for a waiter.
-            holders.difference_update(line.values())
-        elif next(iter(line)) is not bell:
+            holders = [holder for holder in holders if holder.thread not in line.values()]
+        away = time.monotonic() - max((holder.away_since for holder in holders), default=math.inf)
+        overtaking, desperate = (away > patience for patience in AWAY_PATIENCE_S)
+        if not (nested or overtaking or next(iter(line)) is bell):
             return None
-        return self._pool.take_all(shelves) if holders else take_or_raise(self._pool, shelves)
+        if desperate or all(holder.abandoned() for holder in holders):
+            return take_or_raise(self._pool, shelves)
+        return self._pool.take_all(shelves, grow=overtaking)
 
     def _current(self) -> list[Claim]:
         claims = {entry: entry() for entry in self._claims.copy()}

@@ -27,11 +27,17 @@ class FreeRanges:
         place = bisect_left(self._by_size, (size, 0))
         return self._by_size[place] if place < len(self._by_size) else None
 
-    def take(self, start: int, size: int) -> None:
-        """Cut `size` bytes from the front of the range at `start`."""
+    def around(self, address: int, size: int) -> int | None:
+        """The start of the range that holds these bytes."""
+        return next((start for start, stop in self if start <= address <= stop - size), None)
+
+    def take(self, start: int, address: int, size: int) -> None:
+        """Cut `size` bytes at `address` out of the range at `start`."""
         stop = self._remove(start)
-        if start + size < stop:
-            self._insert(start + size, stop)
+        if start < address:
+            self._insert(start, address)
+        if address + size < stop:
+            self._insert(address + size, stop)
 
     def give(self, start: int, size: int) -> None:
         stop = start + size

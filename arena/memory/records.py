@@ -42,13 +42,14 @@ class Block(NamedTuple):
 class Shelf:
     """The cached blocks of one shape and dtype."""
 
-    __slots__ = ("blocks", "layout", "size", "spelling")
+    __slots__ = ("blocks", "former", "layout", "size", "spelling")
 
     def __init__(self, layout: Any, size: int) -> None:
         self.layout = layout
         self.size = size
         self.spelling: object = ()  # a caller's shape object that is known to be sound
         self.blocks: list[Block] = []  # a heap
+        self.former: list[Block] = []  # sorted; see FormerPlaces
 
 
 class Details:

@@ -6,13 +6,17 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from heapq import heappop, heappush
+from typing import TypeAlias
 
+from arena.memory.former import FormerPlaces
 from arena.memory.ranges import FreeRanges
 from arena.memory.records import Block, Fence, Reservation, Shelf
 from arena.memory.sizes import ALIGNMENT
 
 LARGEST_SPARE_GROWTH = 256 << 20
 MOST_SHELVES = 4096
+
+Found: TypeAlias = tuple[list[Block], int]
 
 
 class Slab:
@@ -37,7 +41,9 @@ class Store:
         self.slabs: dict[int, Slab] = {}
         self.shelves: set[Shelf] = set()  # those that blocks were cut for
         self.fences: dict[int, Collection[Fence]] = {}  # of cached blocks, by address
+        self.former = FormerPlaces()
         self.reservations = 0
+        self._ending_at: dict[int, tuple[Shelf, Block]] = {}  # blocks that are cached or handed out
         self._reserve = reserve
         self._serials = itertools.count()
 
@@ -71,6 +77,7 @@ class Store:
 
     def drop_empty_slabs(self, keep: int | None = None) -> None:
         self.flush()
+        self.former.forget()
         self.slabs = {
             address: slab for address, slab in self.slabs.items() if address == keep or not slab.empty
         }
@@ -104,28 +111,68 @@ class Store:
             return True
         return False
 
-    def take_all(self, shelves: Sequence[Shelf]) -> tuple[list[Block], int] | None:
+    def take_all(self, shelves: Sequence[Shelf]) -> Found | None:
         """A block for each shelf and how many were cached, or None and nothing taken."""
         if len(self.shelves) > MOST_SHELVES:
             self.flush()
-        found = self._try_all(shelves)
+        found = self._try_all(shelves, returning=True)
         if found is None:
             self.flush()
-            found = self._try_all(shelves)
+            found = self._try_all(shelves, returning=False)
         return found
 
-    def _try_all(self, shelves: Sequence[Shelf]) -> tuple[list[Block], int] | None:
+    def take_growing(self, shelves: Sequence[Shelf]) -> Found | None:
+        """As `take_all`, after it has failed: with a new slab for all of them, or for those left over."""
+        needed = sum(shelf.size for shelf in shelves)
+        if not self.grow(needed):
+            rooms = [stop - start for slab in self.slabs.values() for start, stop in slab.free]
+            for size in sorted((shelf.size for shelf in shelves), reverse=True):
+                if room := min((room for room in rooms if room >= size), default=0):
+                    rooms[rooms.index(room)] -= size
+                    needed -= size
+            if not needed or not self._try_slab(needed, needed):
+                return None
+        return self.take_all(shelves)
+
+    def _try_all(self, shelves: Sequence[Shelf], *, returning: bool) -> Found | None:
         blocks: dict[int, Block] = {}
-        hits = 0
-        for place, shelf in sorted(enumerate(shelves), key=lambda item: -item[1].size):
-            hits += bool(shelf.blocks)
-            block = heappop(shelf.blocks) if shelf.blocks else self._cut(shelf)
+        hits, newest = 0, next(self._serials)
+        for place in sorted(range(len(shelves)), key=lambda place: -shelves[place].size):
+            shelf = shelves[place]
+            block = self._return_to_former(shelf) if returning and shelf.former else None
+            if block is None:
+                hits += bool(shelf.blocks)
+                block = heappop(shelf.blocks) if shelf.blocks else self._cut(shelf)
             if block is None:
                 for taken, block in blocks.items():
-                    heappush(shelves[taken].blocks, block)
+                    if block.serial > newest:
+                        self._free([block])
+                    else:
+                        self.shelves.add(shelves[taken])
+                        heappush(shelves[taken].blocks, block)
                 return None
             blocks[place] = block
         return [blocks[place] for place in range(len(shelves))], hits
+
+    def _return_to_former(self, shelf: Shelf) -> Block | None:
+        block = self.former.take(shelf, self._vacant)
+        if block is None:
+            return None
+        free = self.slabs[block.slab].free
+        if free.around(block.address, block.size) is None:
+            self.flush()
+        around = free.around(block.address, block.size)
+        assert around is not None
+        return self._hand_out(shelf, block, around)
+
+    def _vacant(self, place: Block) -> bool:
+        """Whether all of it is free or cached."""
+        cached = (
+            (block.address, block.address + block.size) for shelf in self.shelves for block in shelf.blocks
+        )
+        first, last = place.address, place.address + place.size
+        unheld = (*self.slabs[place.slab].free, *cached)
+        return sum(max(min(stop, last) - max(start, first), 0) for start, stop in unheld) == place.size
 
     def _cut(self, shelf: Shelf) -> Block | None:
         if not shelf.size:
@@ -136,14 +183,23 @@ class Store:
         ]
         if not fits:
             return None
-        (_, start), address = min(fits)
-        slab = self.slabs[address]
-        slab.free.take(start, shelf.size)
-        self._fence_slab(slab, ())
+        (room, start), slab = min(fits)
+        # Right behind a cached block, it would part that block from the free range.
+        neighbour = self._ending_at.get(start)
+        behind_cached = neighbour is not None and neighbour[1] in neighbour[0].blocks
+        address = start + room - shelf.size if behind_cached else start
+        return self._hand_out(shelf, Block(next(self._serials), address, shelf.size, slab), start)
+
+    def _hand_out(self, shelf: Shelf, block: Block, around: int) -> Block:
+        slab = self.slabs[block.slab]
+        slab.free.take(around, block.address, block.size)
         if slab.fences:
-            self.fences[start] = tuple(slab.fences)
+            self._fence_slab(slab, ())
+        if slab.fences:
+            self.fences[block.address] = tuple(slab.fences)
+        self._ending_at[block.address + block.size] = shelf, block
         self.shelves.add(shelf)
-        return Block(next(self._serials), start, shelf.size, address)
+        return block
 
     @staticmethod
     def _fence_slab(slab: Slab, fences: Iterable[Fence]) -> None:
@@ -151,14 +207,19 @@ class Store:
 
     def flush(self) -> None:
         """Empty the cache into the free ranges."""
-        fences: defaultdict[int, list[Fence]] = defaultdict(list)
+        self.former.remember(self.shelves)
+        self._free([block for shelf in self.shelves for block in shelf.blocks])
         for shelf in self.shelves:
-            for block in shelf.blocks:
-                if block.size:
-                    self.slabs[block.slab].free.give(block.address, block.size)
-                    fences[block.slab] += self.fences.pop(block.address, ())
             shelf.blocks.clear()
         self.shelves.clear()
+
+    def _free(self, blocks: Iterable[Block]) -> None:
+        fences: defaultdict[int, list[Fence]] = defaultdict(list)
+        for block in blocks:
+            if block.size:
+                self.slabs[block.slab].free.give(block.address, block.size)
+                self._ending_at.pop(block.address + block.size, None)
+                fences[block.slab] += self.fences.pop(block.address, ())
         for address, pending in fences.items():
             self._fence_slab(self.slabs[address], pending)
 
@@ -180,3 +241,5 @@ class Store:
             shelf.blocks.clear()
         self.shelves.clear()
         self.fences.clear()
+        self.former.forget()
+        self._ending_at.clear()

@@ -3,12 +3,17 @@
 import dataclasses
 import itertools
 import pickle
+import unittest.mock
 
 import numpy as np
 import pytest
+from hypothesis import given, reject, settings
+from hypothesis import strategies as st
 
 import arena
 from arena import Arena, ArenaClosed, ArenaExhausted, StaleArrayError
+from arena.core.call import Call
+from arena.layout import Layout
 from tests.support import GIB, KIB, MIB, assert_matches, on_threads, random_array
 
 
@@ -101,6 +106,44 @@ def test_a_loop_gets_the_same_addresses_whatever_the_order_of_release(pool):
     assert (pool.stats().misses, pool.stats().hits) == (4, 92)
 
 
+@settings(max_examples=150)
+@given(
+    capacity=st.integers(4, 12),
+    steps=st.lists(
+        st.tuples(st.integers(1, 5), st.lists(st.integers(0, 3), max_size=2)), min_size=2, max_size=10
+    ),
+)
+def test_a_loop_that_fits_once_repeats_itself_in_a_tight_arena(capacity, steps):
+    def one_round():
+        held, addresses = [], []
+        for size, releases in steps:
+            held.append(pool.array(size * KIB, "uint8"))
+            addresses.append(held[-1].ptr)
+            for place in releases:
+                del held[place : place + 1]
+        return addresses
+
+    pool = Arena(capacity * KIB, backend="host")
+    with unittest.mock.patch("arena.memory.pressure._collect_garbage"):
+        try:
+            first = one_round()
+        except ArenaExhausted:
+            reject()
+        assert [one_round() for _ in range(3)] == [first] * 3
+
+
+def test_a_cached_block_is_not_parted_from_the_free_range(backend):
+    with Arena(64 * MIB) as pool:
+        pool.array(30 * MIB, "uint8")
+        kept = pool.array(10 * MIB, "uint8")
+        assert pool.array(54 * MIB, "uint8").ptr != kept.ptr
+
+
+def test_a_call_spreads_over_the_old_slabs_and_a_new_one(backend):
+    with Arena(8 * MIB, limit=13 * MIB) as pool, pool.scratch(MIB, "uint8"), Call(pool, None, "test") as call:
+        assert len(call.scratch(*[Layout.of((4 * MIB,), "uint8")] * 2)) == 2
+
+
 def test_changing_shapes_strands_nothing(backend):
     with Arena(MIB) as pool:
         for count in (4096, 1, 7, 64, 2):
@@ -182,6 +225,8 @@ def test_asarray_copies_lists_scalars_and_arena_arrays(pool):
     first.fill(0)
     assert_matches(second, np.array([[1, 3], [2, 4]]))
     assert_matches(pool.asarray(2.5), np.array(2.5))
+    with pytest.raises(OverflowError):
+        pool.asarray([300], "uint8")
     for bad in ("text", [None], {"a": 1}, np.ma.masked_less([1, 2], 2)):
         with pytest.raises(TypeError):
             pool.asarray(bad)

@@ -13,7 +13,7 @@ import time
 import numpy as np
 import pytest
 
-from arena import Arena, ArenaClosed, ArenaExhausted, StaleArrayError, correlate, fft
+from arena import Arena, ArenaClosed, ArenaExhausted, StaleArrayError, correlate, fft, register
 from arena.core.call import Call
 from arena.layout import Layout
 from tests.support import MIB, on_threads, random_array, run_silently
@@ -120,6 +120,42 @@ def test_a_call_waits_for_other_calls_but_array_does_not(backend):
             assert results == []
         waiter.join()
         np.testing.assert_allclose(results, [[4, 0, 0, 0]])
+
+
+@pytest.mark.parametrize("limit", [MIB, 4 * MIB])
+def test_a_call_that_waits_for_the_user_s_thread_does_not_block_it_for_good(backend, limit, monkeypatch):
+    monkeypatch.setattr("arena.memory.pressure.AWAY_PATIENCE_S", (0.01, 0.1))
+    with Arena(MIB, limit=limit) as pool, Call(pool, None, "test") as call:
+        call.scratch(Layout.of((MIB,), "uint8"))
+        with call.away(), pytest.raises(ArenaExhausted) if limit == MIB else contextlib.nullcontext():
+            assert on_threads(lambda _: fft.irfftn([4, 4, 4], arena=pool)[0]) == [4]
+
+
+def test_lazy_frames_may_use_the_library_on_another_thread(backend):
+    image = random_array((256, 256), "float32")
+
+    class Lazy:
+        shape, dtype = (2, *image.shape), image.dtype
+
+        def __getitem__(self, index):
+            largest = pool.stats().capacity // 8
+            on_threads(lambda _: fft.irfftn(np.ones(largest, "complex64"), arena=pool))
+            return np.stack([image, image])[index]
+
+    with Arena(MIB, limit=4096 * MIB) as pool:
+        assert register(image, Lazy(), arena=pool).valid.all()
+
+
+def test_a_call_whose_exit_was_skipped_blocks_nobody(backend):
+    def interrupted():
+        call = Call(pool, None, "test")
+        call.scratch(Layout.of((MIB,), "uint8"))
+        return call
+
+    with Arena(MIB) as pool:
+        _kept_by_a_traceback = interrupted()
+        with pytest.raises(ArenaExhausted, match="scratch of test"):
+            on_threads(lambda _: fft.irfftn([4, 4, 4], arena=pool))
 
 
 def test_a_call_does_not_wait_for_the_user_s_arrays(backend):

@@ -102,6 +102,8 @@ def test_close_lets_a_user_s_context_die(closer):
         for _ in range(3):
             cuda.Device(0).make_context()
             pool = Arena("64 MiB")
+            leftovers.append(pool.zeros(9, "int8", stream=cuda.Stream()))
+            leftovers[-1].release()
             cuda.Context.pop()
             registration = Registration(image, arena=pool)
             assert works(pool) and registration.measure(image).valid

@@ -1,6 +1,7 @@
 """Arena arrays with the rest of PyCUDA."""
 
 import shutil
+import types
 
 import numpy as np
 import pytest
@@ -114,6 +115,29 @@ def test_pycuda_s_compiled_tools(pool):
     assert float(gpuarray.max(array).get()) == data.max()
     array.release()
     assert (pool.stats().in_use, pool.stats().exported) == (0, 0)
+
+
+@needs_nvcc
+def test_pycuda_s_operations_get_views_right_or_refuse_them(pool):
+    from pycuda import gpuarray
+
+    data = np.abs(random_array((4, 4), "float32")) / 4
+    array, plain = pool.asarray(data), gpuarray.to_gpu(data[:, :2].copy())
+    assert_matches(2 ** array[:, ::-2], 2 ** data[:, ::-2])
+    assert_matches(array**array.T, data**data.T)
+    assert_matches(array.mul_add(1, array.T, 2), data + 2 * data.T)
+    for misuse in (plain.__imul__, lambda view: gpuarray.maximum(view, plain)):
+        with pytest.raises((ValueError, RuntimeError), match=r"strides|contiguous"):
+            misuse(array[:, ::2])
+
+
+def test_a_read_only_device_array_is_no_output(pool):
+    array = pool.zeros(4, "complex64")
+    frozen = types.SimpleNamespace(
+        __cuda_array_interface__=array.__cuda_array_interface__ | {"data": (array.ptr, True)}
+    )
+    with pytest.raises(ValueError, match="read-only"):
+        fft.fftn(array, out=frozen)
 
 
 def test_kernels_reach_elements_beyond_four_gib(gpu_pool):

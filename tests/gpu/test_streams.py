@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 from arena import Arena, correlate, fft
+from arena.backends.protocol import identity
 from arena.core import ordering
+from arena.core.call import Call
+from arena.layout import Layout
 from tests.gpu.latch import Latch
 from tests.support import MIB, assert_matches, driver_free, on_threads, random_array
 
@@ -76,6 +79,27 @@ def test_an_operation_waits_for_its_operands(gpu_pool, cuda, writer, reader):
         array.fill(5, stream=streams[writer])
         copy = array.copy(stream=streams[reader])
     assert set(copy.get()) == {5}
+
+
+def test_scratch_follows_default_stream_work_queued_since_the_call_began(gpu_pool, cuda):
+    latch, stream = Latch(gpu_pool), cuda.Stream(NON_BLOCKING)
+    with Call(gpu_pool, stream, "test") as call:
+        with latch.holding(cuda.Stream()):
+            address = gpu_pool.array(64, "int32").fill(1).ptr
+            (scratch,) = call.scratch(Layout.of((64,), "int32"))
+            call.map(identity, scratch, np.int32(2))
+        assert (scratch.address, set(call.get(scratch))) == (address, {2})
+
+
+def test_a_stream_may_be_closed_after_use(gpu_pool, cuda):
+    from cuda.core import Device
+
+    Device(0).set_current()
+    stream = Device(0).create_stream()
+    kept, dropped = (gpu_pool.array(64, "int32", stream=stream).fill(1, stream=stream) for _ in range(2))
+    dropped.release()
+    stream.close()
+    assert (set(kept.get()), gpu_pool.stats().in_use) == ({1}, 256)
 
 
 def test_unrelated_streams_do_not_wait_for_each_other(gpu_pool, cuda):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from arena.backends.cuda import elementwise, fft, foreign, libraries, memory, streams
 from arena.backends.cuda.context import Context
-from arena.backends.cuda.driver import check, cu
+from arena.backends.cuda.driver import CudaError, check, cu
 from arena.backends.cuda.kernels import Kernels, Limits
 from arena.backends.cuda.streams import ContextFence, Event, Stream
 from arena.backends.cuda.transfers import Transfers
@@ -80,8 +81,13 @@ class CudaBackend:
         if stream is not None and not stream.blocking:
             self.record(None).order(stream)
 
-    def record(self, stream: Stream | None) -> Event:
-        return Event(self.context).record(stream)
+    def record(self, stream: Stream | None) -> Event | ContextFence:
+        if stream is None:
+            return Event(self.context).record(None)
+        if not stream.closed:
+            with contextlib.suppress(CudaError):  # destroyed behind its owner's back
+                return Event(self.context).record(stream)
+        return self.record_all()  # the work of a destroyed stream still runs
 
     def record_all(self) -> ContextFence:
         return ContextFence(self.context)

@@ -32,6 +32,14 @@ class Stream:
         self.blocking = blocking  # whether the driver orders it with the default stream
         self.owner = owner
 
+    @property
+    def closed(self) -> bool:
+        """Whether its owner has ended it early, as `cuda.core`'s `close()` does."""
+        try:
+            return hasattr(self.owner, "__cuda_stream__") and _handle_of(self.owner) != self.handle
+        except Exception:  # each library has its own error for that
+            return True
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Stream) and self.handle == other.handle
 
@@ -59,10 +67,14 @@ def from_user(context: Context, stream: Any) -> Stream | None:
             maker = current if current is not None and current.handle == context.handle else context.owner
             weakref.finalize(token, _drop_pycuda_stream, context, [maker, stream]).atexit = False
         return token
-    protocol = getattr(stream, "__cuda_stream__", None)
-    if protocol is None:
+    if not hasattr(stream, "__cuda_stream__"):
         raise TypeError(f"stream= takes a PyCUDA stream or an object with __cuda_stream__, not {stream!r}")
-    return from_handle(context, int((protocol() if callable(protocol) else protocol)[1]), stream)
+    return from_handle(context, _handle_of(stream), stream)
+
+
+def _handle_of(stream: Any) -> int:
+    protocol = stream.__cuda_stream__
+    return int((protocol() if callable(protocol) else protocol)[1])
 
 
 def _drop_pycuda_stream(context: Context, held: list[Any]) -> None:
