@@ -78,8 +78,9 @@ def richardson_lucy(
             if callback is not None:
                 is_new_on_host = out is None and output.request is None
                 estimate = call.get(loop.result) if is_new_on_host else output.finish(loop.result)
-                if _stops(callback, done, estimate):
-                    break
+                with call.away():
+                    if _stops(callback, done, estimate):
+                        break
         return output.finish(loop.result)
 
 

@@ -67,10 +67,10 @@ class _Destination:
     def store(self, start: int, stop: int, frames: Span) -> None:
         if self._output is not None:
             self._call.store(self.part(start, stop), frames)
-        elif self._single:
-            self._out[...] = self._call.get(frames[0])
-        else:
-            self._out[start:stop] = self._call.get(frames)
+            return
+        finished = self._call.get(frames[0] if self._single else frames)
+        with self._call.away():
+            self._out[... if self._single else slice(start, stop)] = finished
 
     def finish(self) -> Any:
         return self._out if self._output is None else self._output.finish()

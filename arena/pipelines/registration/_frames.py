@@ -127,7 +127,8 @@ class Reader:
         if not self.lazy:
             whole: Data = self._source if stop - start == self.count else self._source[start:stop]
             return whole
-        frames = numeric_array(self._source[start:stop])
+        with self._call.away():
+            frames = numeric_array(self._source[start:stop])
         if frames.shape != (stop - start, *self.shape):
             raise ValueError(f"reading frames {start}:{stop} of shape {self.shape} gave shape {frames.shape}")
         return frames
