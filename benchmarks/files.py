@@ -1,13 +1,13 @@
-"""Time and resident memory of `arena register --aligned`, for a stack and for one ten times as long.
+"""CPU time and resident memory of `arena register --aligned`, for a stack and for one ten times as long.
 
 python -m benchmarks.files [--frames 200] [--side 512] [--backend auto] [--folder DIR]
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -71,16 +71,21 @@ CASES = {
 }
 
 
+def _children_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def run(case: str, count: int, options: argparse.Namespace) -> tuple[float, float]:
-    """Seconds from start to exit, and the peak resident MiB."""
+    """CPU seconds, which other work on the machine disturbs least, and the peak resident MiB."""
     save, aligned = CASES[case]
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
         folder = Path(name)
         arguments = [save(folder, count, options.side), "--backend", options.backend]
         arguments += ["-o", folder / "shifts.csv", "--aligned", folder / aligned]
-        started = time.perf_counter()
+        started = _children_seconds()
         done = subprocess.run([sys.executable, "-c", _COMMAND, "register", *arguments], capture_output=True)
-        seconds = time.perf_counter() - started
+        seconds = _children_seconds() - started
     if done.returncode or not done.stderr.endswith(b" 0 invalid\n"):
         raise SystemExit(done.stderr.decode())
     return seconds, int(done.stdout) / 1024
@@ -95,7 +100,8 @@ def main() -> None:
     parser.add_argument("--case", action="append", choices=CASES, help="default: all")
     options = parser.parse_args()
     counts = (options.frames, 10 * options.frames)
-    print(f"| Input | {counts[0]:,} frames | {counts[1]:,} frames | Time | Memory |\n|---|---|---|---|---|")
+    print(f"| Input | {counts[0]:,} frames | {counts[1]:,} frames | CPU time | Memory |")
+    print("|---" * 5 + "|")
     run(".npy", 2, options)  # Fills the caches of compiled kernels and bytecode.
     for case in options.case or CASES:
         short, long = (run(case, count, options) for count in counts)
