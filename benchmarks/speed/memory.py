@@ -1,6 +1,8 @@
 """Taking and dropping one array, beside the other GPU pools."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 from arena import Arena
 from benchmarks.speed.harness import Result, Work, medians
@@ -9,10 +11,10 @@ TAKES = 5_000
 SHAPE = (1024, 1024)
 
 
-def repeated(take: Callable[..., object], *arguments: object) -> Work:
+def repeated(take: Callable[[Any, Any], object], shape: Any, dtype: Any) -> Work:
     def run() -> None:
         for _ in range(TAKES):
-            take(*arguments)
+            take(shape, dtype)
 
     return run
 
@@ -35,7 +37,7 @@ def take_and_drop() -> Iterator[Result]:
         peers = {
             "`cupy.empty`": repeated(cupy.empty, SHAPE, dtype),
             "PyTorch": with_torch,
-            "PyCUDA's pool": repeated(gpuarray.empty, SHAPE, dtype, pycuda_pool.allocate),
+            "PyCUDA's pool": repeated(partial(gpuarray.empty, allocator=pycuda_pool.allocate), SHAPE, dtype),
         } | with_rmm()
         ours, *theirs = medians(repeated(pool.array, SHAPE, dtype), *peers.values(), per=TAKES)
         (best, name), *others = sorted(zip(theirs, peers, strict=True))

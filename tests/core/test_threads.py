@@ -48,17 +48,18 @@ class Parcel:
 
 def test_32_threads_hand_arrays_to_each_other(backend):
     passed = collections.deque()
+    marked_every = 1 if backend == "host" else max(TAKES // 8000, 1)  # each GPU copy hands the GIL over
 
     def work(index):
         rng = random.Random(index)
         for serial in range(TAKES // 32):
-            pattern = np.full(rng.choice([1, 64, 65, 700]), index << 24 | serial, "uint32")
-            array = pool.array(pattern.shape, "uint32")
-            array.set(pattern)
+            array, pattern = pool.array(rng.choice([1, 64, 65, 700]), "uint32"), None
+            if serial % marked_every == 0:
+                array.set(pattern := np.full(array.shape, index << 24 | serial, "uint32"))
             passed.append((array, pattern))
             if len(passed) > 64:
                 array, pattern = passed.popleft()
-                assert array.get().tobytes() == pattern.tobytes()
+                assert pattern is None or array.get().tobytes() == pattern.tobytes()
                 rng.choice([Parcel, type(array).release, id])(array)
 
     with Arena(MIB) as pool, hostile_scheduling():

@@ -32,8 +32,8 @@ class Slots:
 
     def next(self) -> Slot:
         slots = self._slots or self._allocate()
-        for _ in slots:  # one that waits on a stalled stream must not hold up the other streams
-            slot = slots[next(self._turn) % self._count]
+        # The first idle one is the likeliest to be in the CPU's cache, and waits on no stalled stream.
+        for slot in slots:
             if not slot.lock.locked() and slot.last_use.done():
                 return slot
         return slots[next(self._turn) % self._count]
