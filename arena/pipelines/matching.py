@@ -39,23 +39,30 @@ def match_template(
         lengths, result, passes = _geometry(source.shape, pattern.shape, source.dtype)
         output = call.output(out, result, on_device(image, template))
         transforms, tally = Transforms(call, lengths, FLOAT64), Tally(call, source.shape)
-        for_fft = (tally.layout, transforms.buffer, transforms.buffer, transforms.work)
-        for_moments = (*for_fft[:2], *(target for _, target in passes[:-1]))
+        for_moments = [target for _, target in passes[:-1]]
+        for_fft = [transforms.buffer, transforms.buffer, transforms.work, tally.layout]
         scores, block, pixels, patch = call.scratch(
             output.buffer,
-            packed(for_fft, for_moments),
+            packed([result, *for_moments], [result, *for_fft]),
             source if _is_packed(source, result.dtype) else Layout.of(source.shape, result.dtype),
             pattern if isinstance(pattern, Span) else Layout.of(pattern.shape, FLOAT64),
         )
-        tallies, sums, weights, work = unpacked(block, for_fft)
-        tally.use(tallies)
         for span, data in ((pixels, source), (patch, pattern)):
             if span is not data:
                 call.load(span, data)
 
+        # The long steps come first, so that a GPU is busy while the short ones are queued.
+        deviations, *between = unpacked(block, [result, *for_moments])
+        steps, moments = call.backend.steps(), pixels
+        for (read, written), target in zip(passes, [*between, deviations], strict=True):
+            steps.window_moments(moments.as_layout(read), target.as_layout(written), call.stream)
+            moments = target
+        _, sums, weights, work, tallies = unpacked(block, [result, *for_fft])
         embed(call, sums, pixels)
         transforms.forward(sums, work)
-        power = tally.sum(_square, pixels, 0.0)
+
+        tally.use(tallies)
+        tally.sum(_square, pixels, 0.0)
         pivot = window(patch, (1,) * patch.ndim)  # sums from here do not feel a pedestal, and are 0 if flat
         statistics = tally.sum(_offset, patch, pivot), tally.sum(_square, patch, pivot), float(patch.size)
         call.map(_weight, cleared_window(call, weights, patch.shape), patch, pivot, *statistics)
@@ -63,18 +70,8 @@ def match_template(
         transforms.multiply(sums, sums, weights, conjugate=True)
         transforms.inverse(sums, work)
 
-        # The check waits for the device, so it comes last, unless the caller's own memory is written.
-        if scores is output.buffer:
-            _check(call, tally, pixels, patch)
-        moments = pixels
-        for (read, written), target in zip(passes, [*unpacked(block, for_moments)[2:], scores], strict=True):
-            call.backend.steps().window_moments(
-                moments.as_layout(read), target.as_layout(written), call.stream
-            )
-            moments = target
-        call.map(_score, scores, window(sums, result.shape), scores, power, FLAT**2 / pixels.size)
-        if scores is not output.buffer:
-            _check(call, tally, pixels, patch)
+        flat = FLAT * _checked_rms(call, tally, pixels, patch)
+        call.map(_score, scores, window(sums, result.shape), deviations, flat)
         return output.finish(scores)
 
 
@@ -105,7 +102,8 @@ def _is_packed(data: Data, dtype: DType) -> TypeGuard[Span]:
     return isinstance(data, Span) and data.dtype == dtype and data.contiguous
 
 
-def _check(call: Call, tally: Tally, image: Span, template: Span) -> None:
+def _checked_rms(call: Call, tally: Tally, image: Span, template: Span) -> float:
+    """The image's, from the tally, unless the sums there show that either operand is unusable."""
     image_power, _, template_power = tally.read()
     for name, data, power in (("image", image, image_power), ("template", template, template_power)):
         if not math.isfinite(power):
@@ -117,6 +115,7 @@ def _check(call: Call, tally: Tally, image: Span, template: Span) -> None:
             f"the template is flat (every value is {call.get(template).flat[0]:g}), so it correlates with "
             "nothing: choose a patch with some structure"
         )
+    return math.sqrt(image_power / image.size)
 
 
 def _offset(value: Any, pivot: Any) -> Any:
@@ -132,6 +131,6 @@ def _weight(value: Any, pivot: Any, total: Any, squares: Any, count: Any) -> Any
     return (_offset(value, pivot) - total / count) / np.sqrt(squares * count - total * total)
 
 
-def _score(weighted_sum: Any, deviation: Any, power: Any, flat_share: Any) -> Any:
+def _score(weighted_sum: Any, deviation: Any, flat: Any) -> Any:
     coefficient = np.minimum(np.maximum(weighted_sum / deviation, -1.0), 1.0)
-    return np.where(_square(deviation, 0.0) > power * flat_share, coefficient, 0.0)
+    return np.where(deviation.astype(np.float64) > flat, coefficient, 0.0)

@@ -19,6 +19,7 @@ LONGEST_TILED = 1 << 30  # the kernel counts rows and columns in 32 bits
 LINE_THREADS = 8
 MOMENTS_BLOCK = 128
 WINDOW_GROUPS = (16, 4, 1)
+ROW_GROUP = 4  # along a row, longer groups put the stores of a warp too far apart
 PATCH = 16
 
 _STACK = "P3q2i"
@@ -49,7 +50,8 @@ class CudaSteps:
     def window_moments(self, source: Span, out: Span, stream: Stream | None) -> None:
         outer, windows, inner = out.shape
         length = source.shape[1] - windows + 1
-        group = next(group for group in WINDOW_GROUPS if group <= length)
+        most = length if inner > 1 else min(length, ROW_GROUP)
+        group = next(group for group in WINDOW_GROUPS if group <= most)
         launch = self._backend.kernel(
             moments_source(source.dtype, out.dtype, group), "window_moments", "2P4q"
         )

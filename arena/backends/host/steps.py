@@ -41,6 +41,7 @@ def _fill_groups(values: NDArray[Any], results: NDArray[Any], group: int) -> Non
         sums /= length
         return sums
 
+    @np.errstate(all="ignore")  # the pipeline reports values that are not finite
     def work(index: Any) -> None:
         run, target = runs[index], targets[index]
         pivot = run.real[..., length - 1, None].astype(np.float64)

@@ -78,6 +78,7 @@ class Correlator:
                 filter,
                 source,
                 output,
+                out=out,
                 spectrum=spectrum,
                 name="frames",
                 check_finite=self._check_finite,

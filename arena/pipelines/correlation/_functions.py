@@ -75,7 +75,9 @@ def _combine(
     dtype = working_dtype(frame.dtype, kernel.dtype)
     output = call.output(out, Layout.of(sweep.out_shape, dtype), on_device(a, b))
     filter = choose_filter(call, sweep, dtype)
-    return sweep_stack(call, filter, frame, output, kernel=kernel, name="a", check_finite=check_finite)
+    return sweep_stack(
+        call, filter, frame, output, out=out, kernel=kernel, name="a", check_finite=check_finite
+    )
 
 
 def _in_place(call: Call, a: Any, b: Any, correlates: bool, check_finite: bool) -> Any:

@@ -23,23 +23,21 @@ def sweep_stack(
     frames: Data,
     output: Output,
     *,
+    out: Any,
     kernel: Data | None = None,
     spectrum: Span | None = None,
     name: str,
     check_finite: bool,
 ) -> Any:
-    """Filter one frame or a stack, called `name`, with either a `kernel`, called b, or its `spectrum`."""
+    """Filter one frame or a stack, called `name`, with either a `kernel`, called b, or its `spectrum`.
+
+    `out` is what the caller gave for `output`.
+    """
     single = frames.ndim == len(filter.sweep.shape)
     frames = frames[None] if single else frames
     snapshot = None
-    if len(frames) > 1 and output.request is None and _overlap(frames, output.target):
-        # An early batch's results must not replace a later batch's frames, nor any if one is bad.
-        if not isinstance(frames, Span):
-            frames = frames.copy()
-            if check_finite:
-                refuse_non_finite(name, count_on_host(frames), frames.size, SKIP_THE_CHECK)
-        elif not (isinstance(output.target, Span) and output.target.coincides(frames)):
-            snapshot = Layout.of(frames.shape, frames.dtype)
+    if len(frames) > 1 and out is not None and _overlap(frames, output.target):
+        frames, snapshot = _kept_apart(frames, output.target, name, check_finite)
 
     writes_out = not isinstance(output.buffer, Layout)
     tally = Tally(call, frames.shape, filter.sweep.kernel_shape)
@@ -71,13 +69,26 @@ def sweep_stack(
         loaded = batch.load(scratch, some)
         if check_finite and not isinstance(frames, Span) and frames.dtype.kind in "fc":
             tally.watch(name, loaded, frames)  # the device counts faster than the host
-        if output.request is None or not isinstance(frames, Span):  # else nothing is lost by not waiting yet
+        if out is not None:  # else nothing is lost by queuing the work before waiting for the count
             tally.require_finite(SKIP_THE_CHECK)
         result = batch.apply(scratch, work, loaded, ready, their_target)
         if result is not their_target:
             call.store(their_target, result)
-    tally.require_finite(SKIP_THE_CHECK)
+        tally.require_finite(SKIP_THE_CHECK)
     return output.finish()
+
+
+def _kept_apart(frames: Data, target: Data, name: str, check_finite: bool) -> tuple[Data, Layout | None]:
+    """The frames to read, and the scratch to copy them to first, if any, when `target` overlaps them.
+
+    An early batch's results must not replace a later batch's frames, nor any frames if one is bad.
+    """
+    if isinstance(frames, Span):
+        frame_for_frame = isinstance(target, Span) and target.coincides(frames)
+        return frames, None if frame_for_frame else Layout.of(frames.shape, frames.dtype)
+    if check_finite:
+        refuse_non_finite(name, count_on_host(frames), frames.size, SKIP_THE_CHECK)
+    return frames.copy(), None
 
 
 def _overlap(first: Data, second: Data) -> bool:
