@@ -94,8 +94,20 @@ def test_fifty_threads_share_an_arena_sized_for_one(pool, backend):
 def test_threads_share_one_registration(pool):
     reference, frames, shifts = drifting(16)
     with Registration(reference, arena=pool) as registration, ThreadPoolExecutor(8) as threads:
-        for found, shift in zip(threads.map(registration.measure, frames), shifts, strict=True):
+        for found, shift in zip(
+            threads.map(registration.measure, map(pool.asarray, frames)), shifts, strict=True
+        ):
             assert_found(found, shift, 0.01)
+
+
+def test_a_loop_over_small_device_frames_asks_the_arena_for_nothing(pool):
+    reference, frames, shifts = drifting(3)
+    on_device = pool.asarray(frames)
+    with Registration(reference, arena=pool) as registration:
+        before = pool.stats()
+        for index, shift in enumerate(shifts):
+            assert_found(registration.measure(on_device[index]), shift, 0.01)
+        assert pool.stats() == before
 
 
 def test_a_registration_outlives_a_scope_and_ends_with_its_last_reference(pool):

@@ -15,10 +15,11 @@ from arena.pipelines.registration._estimator import Estimator, Preparation
 from arena.pipelines.registration._frames import Reader, Stack, frame_shape, is_iterable_of_frames, stacks_of
 from arena.pipelines.registration._holes import find_holes
 from arena.pipelines.registration._judging import Verdicts, as_offsets, verdicts_layout
-from arena.pipelines.registration._looping import Loop
+from arena.pipelines.registration._looping import Loop, spare_layout
 from arena.pipelines.registration._measuring import LABEL, Prepared, measure
 from arena.pipelines.registration._offsets import Offsets
 from arena.pipelines.registration._options import checked_options
+from arena.pipelines.registration._packing import Packing
 
 if TYPE_CHECKING:
     from arena.core.arena import Arena
@@ -107,7 +108,8 @@ class Registration:
         self._arena = choose_arena(arena, reference, mask)
         self._estimator = estimator = surveyed(self._arena, stream, image, options)
         with Call(self._arena, stream, LABEL) as call:
-            reader, request = Reader(call, image), NewArray(estimator.kept.layout, kept=True)
+            own = Packing(estimator.kept.layout, spare_layout(call, estimator))
+            reader, request = Reader(call, image), NewArray(own.layout, kept=True)
             preparation = Preparation(call, estimator, reader.dtype, filling=estimator.has_holes)
             kept, buffer, block, *scratch = call.scratch(
                 request,
@@ -118,7 +120,7 @@ class Registration:
             scale = preparation.run(block, reader.read(0, 1, buffer), kept, scratch)
         prepared = Prepared(request.array, scale)
         self._prepared: Prepared | None = prepared
-        self._loop = None if estimator.cleans_all else Loop(estimator, prepared)
+        self._loop = None if estimator.cleans_all else Loop(estimator, prepared, own.spans(kept)[1])
 
     def measure(self, frames: Any, *, stream: Any = None) -> Offsets:
         """The offsets of one frame, a stack, anything with `shape` and slicing, or an iterable of frames."""

@@ -1,6 +1,6 @@
 """The half spectrum of a frame: its frequencies, its rings, and sums over it.
 
-Arrays here are groups of frames, (frame, y, x). Work goes by strips of rows that stay in the cache, and
+Arrays here are groups of frames, (frame, y, x). Work goes by strips of rows, so temporaries stay small, and
 uses no matrix products, whose own threads would fight with the threads over frames.
 """
 
@@ -17,7 +17,8 @@ from arena.backends.registration import RING_SCALE, RINGS, SMALL_SIDE, Settings
 
 Array: TypeAlias = NDArray[Any]
 
-STRIP_PIXELS = 2**16
+# Smaller strips are no faster on one thread, and make many threads queue for the interpreter's lock.
+STRIP_PIXELS = 2**18
 UNUSED = RINGS  # the ring of the mean and the Nyquist bins, which say nothing of a shift
 
 
