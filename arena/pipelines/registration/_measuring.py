@@ -61,7 +61,7 @@ def measure(
 
     if verdicts is None:
         verdicts = sweep([(0, stack.count)], _Effort.CLEANED if estimator.cleans_all else _Effort.PLAIN)
-    if not estimator.cleans_all and not verdicts[:, SOUND].all():
+    if not estimator.cleans_all and np.count_nonzero(verdicts[:, SOUND]) < stack.count:
         again = np.flatnonzero(verdicts[:, SOUND] == 0)
         verdicts[again] = sweep(_runs(again), _Effort.CLEANED)
     if estimator.guiding is not None:
