@@ -19,14 +19,14 @@ def settings_for(shape, method, *, subpixel=True, radius=None, weighted=False):
     return Settings(shape, method, subpixel, radius or (shape[0] // 2, shape[1] // 2), weighted)
 
 
-def scene(shape, shifts=SHIFTS):
+def scene(shape, shifts=SHIFTS, *, blur=0.8, noise=0.05):
     """A reference of deviation 1, and noisy frames that `shifts` put on it."""
     random = np.random.default_rng(shape)
     texture = np.fft.rfft2(random.standard_normal(size := tuple(side + 2 * MARGIN for side in shape)))
-    texture = ndimage.fourier_gaussian(texture, 0.8, size[1])
+    texture = ndimage.fourier_gaussian(texture, blur, size[1])
     moved = [ndimage.fourier_shift(texture, -np.asarray(shift), size[1]) for shift in [(0, 0), *shifts]]
     images = np.fft.irfft2(moved, size)[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
-    images = images / images.std() + 0.05 * random.standard_normal(images.shape)
+    images = images / images.std() + noise * random.standard_normal(images.shape)
     return images[0].astype("f4"), images[1:].astype("f4")
 
 
@@ -79,12 +79,10 @@ def measure(
         return np.concatenate(results).view(RECORD)[:, 0]
 
 
-def assert_alike(ours, theirs, *, pixels=1e-3, share=2e-3, check=0.1):
+def assert_alike(ours, theirs, *, pixels=1e-3, share=2e-3):
     """Shifts and steps agree within `pixels`, and other fields within a `share` of their largest element."""
     for name in RECORD.names:
         allowed = pixels if name in ("shift", "step") else share * np.abs(theirs[name]).max()
-        if name == "check":  # each registrar seeks a peak's rival among its own parts of the surface
-            allowed = check
         np.testing.assert_allclose(
             ours[name], theirs[name], rtol=0, atol=allowed, equal_nan=False, err_msg=name
         )

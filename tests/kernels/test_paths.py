@@ -75,7 +75,6 @@ def test_odd_and_thin_frames_match_the_hosts(gpu_pool, host_pool, shape, method)
         measure(host_pool, rig.chosen, settings, *data),
         pixels=5e-3,
         share=0.05,
-        check=0.1 if free.all() else 1,
     )
 
 
@@ -185,3 +184,13 @@ def test_the_phase_check_matches_the_hosts(gpu_pool, host_pool, shape):
     ours, theirs = (measure(pool, rig.chosen, settings, *data)["check"] for pool in (gpu_pool, host_pool))
     assert ((ours[:3] > 0.8) & (ours[:3] < 1)).all()
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+@pytest.mark.parametrize("blur", [0, 3, 10])
+@pytest.mark.parametrize(
+    ("shape", "radius"), [((64, 64), None), ((256, 64), (7, 7)), ((256, 256), (6, 0))], ids=str
+)
+def test_a_climb_on_a_few_rows_matches_one_on_the_whole_spectrum(gpu_pool, shape, radius, blur):
+    shifts = [(6.4, 0.0), (-6.4, 0.3), (0.0, 0.0), (0.5, -0.5)]
+    data = scene(shape, shifts, blur=blur, noise=1e-3)
+    compare_with_cufft(gpu_pool, settings_for(shape, "fast", radius=radius), *data)

@@ -1,4 +1,4 @@
-"""A chain of kernels that one driver call starts.
+"""Kernels that one driver call starts.
 
 The graph is built from explicit nodes. Stream capture would make other threads' synchronisations fail.
 """
@@ -20,7 +20,10 @@ _ADDRESS = struct.Struct("P")
 
 
 class Node:
-    """One launch. If it `follows`, its first argument is the address that each run of the graph is given."""
+    """One launch. If it `follows`, its first argument is the address that each run of the graph is given.
+
+    A node of `branch` 0 runs alone. Between two such, nodes of different branches may run at the same time.
+    """
 
     def __init__(
         self,
@@ -29,9 +32,11 @@ class Node:
         block: int,
         shared: int,
         arguments: Sequence[Any],
+        *,
         follows: bool,
+        branch: int,
     ) -> None:
-        self.follows = follows
+        self.follows, self.branch = follows, branch
         self.handle: Any = None
         self._launcher = launcher  # keeps the module loaded
         packed = launcher.pack(*arguments)
@@ -54,7 +59,7 @@ class Node:
 
 
 class Graph:
-    """Runs `nodes` one after another, on any stream and from any thread."""
+    """Runs `nodes` in order, on any stream and from any thread."""
 
     def __init__(self, context: Context, nodes: Sequence[Node]) -> None:
         self._context, self._nodes = context, nodes
@@ -62,12 +67,18 @@ class Graph:
         self._address: int | None = None
         self._updating = threading.RLock()
         self._graph = Resource(context, context.call(cu.cuGraphCreate, 0), cu.cuGraphDestroy)
-        before: list[Any] = []
+        trunk: list[Any] = []
+        tips: dict[int, Any] = {}  # the last node of each branch since the trunk's
         for node in nodes:
+            own = [tips[node.branch]] if node.branch in tips else []
+            before = (own if node.branch else list(tips.values())) or trunk
             node.handle = context.call(
                 cu.cuGraphAddKernelNode, self._graph.handle, before, len(before), node.parameters
             )
-            before = [node.handle]
+            if node.branch:
+                tips[node.branch] = node.handle
+            else:
+                trunk, tips = [node.handle], {}
         # The driver lets a run that is in flight finish before it frees the executable.
         executable = context.call(cu.cuGraphInstantiate, self._graph.handle, 0)
         self._executable = Resource(context, executable, cu.cuGraphExecDestroy)

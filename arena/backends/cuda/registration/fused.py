@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from arena.backends.cuda.registration import kernels
 from arena.backends.cuda.registration.steps import Buffers, Images, Launch, Steps
+from arena.backends.registration import LONGEST_STEP, NEWTON_STEPS
 
 if TYPE_CHECKING:
     from arena.backends.cuda.registration.tiles import FusedGrid
@@ -17,8 +18,12 @@ if TYPE_CHECKING:
 # Starting and draining a chunk's kernels costs about as much as 2^23 points, so chunks are long.
 CHUNK_POINTS = 2**28
 LONGEST_CHUNK = 2**15  # frames, which are an axis of a launch's grid
-# The columns that are worked on together, across all frames.
+# A reference of more bins than this would leave the cache from one frame to the next, so all frames go
+# through one group of its columns after another.
+CACHED_BINS = 2**19
 GROUP_COLUMNS = 32
+# The rows past the search that a climb may read: half a warp of them, around a shift that has moved.
+CLIMB_MARGIN = kernels.WARP // 2 + math.ceil(NEWTON_STEPS * LONGEST_STEP)
 
 
 class FusedPath:
@@ -37,12 +42,13 @@ class FusedPath:
         # Frequencies past the band, and rows of the surface past the radius, are never stored.
         band = 1.0 if phase_only else settings.band
         self.coarse_lines = math.ceil(band * self.lines / down.lines) * down.lines
-        surface = kernels.Surface(phase_only, band, self.coarse_lines, 2 * search.lines)
+        self._surface = surface = kernels.Surface(phase_only, band, self.coarse_lines, 2 * search.lines)
         self.surface_bins = self.coarse_lines * self.height // (2 if phase_only else 1)
         bands_each_way = settings.radius[0] // surface.band_rows + 1
-        self._reach = bands_each_way * surface.band_rows
+        self._reach = bands_each_way * surface.band_rows + CLIMB_MARGIN
         self._bands = min(2 * bands_each_way, self.height // surface.band_rows)
-        self.key_count = self._bands * search.warps
+        self.row_keys = 0 if phase_only else math.ceil(search.warps / search.lines)
+        self.key_count = self._bands * (self.row_keys * surface.band_rows or search.warps)
         self.total_count = self.coarse_lines // down.lines * down.warps
 
         self._forward_columns = kernels.forward_columns(down, surface)
@@ -62,7 +68,7 @@ class FusedPath:
         return Launch(kernels.forward_rows(self._across, reading), grid, arguments)
 
     def _column_grid(self, lines: int, frames: int) -> tuple[int, int, int]:
-        group = max(math.gcd(lines, GROUP_COLUMNS), self._down.lines)
+        group = lines if lines * self.height <= CACHED_BINS else math.gcd(lines, GROUP_COLUMNS)
         return group // self._down.lines, frames, lines // group
 
     def transform(self, images: Images, target: int, buffers: Buffers) -> Steps:
@@ -84,3 +90,9 @@ class FusedPath:
         yield Launch(self._correlate_columns, self._column_grid(self.coarse_lines, images.length), arguments)
         grid = (self._bands, images.length, 1)
         yield Launch(self._search_rows, grid, (*search, buffers.surfaces, buffers.keys, self.height))
+
+    def climb(self, length: int, records: int, free: tuple[bool, bool], buffers: Buffers) -> Launch | None:
+        if self._surface.phase_only:  # it fills the whole band, so no few rows determine it
+            return None
+        layout = (self.height, self.width, self.coarse_lines, self._surface.band_rows)
+        return Launch(kernels.CLIMB_ROWS, (1, length, 1), (buffers.surfaces, records, *layout, *free))

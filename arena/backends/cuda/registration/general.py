@@ -39,7 +39,8 @@ class GeneralPath:
         self.lines = self.coarse_lines = self.height
         self.surface_bins = self.lines * self.line_bins if settings.subpixel else 0
         self._blocks = math.ceil(self.height / ROWS_A_BLOCK)
-        self.key_count = self.total_count = self._blocks * BLOCK // WARP
+        self.key_count, self.row_keys = self.height, int(not self._phase_only)
+        self.total_count = self._blocks * BLOCK // WARP
         self._plans: dict[tuple[int, bool], Plan] = {}
 
     def capacity(self, count: int) -> int:
@@ -85,6 +86,10 @@ class GeneralPath:
         shape = (self.height, self.line_bins, self._phase_only)
         yield Launch(kernels.CROSS_SPECTRA, grid, (spectra, reference, surfaces, buffers.totals, *shape))
         yield self._fft(images.length, surfaces, buffers, inverse=True)
+        grid = (math.ceil(self.height * WARP / BLOCK), images.length, 1)
         yield Launch(
             kernels.SEARCH_SURFACES, grid, (*search, surfaces, buffers.keys, self.height, self.width)
         )
+
+    def climb(self, length: int, records: int, free: tuple[bool, bool], buffers: Buffers) -> None:
+        return None

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 WARP = 32
 BLOCK = 128  # threads, in the kernels that do no transform
+CLIMB_BLOCK = 256
 STRIP_ROWS = 8  # that one thread of load_frames takes
 RUN_LANES = 8  # the threads of sum_rings that share a line of the spectrum
 FINE_RINGS = rules.RING_SCALE  # those inside |k| = pi
@@ -31,13 +32,13 @@ Defines = dict[str, int | float | str]
 _RULES = (
     *("SHORTEST_AXIS", "RING_SCALE", "RINGS", "RADIAL_STEPS", "LONGEST_STEP", "LONGEST_FINE_STEP"),
     *("GUESS_RADIUS", "RING_FLOOR", "SPECTRUM_FLOOR", "SIGNIFICANCE", "FINE_LOW_PASS", "PATTERN_RING"),
-    *("PATTERN_DAMPING", "CHECK_LAG", "CHECK_GRID", "RECORD_FLOATS"),
+    *("PATTERN_DAMPING", "CHECK_LAG", "CHECK_GRID", "RECORD_FLOATS", "NEWTON_STEPS"),
 )
 _COMMON: Defines = {
     **{name: getattr(rules, name) for name in _RULES},
     **{"BLOCK": BLOCK, "STRIP_ROWS": STRIP_ROWS, "RUN_LANES": RUN_LANES, "FINE_RINGS": FINE_RINGS},
     **{"HOST_SURFACE_SUMS": SURFACE_SUMS, "HOST_RING_SUMS": RING_SUMS},
-    **{"HOST_SIZE": SIZE, "HOST_POWER_A": POWER_A},
+    **{"CLIMB_BLOCK": CLIMB_BLOCK, "HOST_SIZE": SIZE, "HOST_POWER_A": POWER_A},
 }
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 _FLOATS = {2: "Half", 4: "float", 8: "double"}
@@ -94,7 +95,7 @@ def _source(file: str, defines: Defines | None = None) -> Source:
 def _tiled(file: str, name: str, signature: str, tile: Tile, defines: Defines) -> Kernel:
     shape: Defines = {
         **{"SIDE": tile.side, "LINE_POINTS": tile.points, "LINES": tile.lines},
-        **{"PITCH": tile.pitch, "RESIDENT_BLOCKS": tile.resident, "STRIP_UNROLL": tile.unroll},
+        **{"PITCH": tile.pitch, "RESIDENT_BLOCKS": tile.resident},
     }
     return Kernel(_source(file, shape | defines), name, signature, tile.threads, tile.shared)
 
@@ -157,6 +158,7 @@ class Sweeps(NamedTuple):
 
 CROSS_SPECTRA = Kernel(_source("general.cu"), "cross_spectra", "PPPPiii")
 SEARCH_SURFACES = Kernel(_source("general.cu"), "search_surfaces", f"{SEARCH}PPii")
-RECORD_PEAK = Kernel(_source("records.cu"), "record_peak", "PPPiiiiif")
+RECORD_PEAK = Kernel(_source("records.cu"), "record_peak", "PPPiiiiiif")
 CLIMB_SURFACE = Kernel(_source("records.cu"), "climb_surface", f"PPi{FREEDOM}", WARP)
+CLIMB_ROWS = Kernel(_source("records.cu"), "climb_rows", f"PPiiii{FREEDOM}", CLIMB_BLOCK)
 CLIMB_RINGS = Kernel(_source("records.cu"), "climb_rings", f"PPi{FREEDOM}f", FINE_RINGS * RING_SUMS)

@@ -166,32 +166,36 @@ class CudaRegistrar:
     ) -> Steps:
         path, each_frame = self._path, (1, images.length, 1)
         yield from path.correlate(images, kept[0].address, (guesses, *self._settings.radius), buffers)
-        rival_distance = -1 if self._phase_only else self._settings.rival_distance
-        counts = (path.key_count, path.total_count, *self._size, rival_distance, self._filled)
+        rivals = (path.row_keys, self._settings.rival_distance)
+        counts = (path.key_count, path.total_count, *self._size, *rivals, self._filled)
         yield Launch(kernels.RECORD_PEAK, each_frame, (buffers.keys, buffers.totals, records, *counts))
-        blocks = self._surface_blocks
-        for _ in range(rules.NEWTON_STEPS if self._settings.subpixel else 0):
-            arguments = (
-                buffers.spectra,
-                self._coarse_bins,
-                records,
-                buffers.partials,
-                *self._size,
-                self._band,
-            )
-            yield Launch(self._sweeps.sum_surface, (blocks, images.length, 1), arguments)
-            yield Launch(kernels.CLIMB_SURFACE, each_frame, (buffers.partials, records, blocks, *self._free))
+        if self._settings.subpixel:
+            yield from self._climb(images.length, buffers, records)
         if self._phase_only:
             yield Launch(
                 kernels.check_phase(images.dtype), each_frame, (*images.frames, kept[1].address, records)
+            )
+
+    def _climb(self, length: int, buffers: Buffers, records: int) -> Steps:
+        if shortcut := self._path.climb(length, records, self._free, buffers):
+            yield shortcut
+            return
+        blocks = self._surface_blocks
+        arguments = (buffers.spectra, self._coarse_bins, records, buffers.partials, *self._size, self._band)
+        for _ in range(rules.NEWTON_STEPS):
+            yield Launch(self._sweeps.sum_surface, (blocks, length, 1), arguments)
+            yield Launch(
+                kernels.CLIMB_SURFACE, (1, length, 1), (buffers.partials, records, blocks, *self._free)
             )
 
     def _refining_pass(self, images: Images, kept: Sequence[Span], buffers: Buffers, records: int) -> Steps:
         reference, settings, length = kept[1], self._settings, images.length
         taper = (records, kept[2].address if settings.weighted else 0, rules.FINE_TAPER)
         fixed = Images(length, reference.dtype, (reference.address, 0, 1.0, *settings.shape), (*taper, 1))
-        yield from self._path.transform(fixed, buffers.spectra, buffers)
-        yield from self._path.transform(images._replace(taper=(*taper, -1)), buffers.second, buffers)
+        moved = images._replace(taper=(*taper, -1))
+        for branch, (source, target) in enumerate([(fixed, buffers.spectra), (moved, buffers.second)], 1):
+            for step in self._path.transform(source, target, buffers):
+                yield step._replace(branch=branch) if isinstance(step, Launch) else step
         yield self._sum_rings(buffers, buffers.second, records, FINE_RINGS, length)
         arguments = (buffers.partials, records, self._ring_blocks, *self._free, self._filled)
         yield Launch(kernels.CLIMB_RINGS, (1, length, 1), arguments)

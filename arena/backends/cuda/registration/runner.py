@@ -54,10 +54,9 @@ class Runner:
         from arena.backends.cuda.graph import Graph, Node  # planning the steps needs no PyCUDA
 
         def node(step: Launch) -> Node:
-            kernel, grid, arguments = step
-            return Node(
-                self._launcher(step), grid, kernel.block, kernel.shared, arguments, arguments[0] == frames
-            )
+            kernel, grid, arguments, branch = step
+            launch = (self._launcher(step), grid, kernel.block, kernel.shared, arguments)
+            return Node(*launch, follows=arguments[0] == frames, branch=branch)
 
         return Graph(self._backend.context, [node(step) for step in steps])
 

@@ -15,6 +15,7 @@ class Launch(NamedTuple):
     kernel: Kernel
     grid: tuple[int, int, int]
     arguments: tuple[Any, ...]
+    branch: int = 0  # as for a graph's `Node`
 
 
 class Transform(NamedTuple):
@@ -43,7 +44,7 @@ class Images(NamedTuple):
 class Buffers(NamedTuple):
     """The addresses of a registrar's scratch."""
 
-    spectra: int  # which the coarse pass replaces by the cross-power, if the shift is to be refined
+    spectra: int  # which the coarse pass replaces by the cross-power, if a climb has to sweep it
     surfaces: int
     second: int  # the frames' spectra in a refining pass, beside the reference's in `spectra`
     keys: int
@@ -65,6 +66,7 @@ class Path(Protocol):
     surface_bins: int  # the room for a frame's surface beside its spectrum, in complex numbers
     key_count: int  # how many peak keys, and how many cross-power totals, `correlate` leaves for a frame
     total_count: int
+    row_keys: int  # how many keys in a row belong to one row of the surface; 0 if there are no rivals
 
     def capacity(self, count: int) -> int:
         """How many of `count` frames to work on at once."""
@@ -78,3 +80,6 @@ class Path(Protocol):
         self, images: Images, reference: int, search: tuple[int, int, int], buffers: Buffers
     ) -> Steps:
         """Fill the keys and the totals from the images' cross-power with a weighted spectrum."""
+
+    def climb(self, length: int, records: int, free: tuple[bool, bool], buffers: Buffers) -> Launch | None:
+        """A way to the top of the surfaces that `correlate` left, or None if it takes sweeps of the cross-power."""

@@ -12,16 +12,16 @@ if TYPE_CHECKING:
 
 # For each side of a transform, and each of the three kernels: the points that a thread holds, the lines that
 # a block takes, and the registers that a thread may use. Rows are transposed on their way to and from memory,
-# so they need several lines to fill whole sectors. These were the fastest on Hopper.
+# so they need several lines to fill whole sectors. These were the fastest on an H100.
 TILES = {
     # side: (columns, rows, search)
     64: ((8, 16, 64), (8, 16, 64), (8, 16, 64)),
-    128: ((16, 16, 80), (16, 16, 64), (16, 16, 64)),
+    128: ((8, 8, 64), (16, 16, 64), (16, 16, 64)),
     256: ((16, 8, 80), (16, 16, 64), (16, 8, 64)),
     512: ((16, 4, 80), (32, 8, 96), (32, 8, 96)),
-    1024: ((16, 1, 80), (32, 4, 128), (32, 4, 96)),
-    2048: ((16, 1, 80), (16, 2, 64), (16, 4, 64)),
-    4096: ((16, 1, 80), (16, 2, 64), (16, 2, 64)),
+    1024: ((16, 1, 80), (32, 4, 96), (32, 4, 96)),
+    2048: ((16, 1, 80), (16, 2, 64), (32, 4, 80)),
+    4096: ((16, 1, 80), (16, 2, 64), (16, 4, 64)),
 }
 
 BANKS = 16  # of complex numbers in shared memory
@@ -37,7 +37,6 @@ class Tile(NamedTuple):
     points: int
     lines: int
     resident: int = 1  # the blocks that a multiprocessor should hold, which bounds their registers
-    unroll: int = 1
 
     @property
     def threads(self) -> int:

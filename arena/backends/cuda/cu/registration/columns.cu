@@ -52,7 +52,8 @@ __device__ __forceinline__ void store_surface(const float2 (&v)[Line::POINTS], S
 }
 
 // Forward transform, cross-power with `reference`, [kx][SIDE], and inverse transform, all in registers. If
-// `keep` is set, the cross-power replaces the spectrum. Only the surface's rows within `reach` are stored.
+// `keep` is set, a normalised cross-power replaces the spectrum. Only the surface's rows within `reach` are
+// stored.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     correlate_columns(float2* __restrict__ spectra, const float2* __restrict__ reference,
                       SurfaceValue* __restrict__ surfaces, float2* __restrict__ totals, int keep, int reach) {
@@ -70,7 +71,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     }
     totals += (size_t(blockIdx.y) * (COLUMNS / LINES) + own_block()) * WARPS;
     cross_power.store(totals, own_column() == 0 ? 1.0f : 2.0f);
-    if (keep) store(v, spectra, PASSED);
+    if (PHASE_ONLY && keep) store(v, spectra, PASSED);
 
     Line::inverse(v, shared_line(own_line()), own_lane());
     surfaces += size_t(blockIdx.y) * (COLUMNS * SIDE) + own_column() * BAND_ROWS + surface_place(own_lane());

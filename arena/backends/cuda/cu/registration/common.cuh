@@ -28,11 +28,11 @@ struct Largest {
     __device__ T operator()(T a, T b) const { return a > b ? a : b; }
 };
 
-// Every lane gets the result. The order is fixed, so results are the same from run to run.
-template <typename T, typename Fold = Sum>
+// Every one of LANES neighbours gets their result. The order is fixed, so it is the same from run to run.
+template <int LANES = WARP, typename T, typename Fold = Sum>
 __device__ __forceinline__ T warp_fold(T value, Fold fold = Fold()) {
 #pragma unroll
-    for (int distance = WARP / 2; distance > 0; distance /= 2) {
+    for (int distance = LANES / 2; distance > 0; distance /= 2) {
         value = fold(value, __shfl_xor_sync(ALL_LANES, value, distance));
     }
     return value;
@@ -76,11 +76,6 @@ __device__ __forceinline__ void store_block_sums(float (&values)[COUNT], float* 
     if (threadIdx.x != 0) return;
 #pragma unroll
     for (int i = 0; i < COUNT; ++i) partials[slot * COUNT + i] = values[i];
-}
-
-// The first of this block's partial results, when blockIdx.y is the frame and each warp of the grid has one.
-__device__ __forceinline__ size_t block_slot() {
-    return (size_t(blockIdx.y) * gridDim.x + blockIdx.x) * (blockDim.x / WARP);
 }
 
 // The shift or frequency that an index along a transformed axis stands for.
@@ -170,8 +165,10 @@ struct Peak {
         return make_int2(signed_index(position % width, width), signed_index(position / width, height));
     }
 
-    __device__ __forceinline__ void store(unsigned long long* keys) const {
-        const unsigned long long best = warp_fold(key(), Largest());
-        if (threadIdx.x % WARP == 0) keys[block_slot() + threadIdx.x / WARP] = best;
+    // Stores the key of the highest point that LANES neighbouring threads have seen.
+    template <int LANES>
+    __device__ __forceinline__ void store(unsigned long long* target) const {
+        const unsigned long long best = warp_fold<LANES>(key(), Largest());
+        if (threadIdx.x % LANES == 0) *target = best;
     }
 };

@@ -1,8 +1,9 @@
 // The kernels that run between cuFFT's transforms. A half spectrum is [height][pitch], and its surface
-// [height][2 pitch]. blockIdx.y is the frame, and a block takes every gridDim.x-th row.
+// [height][2 pitch]. blockIdx.y is the frame.
 #include "common.cuh"
 
 // Writes the cross-power of `reference` and `spectra` to `surfaces`, which may be `spectra`, and to `spectra`.
+// A block takes every gridDim.x-th row.
 extern "C" __global__ void __launch_bounds__(BLOCK)
     cross_spectra(float2* spectra, const float2* __restrict__ reference, float2* surfaces,
                   float2* __restrict__ totals, int height, int pitch, int phase_only) {
@@ -32,22 +33,23 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
             cross_power.energy *= 0.5f;
         }
     }
-    cross_power.store(totals + block_slot(), 2.0f);
+    cross_power.store(totals + (size_t(blockIdx.y) * gridDim.x + blockIdx.x) * (BLOCK / WARP), 2.0f);
 }
 
-// Each warp stores the key of the highest allowed point that it saw.
+// Each warp takes one row, and stores the key of its highest allowed point.
 extern "C" __global__ void __launch_bounds__(BLOCK)
     search_surfaces(Search search, const float* __restrict__ surfaces, unsigned long long* __restrict__ keys,
                     int height, int width) {
     const Interval along_y = search.along(0, blockIdx.y), along_x = search.along(1, blockIdx.y);
+    const int y = (blockIdx.x * BLOCK + threadIdx.x) / WARP;
+    if (y >= height) return;
+    const size_t slot = size_t(blockIdx.y) * height + y;
+    const float* row = surfaces + slot * (width / 2 + 1) * 2;
+    const int searched = along_y.holds(signed_index(y, height)) ? width : 0;
     Peak peak;
-    for (int y = blockIdx.x; y < height; y += gridDim.x) {
-        if (!along_y.holds(signed_index(y, height))) continue;
-        const float* row = surfaces + (size_t(blockIdx.y) * height + y) * (width / 2 + 1) * 2;
-#pragma unroll 4
-        for (int x = threadIdx.x; x < width; x += BLOCK) {
-            peak.offer(row[x], unsigned(y) * width + x, along_x.holds(signed_index(x, width)));
-        }
+#pragma unroll 8
+    for (int x = threadIdx.x % WARP; x < searched; x += WARP) {
+        peak.offer(row[x], unsigned(y) * width + x, along_x.holds(signed_index(x, width)));
     }
-    peak.store(keys);
+    peak.store<WARP>(keys + slot);
 }

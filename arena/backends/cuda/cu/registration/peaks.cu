@@ -39,14 +39,21 @@ __device__ __forceinline__ void gather(float2 (&v)[Line::POINTS], const SurfaceP
     }
 }
 
-// A value gives up its lowest bits to name its register and its row, so that one maximum finds all three.
-constexpr unsigned TAGS = 2 * Line::POINTS;
+// A value gives up its lowest bits to name its register, so that one maximum finds both.
+constexpr unsigned TAGS = Line::POINTS;
 
 __device__ __forceinline__ float tagged(float value, unsigned tag) {
     return __uint_as_float((__float_as_uint(value) & ~(TAGS - 1)) | tag);
 }
 
-// Inverts one band of a surface. Each warp stores the key of the highest allowed point that it saw.
+__device__ __forceinline__ void offer(Peak& peak, float best, int y, int height, Interval along_y) {
+    const unsigned position = y * SIDE + Line::index(own_lane(), __float_as_uint(best) % TAGS);
+    const bool allowed = best > 0.5f * Peak::LOWEST && along_y.holds(signed_index(y, height));
+    peak.offer(tagged(best, 0) * SurfaceValue::unit(height), position, allowed);
+}
+
+// Inverts one band of a surface, and stores the keys of its highest allowed points: one for each warp if
+// PHASE_ONLY, and otherwise, to find the peak's rival among them, one for each warp's part of each row.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     search_rows(Search search, const SurfacePair* __restrict__ surfaces, unsigned long long* __restrict__ keys,
                 int height) {
@@ -66,14 +73,20 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     float upper = Peak::LOWEST, lower = Peak::LOWEST;
 #pragma unroll
     for (int j = 0; j < Line::POINTS; ++j) {
-        upper = fmaxf(upper, tagged(v[j].x, 2 * j));
-        lower = fmaxf(lower, tagged(v[j].y, 2 * j + 1));
+        upper = fmaxf(upper, tagged(v[j].x, j));
+        lower = fmaxf(lower, tagged(v[j].y, j));
     }
     const int top = 2 * (band * LINES + own_line());
-    const float best = fmaxf(along_y.holds(signed_index(top, height)) ? upper : Peak::LOWEST,
-                             along_y.holds(signed_index(top + 1, height)) ? lower : Peak::LOWEST);
-    const unsigned tag = __float_as_uint(best) % TAGS, position = (top + tag % 2) * SIDE + Line::index(own_lane(), tag / 2);
-    Peak peak;
-    peak.offer(tagged(best, 0) * SurfaceValue::unit(height), position, best > 0.5f * Peak::LOWEST);
-    peak.store(keys);
+    const size_t block = size_t(blockIdx.y) * gridDim.x + blockIdx.x;
+    Peak peaks[2];
+    offer(peaks[0], upper, top, height, along_y);
+    offer(peaks[PHASE_ONLY ? 0 : 1], lower, top + 1, height, along_y);
+    if constexpr (PHASE_ONLY) {
+        peaks[0].store<WARP>(keys + block * (THREADS / WARP) + threadIdx.x / WARP);
+    } else {
+        constexpr int LANES = Line::THREADS < WARP ? Line::THREADS : WARP, PARTS = Line::THREADS / LANES;
+        keys += (block * LINES + own_line()) * 2 * PARTS + own_lane() / LANES;
+        peaks[0].store<LANES>(keys);
+        peaks[1].store<LANES>(keys + PARTS);
+    }
 }

@@ -2,12 +2,12 @@
 // `filled` is the share of the transform that the frame covers, as padding adds no independent bins.
 #include "sums.cuh"
 
-// Starts a record from the warps' peak keys and cross-power totals. The rival is the highest of the other keys
-// that lie more than `rival_distance` from the peak; a negative distance means that none is sought.
+// Starts a record from the peak keys and the cross-power totals. The rival is the highest of the rows' peaks
+// that lie more than `rival_distance` from the winner. A row has `row_keys` keys; if 0, no rival is sought.
 extern "C" __global__ void __launch_bounds__(BLOCK)
     record_peak(const unsigned long long* __restrict__ keys, const float2* __restrict__ totals,
                 Record* __restrict__ records, int key_count, int total_count, int height, int width,
-                int rival_distance, float filled) {
+                int row_keys, int rival_distance, float filled) {
     keys += size_t(blockIdx.y) * key_count;
     totals += size_t(blockIdx.y) * total_count;
     unsigned long long best = Peak().key();
@@ -21,8 +21,10 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
     }
     const Peak peak = Peak::from_key(block_fold<BLOCK>(best, Largest()));
     const int2 shift = peak.shift(height, width);
-    for (int i = threadIdx.x; i < key_count && rival_distance >= 0; i += BLOCK) {
-        const Peak other = Peak::from_key(keys[i]);
+    for (int first = threadIdx.x * row_keys; first < key_count && row_keys > 0; first += BLOCK * row_keys) {
+        unsigned long long of_row = keys[first];
+        for (int part = 1; part < row_keys; ++part) of_row = Largest()(of_row, keys[first + part]);
+        const Peak other = Peak::from_key(of_row);
         const int2 place = other.shift(height, width);
         if (max(abs(place.y - shift.y), abs(place.x - shift.x)) > rival_distance) rival = fmaxf(rival, other.value);
     }
@@ -49,7 +51,8 @@ struct Freedom {
 struct Surface {
     double height, slope[2], curvature[3];
 
-    __device__ __forceinline__ Surface(const float* sums, double weight) {
+    template <typename T>
+    __device__ __forceinline__ Surface(const T* sums, double weight) {
         height = warp_fold(weight * sums[HEIGHT]);
 #pragma unroll
         for (int i = 0; i < 2; ++i) slope[i] = PI * warp_fold(weight * sums[SLOPE + i]);
@@ -67,8 +70,9 @@ struct Surface {
         return fmin(fmax((other * slope[axis] - shared * slope[1 - axis]) / determinant, -longest), longest);
     }
 
-    __device__ __forceinline__ void describe(Record& record) const {
+    __device__ __forceinline__ void describe(Record& record, bool coarse) const {
         record.height = height;
+        if (coarse) record.peak = height;
 #pragma unroll
         for (int i = 0; i < 3; ++i) record.curvature[i] = curvature[i];
     }
@@ -86,10 +90,88 @@ extern "C" __global__ void __launch_bounds__(WARP)
     const Surface surface(sums, 1.0);
     if (threadIdx.x != 0) return;
     Record& record = records[blockIdx.y];
-    surface.describe(record);
-    record.peak = surface.height;
+    surface.describe(record, true);
 #pragma unroll
     for (int axis = 0; axis < 2; ++axis) record.shift[axis] += surface.step(axis, free, LONGEST_STEP);
+}
+
+// The weight of a row that lies `distance` pixels before a point, and its first two derivatives: a sinc under
+// a Gaussian. It interpolates a surface that has no frequencies near Nyquist to about 1e-5.
+struct Interpolant {
+    static constexpr double VARIANCE = 10.0, HALF_TURN = 3.141592653589793;
+    double weight, first, second;
+
+    __device__ __forceinline__ Interpolant(double distance) {
+        double sine, cosine;
+        sincospi(distance, &sine, &cosine);
+        const bool near = fabs(distance) < 1e-4;
+        const double inverse = 1.0 / distance, limit = -HALF_TURN * HALF_TURN / 3.0;
+        const double sinc = near ? 1.0 : sine * inverse / HALF_TURN;
+        const double sinc_first = near ? limit * distance : (cosine - sinc) * inverse;
+        const double sinc_second = near ? limit : 3.0 * limit * sinc - 2.0 * sinc_first * inverse;
+        const double fall = distance * (1.0 / VARIANCE), gaussian = exp(-0.5 * distance * fall);
+        weight = gaussian * sinc;
+        first = gaussian * (sinc_first - fall * sinc);
+        second = gaussian * (sinc_second - 2.0 * fall * sinc_first + (fall * fall - 1.0 / VARIANCE) * sinc);
+    }
+};
+
+// Each lane brings one row's height, slope and curvature along x, in the units of sums.cuh.
+__device__ __forceinline__ Surface interpolated(const float (&along_x)[3], Interpolant row) {
+    double sums[SURFACE_SUMS];
+    sums[HEIGHT] = row.weight * along_x[0];
+    sums[SLOPE] = row.first * along_x[0] * (1.0 / PI);
+    sums[SLOPE + 1] = row.weight * along_x[1];
+    sums[CURVATURE] = -row.second * along_x[0] * (1.0 / (PI * PI));
+    sums[CURVATURE + 1] = -row.first * along_x[1] * (1.0 / PI);
+    sums[CURVATURE + 2] = row.weight * along_x[2];
+    return Surface(sums, 1.0);
+}
+
+// All the steps up a band-limited coarse surface, from the few rows of it around the peak, as the fused kernels
+// leave them (see surface.cuh). A lane takes one row, and the warps share out its frequencies along x.
+extern "C" __global__ void __launch_bounds__(CLIMB_BLOCK)
+    climb_rows(const float2* __restrict__ surfaces, Record* __restrict__ records, int height, int width,
+               int columns, int band_rows, Freedom free) {
+    constexpr int WARPS = CLIMB_BLOCK / WARP;
+    __shared__ float of_warp[WARPS][3][WARP];
+    __shared__ float shift[2];
+    const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+    Record& record = records[blockIdx.y];
+    if (threadIdx.x < 2) shift[threadIdx.x] = record.shift[threadIdx.x];
+    __syncthreads();
+
+    for (int round = 0; round < NEWTON_STEPS; ++round) {
+        const int y = int(floorf(shift[0])) + lane - (WARP / 2 - 1), row = y & (height - 1);
+        const int in_band = row & (band_rows - 1);
+        const float2* values = surfaces + (size_t(blockIdx.y) * height + row - in_band) * columns + in_band;
+        const float moved[2] = {shift[0], shift[1]}, step_x = 2.0f / width;
+        float along_x[3] = {};  // the row's height, slope and curvature
+#pragma unroll 8
+        for (int x = warp; x < columns; x += WARPS) {
+            const Frequency k = {0.0f, x * step_x};
+            const float2 u = scaled(product(values[x * band_rows], k.ramp(moved)), x == 0 ? 1.0f : 2.0f);
+            along_x[0] += u.x;
+            along_x[1] -= k.x * u.y;
+            along_x[2] += k.x * k.x * u.x;
+        }
+#pragma unroll
+        for (int i = 0; i < 3; ++i) of_warp[warp][i][lane] = along_x[i];
+        __syncthreads();
+        if (warp == 0) {
+#pragma unroll
+            for (int i = 0; i < 3; ++i) {
+                for (int other = 1; other < WARPS; ++other) along_x[i] += of_warp[other][i][lane];
+            }
+            const Surface surface = interpolated(along_x, Interpolant(double(moved[0]) - y));
+            if (lane == 0) {
+                surface.describe(record, true);
+                shift[0] = record.shift[0] = moved[0] + surface.step(0, free, LONGEST_STEP);
+                shift[1] = record.shift[1] = moved[1] + surface.step(1, free, LONGEST_STEP);
+            }
+        }
+        __syncthreads();
+    }
 }
 
 // In what follows, lane r of a warp holds the sums of ring r, or zeros.
@@ -140,7 +222,7 @@ extern "C" __global__ void __launch_bounds__(FINE_RINGS * RING_SUMS)
     if (threadIdx.x != 0) return;
 
     Record& record = records[blockIdx.y];
-    surface.describe(record);
+    surface.describe(record, false);
     record.residual = residual;
 #pragma unroll
     for (int i = 0; i < 3; ++i) record.scatter[i] = scatter[i];

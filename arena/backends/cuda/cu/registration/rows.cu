@@ -16,9 +16,8 @@ __device__ __forceinline__ void load_plain(float2 (&v)[Line::POINTS], Frame fram
 // The block first walks down its columns in strips, which it leaves in the shared lines.
 __device__ __forceinline__ void load_tapered(float2 (&v)[Line::POINTS], const TaperedFrame& frame) {
     constexpr int STRIP_LINES = LINES < 8 ? LINES : 8;
-    constexpr int STRIPS_AT_ONCE = STRIP_UNROLL;
     const int top = 2 * blockIdx.x * LINES;
-#pragma unroll STRIPS_AT_ONCE
+#pragma unroll
     for (int round = 0; round < Line::POINTS / STRIP_LINES; ++round) {
         const unsigned strip = round * THREADS + threadIdx.x;
         const int first_line = LINES == STRIP_LINES ? 0 : strip / SIDE * STRIP_LINES, x = strip % SIDE;

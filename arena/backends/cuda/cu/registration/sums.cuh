@@ -21,3 +21,24 @@ enum : int {
 };
 static_assert(SURFACE_SUMS == HOST_SURFACE_SUMS && RING_SUMS == HOST_RING_SUMS, "the host reserves other numbers");
 static_assert(SIZE == HOST_SIZE && POWER_A == HOST_POWER_A, "the host reads other sums");
+
+// In units of pi radians a pixel.
+struct Frequency {
+    float y, x;
+
+    __device__ __forceinline__ float squared() const { return y * y + x * x; }
+
+    // exp(i k . shift), with whole turns taken off first, as the fast sine needs.
+    __device__ __forceinline__ float2 ramp(const float (&shift)[2]) const {
+        const float half_turns = y * shift[0] + x * shift[1];
+        float2 z;
+        __sincosf(PI * (half_turns - 2.0f * rintf(0.5f * half_turns)), &z.y, &z.x);
+        return z;
+    }
+
+    // The factor that undoes the Laplacian.
+    __device__ __forceinline__ float integration(float softening) const {
+        const float sine_y = __sinf(0.5f * PI * y), sine_x = __sinf(0.5f * PI * x);
+        return __fdividef(1.0f, 4.0f * (sine_y * sine_y + sine_x * sine_x) + softening);
+    }
+};
