@@ -19,9 +19,10 @@ PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 
 def known_rows() -> Rows:
     rows = {}
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        if module.name not in ("__main__", "baseline"):  # the baseline needs its peers to import
-            rows.update(getattr(importlib.import_module(f"benchmarks.speed.{module.name}"), "ROWS", {}))
+    names = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    for name in sorted(names, key=lambda name: name != "registration"):
+        if name not in ("__main__", "baseline"):  # the baseline needs its peers to import
+            rows.update(getattr(importlib.import_module(f"benchmarks.speed.{name}"), "ROWS", {}))
     return rows
 
 

@@ -5,11 +5,13 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 import arena
-from benchmarks.speed.harness import Result, check, device_floor, finished, medians
+from benchmarks.speed.harness import Result, Work, check, device_floor, finished, medians
+from benchmarks.speed.report import duration
 from benchmarks.speed.scenes import Drift, drifting
 
 SQUARES = [(side, side) for side in (256, 512, 1024, 2048)]
@@ -51,6 +53,8 @@ def _tenfold(pool: Any, registration: Any, drift: Drift, our_time: float) -> flo
     check(drift.error(registration.measure(frames).shift) < WHOLE_PIXEL, "ten times the frames")
     (seconds,) = medians(lambda: registration.measure(frames), repeats=5, per=len(frames))
     check(pool.stats().peak < 1.05 * peak, f"memory grew from {peak} to {pool.stats().peak} bytes")
+    frames = None
+    cupy.get_default_memory_pool().free_all_blocks()
     return seconds / our_time
 
 
@@ -71,13 +75,13 @@ def _against_baseline(shape: tuple[int, int], target: float, work: str, **option
 
 def phase() -> Iterator[Result]:
     for shape in SQUARES:
-        yield _against_baseline(shape, 2, '"phase", whole pixel', method="phase", subpixel=False)
+        yield _against_baseline(shape, 2, '`"phase"`, whole pixel', method="phase", subpixel=False)
 
 
 def fast() -> Iterator[Result]:
     for shape in SQUARES:
-        yield _against_baseline(shape, 1.5, '"fast"', method="fast")
-    yield _against_baseline((2001, 1001), 2.5, '"fast"', method="fast")
+        yield _against_baseline(shape, 1.5, '`"fast"`', method="fast")
+    yield _against_baseline((2001, 1001), 2.5, '`"fast"`', method="fast")
 
 
 def _cucim(reference: Any, frames: Any) -> list[Any]:
@@ -103,22 +107,38 @@ def precise() -> Iterator[Result]:
         times = peer_time / PEER_FRAMES, our_time / len(frames)
         tenfold = _tenfold(pool, registration, drift, times[1])
     floor = device_floor(frames[0].nbytes)
-    yield Result('"precise", 1024²', "cuCIM", *times, 50, floor, tenfold=tenfold)
+    yield Result('`"precise"`, 1024²', "cuCIM", *times, 50, floor, tenfold=tenfold)
+
+
+def _one_by_one(drift: Drift, registration: Any, frames: Any) -> Work:
+    singles = [frames[index] for index in range(len(frames))]
+
+    def loop() -> np.ndarray:
+        return np.array([registration.measure(frame).shift for frame in singles])
+
+    check(drift.error(loop()) < SUB_PIXEL, "one frame at a time")
+    return loop
 
 
 def single() -> Iterator[Result]:
+    """Each library is given its own kind of device array."""
     drift = drifting((512, 512), 128)
-    frames = list(drift.frames)
+    count, views = len(drift.frames), list(drift.frames)
     _check_cucim(drift)
-    with _checked(drift, drift.reference, drift.frames) as (_, registration):
-
-        def ours() -> np.ndarray:
-            return np.array([registration.measure(frame).shift for frame in frames])
-
-        check(drift.error(ours()) < SUB_PIXEL, "one frame at a time")
-        times = medians(finished(lambda: _cucim(drift.reference, frames)), ours, repeats=5, per=len(frames))
-    floor = device_floor(frames[0].nbytes)
-    yield Result('"precise", one 512² frame a call', "cuCIM", *times, 10, floor)
+    with _checked(drift, drift.reference, drift.frames) as (pool, registration):
+        ours = [
+            _one_by_one(drift, registration, frames) for frames in (pool.asarray(drift.frames), drift.frames)
+        ]
+        peer = finished(lambda: _cucim(drift.reference, views))
+        peer_time, our_time, from_cupy = medians(peer, *ours, repeats=5, per=count)
+    with (
+        mock.patch("arena.backends.cuda.registration.runner.RUNS_BEFORE_GRAPH", math.inf),
+        _checked(drift, drift.reference, drift.frames) as (pool, registration),
+    ):
+        (plain,) = medians(_one_by_one(drift, registration, pool.asarray(drift.frames)), repeats=5, per=count)
+    note = f"{duration(from_cupy)} from a CuPy array; {duration(plain)} without the graph"
+    floor = device_floor(views[0].nbytes)
+    yield Result('`"precise"`, one 512² frame a call', "cuCIM", peer_time, our_time, 10, floor, note=note)
 
 
 def upload() -> Iterator[Result]:
@@ -139,7 +159,7 @@ def upload() -> Iterator[Result]:
     def rates(*times: float) -> str:
         return " against ".join(f"{frames[0].nbytes / time / 1e9:.1f}" for time in times) + " GB/s"
 
-    work = '"fast", 1024² uint16 in {} memory'
+    work = '`"fast"`, 1024² uint16 in {} memory'
     note = rates(from_plain, plain_copy)
     yield Result(work.format("host"), "PyTorch's upload", plain_copy, from_plain, 2, pinned_copy, note=note)
     note = rates(from_pinned, pinned_copy)

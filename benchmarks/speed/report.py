@@ -74,7 +74,7 @@ def plot(results: Sequence[Result], hardware: str, path: Path) -> None:
     """One bar for each ratio, starting from the peer's speed, with a tick at its target."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(10, 1.4 + 0.32 * len(results)), layout="constrained")
+    figure = Figure(figsize=(12, 1.4 + 0.32 * len(results)), layout="constrained")
     axes = figure.subplots()
     places = range(len(results))
     colours = [MET if result.met else MISSED for result in results]
@@ -86,7 +86,8 @@ def plot(results: Sequence[Result], hardware: str, path: Path) -> None:
     axes.set_xscale("log")
     axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100], [f"{tick:g}" for tick in ticks])
     axes.set_xlim(0.5, 1.7 * max(max(result.ratio, result.target) for result in results))
-    axes.set_yticks(places, [f"{result.work}, against {result.peer}" for result in results], fontsize=9)
+    labels = [f"{result.work}, against {result.peer}".replace("`", "") for result in results]
+    axes.set_yticks(places, labels, fontsize=9)
     axes.set_ylim(len(results) - 0.4, -0.6)
     axes.set_xlabel("Peer's time over ours")
     axes.spines[["top", "right"]].set_visible(False)

@@ -1,4 +1,4 @@
-"""Transforms in our own kernels, which read or write a frame five times, not eleven as with cuFFT."""
+"""Transforms in our own kernels, which keep the steps between two transforms out of memory."""
 
 from __future__ import annotations
 

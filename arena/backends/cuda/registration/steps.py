@@ -82,4 +82,4 @@ class Path(Protocol):
         """Fill the keys and the totals from the images' cross-power with a weighted spectrum."""
 
     def climb(self, length: int, records: int, free: tuple[bool, bool], buffers: Buffers) -> Launch | None:
-        """A way to the top of the surfaces that `correlate` left, or None if it takes sweeps of the cross-power."""
+        """The climb of the surfaces that `correlate` left, or None if it takes sweeps of the cross-power."""
