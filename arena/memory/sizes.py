@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import operator
 import re
 from collections.abc import Callable
 from fractions import Fraction
@@ -38,7 +39,7 @@ def parse_size(size: object, name: str, free_memory: Callable[[], int]) -> int:
     elif size % 1 != 0:
         raise ValueError(f"{name} {size!r} is not a whole number of bytes: {advice}")
     else:
-        nbytes = math.floor(size)
+        nbytes = operator.index(math.floor(size))
     if nbytes <= 0:
         raise ValueError(f"{name} must be positive, not {size!r}: {advice}")
     return aligned(nbytes)
