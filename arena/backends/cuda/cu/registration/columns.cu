@@ -44,7 +44,8 @@ __device__ __forceinline__ unsigned surface_place(unsigned y) {
     return y / BAND_ROWS * (COLUMNS * BAND_ROWS) + y % BAND_ROWS;
 }
 
-__device__ __forceinline__ void store_surface(const float2 (&v)[Line::POINTS], SurfaceValue* column, int reach) {
+__device__ __forceinline__ void store_surface(const float2 (&v)[Line::POINTS], SurfaceValue* column,
+                                              int reach) {
 #pragma unroll
     for (int j = 0; j < Line::POINTS; ++j) {
         if (within(j, reach)) column[surface_place(Line::index(0, j))] = SurfaceValue::of(v[j], SIDE);
@@ -67,7 +68,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 #pragma unroll
     for (int j = 0; j < Line::POINTS; ++j) {
         // Unlike +0, -0 changes nothing that it is added to, so the compiler can drop those additions.
-        v[j] = within(j, PASSED) ? cross_power(reference[Line::index(0, j)], v[j]) : make_float2(-0.0f, -0.0f);
+        v[j] =
+            within(j, PASSED) ? cross_power(reference[Line::index(0, j)], v[j]) : make_float2(-0.0f, -0.0f);
     }
     totals += (size_t(blockIdx.y) * (COLUMNS / LINES) + own_block()) * WARPS;
     cross_power.store(totals, own_column() == 0 ? 1.0f : 2.0f);

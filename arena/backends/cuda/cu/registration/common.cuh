@@ -20,12 +20,16 @@ static_assert(sizeof(Record) == RECORD_FLOATS * sizeof(float), "Record and RECOR
 
 struct Sum {
     template <typename T>
-    __device__ T operator()(T a, T b) const { return a + b; }
+    __device__ T operator()(T a, T b) const {
+        return a + b;
+    }
 };
 
 struct Largest {
     template <typename T>
-    __device__ T operator()(T a, T b) const { return a > b ? a : b; }
+    __device__ T operator()(T a, T b) const {
+        return a > b ? a : b;
+    }
 };
 
 // Every one of LANES neighbours gets their result. The order is fixed, so it is the same from run to run.

@@ -15,7 +15,9 @@ using Real = REAL;
 __device__ __forceinline__ float not_a_number() { return __uint_as_float(0x7fc00000u); }
 
 template <typename T>
-__device__ __forceinline__ T widened(T pixel) { return pixel; }
+__device__ __forceinline__ T widened(T pixel) {
+    return pixel;
+}
 
 // Detectors mark their gaps with the largest 32-bit integer.
 __device__ __forceinline__ double widened(int pixel) {

@@ -2,7 +2,7 @@
 // [height][2 pitch]. blockIdx.y is the frame.
 #include "common.cuh"
 
-// Writes the cross-power of `reference` and `spectra` to `surfaces`, which may be `spectra`, and to `spectra`.
+// Leaves the cross-power of `reference` and `spectra` in both `spectra` and `surfaces`, which may be one.
 // A block takes every gridDim.x-th row.
 extern "C" __global__ void __launch_bounds__(BLOCK)
     cross_spectra(float2* spectra, const float2* __restrict__ reference, float2* surfaces,

@@ -13,7 +13,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
         const Exact level = frame.typical();
 #pragma unroll
         for (int i = 0; i < STRIP_ROWS; ++i) {
-            values[i] = frame.difference(frame.row(min(top + i, height - 1))[min(x, frame.columns - 1)], level);
+            values[i] =
+                frame.difference(frame.row(min(top + i, height - 1))[min(x, frame.columns - 1)], level);
         }
     } else {
         const TaperedFrame frame(frames, taper, blockIdx.y);

@@ -29,7 +29,8 @@ __device__ __forceinline__ void gather(float2 (&v)[Line::POINTS], const SurfaceP
         line[k] = make_float2(a.x - b.y, a.y + b.x);
         // Frequency 0 has no mirror image, so its thread clears the one place that nothing else fills.
         const bool mirrored = j != 0 || k != 0;
-        line[SIDE - (mirrored ? k : FILLED * Line::THREADS)] = mirrored ? make_float2(a.x + b.y, b.x - a.y) : float2{};
+        line[SIDE - (mirrored ? k : FILLED * Line::THREADS)] =
+            mirrored ? make_float2(a.x + b.y, b.x - a.y) : float2{};
     }
     __syncthreads();
 #pragma unroll
@@ -55,8 +56,8 @@ __device__ __forceinline__ void offer(Peak& peak, float best, int y, int height,
 // Inverts one band of a surface, and stores the keys of its highest allowed points: one for each warp if
 // PHASE_ONLY, and otherwise, to find the peak's rival among them, one for each warp's part of each row.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
-    search_rows(Search search, const SurfacePair* __restrict__ surfaces, unsigned long long* __restrict__ keys,
-                int height) {
+    search_rows(Search search, const SurfacePair* __restrict__ surfaces,
+                unsigned long long* __restrict__ keys, int height) {
     const int bands = unsigned(height) / (2 * LINES), band = own_band(bands);
     float2 v[Line::POINTS];
     gather(v, surfaces + (size_t(blockIdx.y) * bands + band) * (COLUMNS * LINES));

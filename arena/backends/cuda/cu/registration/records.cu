@@ -26,7 +26,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
         for (int part = 1; part < row_keys; ++part) of_row = Largest()(of_row, keys[first + part]);
         const Peak other = Peak::from_key(of_row);
         const int2 place = other.shift(height, width);
-        if (max(abs(place.y - shift.y), abs(place.x - shift.x)) > rival_distance) rival = fmaxf(rival, other.value);
+        if (max(abs(place.y - shift.y), abs(place.x - shift.x)) > rival_distance)
+            rival = fmaxf(rival, other.value);
     }
     rival = block_fold<BLOCK>(rival, Largest());
     block_sums<BLOCK>(sums);
@@ -47,7 +48,7 @@ struct Freedom {
     int along[2];
 };
 
-// A surface around a frame's recorded shift, added up over a warp. Each lane brings `weight` times its `sums`.
+// A surface around a frame's shift, added up over a warp. Each lane brings `weight` times its `sums`.
 struct Surface {
     double height, slope[2], curvature[3];
 
@@ -66,7 +67,8 @@ struct Surface {
         const bool coupled = free.along[1 - axis];
         const double own = curvature[2 * axis], other = coupled ? curvature[2 - 2 * axis] : 1.0;
         const double shared = coupled ? curvature[1] : 0.0, determinant = own * other - shared * shared;
-        if (!(own > 0.0 && determinant > 0.0)) return 0.5 * longest * ((slope[axis] > 0.0) - (slope[axis] < 0.0));
+        if (!(own > 0.0 && determinant > 0.0))
+            return 0.5 * longest * ((slope[axis] > 0.0) - (slope[axis] < 0.0));
         return fmin(fmax((other * slope[axis] - shared * slope[1 - axis]) / determinant, -longest), longest);
     }
 
@@ -80,7 +82,8 @@ struct Surface {
 
 // One step up the coarse surface, from what the `blocks` of sum_surface left. The block is one warp.
 extern "C" __global__ void __launch_bounds__(WARP)
-    climb_surface(const float* __restrict__ partials, Record* __restrict__ records, int blocks, Freedom free) {
+    climb_surface(const float* __restrict__ partials, Record* __restrict__ records, int blocks,
+                  Freedom free) {
     partials += size_t(blockIdx.y) * blocks * SURFACE_SUMS;
     float sums[SURFACE_SUMS] = {};
     for (int block = threadIdx.x; block < blocks; block += WARP) {
@@ -128,8 +131,8 @@ __device__ __forceinline__ Surface interpolated(const float (&along_x)[3], Inter
     return Surface(sums, 1.0);
 }
 
-// All the steps up a band-limited coarse surface, from the few rows of it around the peak, as the fused kernels
-// leave them (see surface.cuh). A lane takes one row, and the warps share out its frequencies along x.
+// All the steps up a band-limited coarse surface, from the few rows of it around the peak, as the fused
+// kernels leave them (see surface.cuh). A lane takes one row, and the warps share out its frequencies.
 extern "C" __global__ void __launch_bounds__(CLIMB_BLOCK)
     climb_rows(const float2* __restrict__ surfaces, Record* __restrict__ records, int height, int width,
                int columns, int band_rows, Freedom free) {
@@ -176,25 +179,28 @@ extern "C" __global__ void __launch_bounds__(CLIMB_BLOCK)
 
 // In what follows, lane r of a warp holds the sums of ring r, or zeros.
 
-// The power of the pattern that is fixed to the sensor, which is coherent at zero shift and not at the true one.
+// The power of the sensor's fixed pattern, which is coherent at zero shift and not at the true one.
 __device__ __forceinline__ double pattern_power(const float (&sums)[RING_SUMS]) {
     const double outer = threadIdx.x >= PATTERN_RING;
-    const double size = fmax(warp_fold(outer * sums[SIZE]), 1.0), cosine = warp_fold(outer * sums[COSINE]) / size;
+    const double size = fmax(warp_fold(outer * sums[SIZE]), 1.0),
+                 cosine = warp_fold(outer * sums[COSINE]) / size;
     const double excess = warp_fold(outer * (sums[STILL] - cosine * sums[COHERENT])) / size;
     return fmax(excess / (1.0 - cosine * cosine + PATTERN_DAMPING), 0.0);
 }
 
-__device__ __forceinline__ double coherence_weight(const float (&sums)[RING_SUMS], double pattern, float filled) {
+__device__ __forceinline__ double coherence_weight(const float (&sums)[RING_SUMS], double pattern,
+                                                   float filled) {
     const double size = fmaxf(sums[SIZE], 1.0f), power = sqrt(double(sums[POWER_A]) * sums[POWER_B]) / size;
     const double coherent = (sums[COHERENT] - pattern * sums[COSINE]) / size;
-    const double noise = fmax(power - coherent, RING_FLOOR * power) + SPECTRUM_FLOOR * warp_fold(power, Largest());
+    const double noise =
+        fmax(power - coherent, RING_FLOOR * power) + SPECTRUM_FLOOR * warp_fold(power, Largest());
     const double signal = coherent - SIGNIFICANCE * noise / sqrt(size * filled);
     return signal > 0.0 ? signal / (noise * (2.0 * signal + noise)) : 0.0;
 }
 
 // One step up the surface that weights each ring by its coherence, from what the `blocks` of sum_rings left.
 // The block has a thread for each sum of each of the FINE_RINGS.
-extern "C" __global__ void __launch_bounds__(FINE_RINGS * RING_SUMS)
+extern "C" __global__ void __launch_bounds__(FINE_RINGS* RING_SUMS)
     climb_rings(const float* __restrict__ partials, Record* __restrict__ records, int blocks, Freedom free,
                 float filled) {
     static_assert(FINE_RINGS <= WARP, "each ring needs a lane");
@@ -210,7 +216,8 @@ extern "C" __global__ void __launch_bounds__(FINE_RINGS * RING_SUMS)
 
     float sums[RING_SUMS];
 #pragma unroll
-    for (int i = 0; i < RING_SUMS; ++i) sums[i] = threadIdx.x < FINE_RINGS ? of_ring[threadIdx.x * RING_SUMS + i] : 0.0f;
+    for (int i = 0; i < RING_SUMS; ++i)
+        sums[i] = threadIdx.x < FINE_RINGS ? of_ring[threadIdx.x * RING_SUMS + i] : 0.0f;
     const double pattern = pattern_power(sums), weight = coherence_weight(sums, pattern, filled);
 #pragma unroll
     for (int i = 0; i < 2; ++i) sums[SLOPE + i] -= pattern * sums[PULL + i];
@@ -218,7 +225,8 @@ extern "C" __global__ void __launch_bounds__(FINE_RINGS * RING_SUMS)
     const double residual = warp_fold(weight * weight * sums[RESIDUAL]) / filled;
     double scatter[3];
 #pragma unroll
-    for (int i = 0; i < 3; ++i) scatter[i] = PI * PI * warp_fold(weight * weight * sums[SCATTER + i]) / filled;
+    for (int i = 0; i < 3; ++i)
+        scatter[i] = PI * PI * warp_fold(weight * weight * sums[SCATTER + i]) / filled;
     if (threadIdx.x != 0) return;
 
     Record& record = records[blockIdx.y];

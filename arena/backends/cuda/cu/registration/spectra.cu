@@ -46,11 +46,12 @@ __device__ __forceinline__ int ring_edge(float radius, float across, int side) {
 
 // Calls visit(offset, frequency, count) for this thread's share of the bins from radius `inner` to `outer`,
 // each standing for `count` in the full spectrum. The ring crosses each line of the spectrum in one run of
-// bins, and in its mirror image at -ky. LANES threads walk such a run together, and blockIdx.x picks the lines.
+// bins, and in its mirror image at -ky. LANES threads walk a run together, and blockIdx.x picks the lines.
 template <int LANES, typename Visit>
 __device__ __forceinline__ void for_each_bin(Grid grid, float inner, float outer, Visit visit) {
     constexpr int RUNS = BLOCK / LANES;
-    const int line_side = TRANSPOSED ? grid.width : grid.height, run_side = TRANSPOSED ? grid.height : grid.width;
+    const int line_side = TRANSPOSED ? grid.width : grid.height,
+              run_side = TRANSPOSED ? grid.height : grid.width;
     const float step_y = 2.0f / grid.height, step_x = 2.0f / grid.width;
     const int lines = ring_edge(outer, 0.0f, line_side);
     for (int line = blockIdx.x * RUNS + threadIdx.x / LANES; line < lines; line += gridDim.x * RUNS) {
@@ -62,7 +63,8 @@ __device__ __forceinline__ void for_each_bin(Grid grid, float inner, float outer
             const int y = TRANSPOSED ? along : line, x = TRANSPOSED ? line : along;
             const float count = x == 0 ? 1.0f : 2.0f;
             visit(grid.offset(y, x), Frequency{y * step_y, x * step_x}, count);
-            visit(grid.offset(y == 0 ? 0 : grid.height - y, x), Frequency{-y * step_y, x * step_x}, y == 0 ? 0.0f : count);
+            visit(grid.offset(y == 0 ? 0 : grid.height - y, x), Frequency{-y * step_y, x * step_x},
+                  y == 0 ? 0.0f : count);
         }
     }
 }
@@ -105,26 +107,30 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
     sum_rings(const float2* __restrict__ a, const float2* __restrict__ b, long long stride,
               const Record* __restrict__ records, float* __restrict__ partials, Grid grid, float softening) {
     const unsigned ring = blockIdx.y, frame = blockIdx.z;
-    const float shift[2] = {records ? records[frame].shift[0] : 0.0f, records ? records[frame].shift[1] : 0.0f};
+    const float shift[2] = {records ? records[frame].shift[0] : 0.0f,
+                            records ? records[frame].shift[1] : 0.0f};
     a += frame * stride;
     b += frame * stride;
     float sums[RING_SUMS] = {};
-    for_each_bin<RUN_LANES>(grid, ring_radius(ring), ring_radius(ring + 1), [&](size_t at, Frequency k, float count) {
-        const float integration = k.integration(softening), low_pass = __expf(-FINE_LOW_PASS * PI * PI * k.squared());
-        const float2 fixed = scaled(a[at], integration), moved = scaled(b[at], integration), ramp = k.ramp(shift);
-        const float2 z = product(fixed, conjugate(moved)), u = product(z, ramp);
-        const float stray = count * (low_pass * u.y) * (low_pass * u.y);
-        add_to_surface(sums, k, scaled(u, count * low_pass));
-        sums[SIZE] += count;
-        sums[POWER_A] += count * squared_magnitude(fixed);
-        sums[POWER_B] += count * squared_magnitude(moved);
-        sums[COHERENT] += count * u.x;
-        sums[STILL] += count * z.x;
-        sums[COSINE] += count * ramp.x;
-        sums[PULL] -= k.y * (count * low_pass * ramp.y);
-        sums[PULL + 1] -= k.x * (count * low_pass * ramp.y);
-        add_moments(sums + SCATTER, k, stray);
-        sums[RESIDUAL] += stray;
-    });
+    for_each_bin<RUN_LANES>(grid, ring_radius(ring), ring_radius(ring + 1),
+                            [&](size_t at, Frequency k, float count) {
+                                const float integration = k.integration(softening),
+                                            low_pass = __expf(-FINE_LOW_PASS * PI * PI * k.squared());
+                                const float2 fixed = scaled(a[at], integration),
+                                             moved = scaled(b[at], integration), ramp = k.ramp(shift);
+                                const float2 z = product(fixed, conjugate(moved)), u = product(z, ramp);
+                                const float stray = count * (low_pass * u.y) * (low_pass * u.y);
+                                add_to_surface(sums, k, scaled(u, count * low_pass));
+                                sums[SIZE] += count;
+                                sums[POWER_A] += count * squared_magnitude(fixed);
+                                sums[POWER_B] += count * squared_magnitude(moved);
+                                sums[COHERENT] += count * u.x;
+                                sums[STILL] += count * z.x;
+                                sums[COSINE] += count * ramp.x;
+                                sums[PULL] -= k.y * (count * low_pass * ramp.y);
+                                sums[PULL + 1] -= k.x * (count * low_pass * ramp.y);
+                                add_moments(sums + SCATTER, k, stray);
+                                sums[RESIDUAL] += stray;
+                            });
     store_block_sums<BLOCK>(sums, partials, (size_t(frame) * gridDim.y + ring) * gridDim.x + blockIdx.x);
 }

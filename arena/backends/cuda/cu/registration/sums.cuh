@@ -19,7 +19,8 @@ enum : int {
     RESIDUAL = SCATTER + 3,  // (p Im u)^2
     RING_SUMS,
 };
-static_assert(SURFACE_SUMS == HOST_SURFACE_SUMS && RING_SUMS == HOST_RING_SUMS, "the host reserves other numbers");
+static_assert(SURFACE_SUMS == HOST_SURFACE_SUMS && RING_SUMS == HOST_RING_SUMS,
+              "the host reserves other numbers");
 static_assert(SIZE == HOST_SIZE && POWER_A == HOST_POWER_A, "the host reads other sums");
 
 // In units of pi radians a pixel.

@@ -17,7 +17,8 @@ struct alignas(4) SurfaceValue {
     static __device__ __forceinline__ SurfaceValue of(float2 z, int height) {
         constexpr float ROUNDER = 0x1.8p23f;
         const float scale = FULL_SCALE / height;
-        return {short(__float_as_int(fmaf(z.x, scale, ROUNDER))), short(__float_as_int(fmaf(z.y, scale, ROUNDER)))};
+        return {short(__float_as_int(fmaf(z.x, scale, ROUNDER))),
+                short(__float_as_int(fmaf(z.y, scale, ROUNDER)))};
     }
 };
 #else

@@ -95,7 +95,8 @@ struct TaperedFrame {
         const Between ys(y, along_y.shift, frame.rows), xs(x, along_x.shift, frame.columns);
         const float* upper = weights + size_t(ys.before) * frame.columns;
         const float* lower = weights + size_t(ys.after) * frame.columns;
-        const float moved = ys.mix(xs.mix(upper[xs.before], upper[xs.after]), xs.mix(lower[xs.before], lower[xs.after]));
+        const float moved =
+            ys.mix(xs.mix(upper[xs.before], upper[xs.after]), xs.mix(lower[xs.before], lower[xs.after]));
         return weights[size_t(y) * frame.columns + x] * moved;
     }
 };
