@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from arena.io._arrays import Pixels, RawArray, Region
+from arena.io._colour import RGB
 from arena.io._errors import dimensions, truncated
 from arena.io._libraries import require
 from arena.io._series import Contents, Request, Series, choose, guess_axes
@@ -66,6 +67,9 @@ def read_fits(request: Request) -> Contents:
     series: list[Series] = []
     for hdu in stacks[name]:
         axes = guess_axes(request.path, hdu.shape)
+        # Cameras save a colour picture as three planes.
+        if axes == "TYX" and hdu.shape[0] == RGB and (request.channel is not None or not request.alone):
+            axes = "CYX"
         if plain and not isinstance(hdu, fits.CompImageHDU):
             _check_length(request.path, hdu, axes, series)
         series.append(_series(request.path, hdu, axes))

@@ -35,7 +35,7 @@ FORMATS = (
     Format("BMP", read_bmp, (".bmp",)),
     Format("EDF", read_edf, (".edf", ".edf.gz", ".edf.bz2")),
     Format("CBF", read_cbf, (".cbf", ".cbf.gz", ".cbf.bz2"), (b"###CBF",)),
-    Format("MRC", read_mrc, (".mrc", ".mrcs", ".st", ".ali")),
+    Format("MRC", read_mrc, (".mrc", ".mrcs", ".st", ".ali", ".preali", ".rec", ".map")),
     Format("FITS", read_fits, (".fits", ".fit", ".fts", ".fits.gz", ".fits.fz", ".fz"), (b"SIMPLE  =",)),
 )
 FORMAT_NAMES = ", ".join(kind.name for kind in FORMATS)

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from arena.io._errors import InputError
+from arena.io._errors import InputError, truncated
 from arena.io._libraries import require
 
 _DEEPEST_NESTING = 8
@@ -18,10 +18,24 @@ def check_storage(path: str, dataset: Any, depth: int = 0) -> set[str]:
         for source in dataset.virtual_sources():
             files |= _check_source(path, dataset, source, depth)
     elif dataset.external:
-        files.update(os.path.realpath(name) for name, _, _ in dataset.external)
+        files |= _check_raw_files(path, dataset)
     elif depth == 0 and dataset.id.get_storage_size() == 0:
         raise InputError(f"{path}: no frame of {dataset.name} was ever written")
     _load_filters(path, dataset)
+    return files
+
+
+def _check_raw_files(path: str, dataset: Any) -> set[str]:
+    prefix = os.fsdecode(dataset.id.get_access_plist().get_efile_prefix())
+    files, done = set(), 0
+    for name, offset, size in dataset.external:
+        raw, wanted = os.path.join(prefix, name), min(size, dataset.nbytes - done)
+        found = max(0, os.path.getsize(raw) - offset) if os.path.isfile(raw) else 0
+        if found < wanted:
+            frame = (done + found) * len(dataset) // dataset.nbytes if dataset.ndim > 2 else 0
+            raise truncated(path, frame, f"its pixels lie in {raw}, which is missing or too short")
+        files.add(os.path.realpath(raw))
+        done += wanted
     return files
 
 

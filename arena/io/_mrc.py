@@ -1,5 +1,7 @@
 """MRC files, from electron microscopes."""
 
+import numpy as np
+
 from arena.io._arrays import RawArray
 from arena.io._libraries import require
 from arena.io._series import Contents, Request, Series
@@ -12,5 +14,8 @@ def read_mrc(request: Request) -> Contents:
         header = file.header
     shape = (int(header.nz), int(header.ny), int(header.nx))
     dtype = mrcfile.utils.data_dtype_from_header(header)
+    # IMOD and SerialEM long wrote unsigned bytes in the mode that the standard gives to signed ones.
+    if dtype == np.int8 and header.dmax > np.iinfo(np.int8).max:
+        dtype = np.dtype(np.uint8)
     array = RawArray(request.path, header.nbytes + int(header.nsymbt), shape, dtype)
     return Contents([Series(request.path, array, "TYX")])

@@ -15,7 +15,7 @@ from arena.io._errors import InputError, dimensions, listing, truncated
 
 LARGEST_SIDE = 16384
 MOST_COLOURS = 4
-_NARROWEST_PICTURE = 16
+NARROWEST_PICTURE = 16
 
 Choice = TypeVar("Choice")
 
@@ -44,8 +44,10 @@ class Series:
 
     def __post_init__(self) -> None:
         shape, dtype = self.array.shape, self.array.dtype
-        if dtype.kind not in "biuf":
-            raise InputError(f"{self.path} holds {dtype} values; frames must hold real numbers")
+        if dtype.kind not in "biuf" or dtype.itemsize > 8:
+            raise InputError(
+                f"{self.path} holds {dtype} values; frames must hold real numbers of up to 64 bits"
+            )
         if min(shape) <= 0:
             raise InputError(f"{self.path} holds no frames: its shape is {shape}")
         if math.prod(self.frame_shape) > LARGEST_SIDE**2:
@@ -153,7 +155,7 @@ def guess_axes(path: str, shape: Sequence[int]) -> str:
     """Label the axes of a bare array. A last axis of up to four beside two long ones is colour."""
     if len(shape) < 2:
         raise InputError(f"{path} holds an array of shape {tuple(shape)}; images need two axes or more")
-    colour = len(shape) > 2 and shape[-1] <= MOST_COLOURS and min(shape[-3:-1]) >= _NARROWEST_PICTURE
+    colour = len(shape) > 2 and shape[-1] <= MOST_COLOURS and min(shape[-3:-1]) >= NARROWEST_PICTURE
     return leading_axes(shape[:-3]) + "YXC" if colour else leading_axes(shape[:-2]) + "YX"
 
 

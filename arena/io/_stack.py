@@ -199,14 +199,20 @@ class Stack:
         if not parts or parts[0] is Ellipsis:
             parts = (slice(None), *parts)
         which, within = parts[0], parts[1:]
+        if which is None or isinstance(which, bool | np.bool_):
+            raise IndexError(f"{which} selects no frames; give a number, a slice or a list")
+        read: slice | Pixels = slice(None)
         if isinstance(which, slice):
             numbers: range | list[int] = range(len(self))[which]
         elif np.ndim(which) == 0:
             frame: Pixels = self[[which]][(0, *within)]
             return frame
         else:
-            chosen = np.flatnonzero(which) if np.asarray(which).dtype == bool else which
-            numbers = [self._frame_number(number) for number in chosen]
+            chosen = np.asarray(which)
+            chosen = np.arange(len(self))[chosen] if chosen.dtype == bool else chosen
+            numbers = [self._frame_number(number) for number in chosen.flat]
+            if within or chosen.ndim > 1:
+                read = np.arange(chosen.size).reshape(chosen.shape)
         self._check_open()
         if numbers and isinstance(numbers, range) and numbers.step == 1:
             frames = self._ahead.get(numbers, len(self), self._read)
@@ -214,7 +220,7 @@ class Stack:
             frames = np.empty((len(numbers), *self.shape[1:]), self.dtype)
             for position, number in enumerate(numbers):
                 frames[position] = self._read(range(number, number + 1))[0]
-        return frames[(slice(None), *within)]
+        return frames[(read, *within)]
 
     def _frame_number(self, number: SupportsIndex) -> int:
         if not -len(self) <= operator.index(number) < len(self):

@@ -4,6 +4,7 @@ import math
 import os
 import re
 import struct
+import warnings
 from array import array as compact_list
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,6 +28,8 @@ from arena.io._series import (
 
 _DESCRIBED = ("imagej", "ome", "lsm", "stk", "micromanager", "fluoview", "scanimage")
 _RGB, _PALETTE = 2, 3
+# The bits of NewSubfileType that mark a reduced copy and a transparency mask.
+_AUXILIARY = 0b101
 
 
 def read_tiff(request: Request) -> Contents:
@@ -36,10 +39,17 @@ def read_tiff(request: Request) -> Contents:
         raise truncated(request.path, 0, "it has no pages")
     first = tiff.pages.first
     shape = _declared_shape(tiff)
-    _check_complete(request.path, tiff, shape)
+    stale = _is_stale(tiff, shape)
+    _check_complete(request.path, tiff, None if stale else shape)
     # Asking tifffile for the series of a file written frame by frame would keep an object for every page.
     described = shape or first.axes == "SYX" or any(getattr(tiff, f"is_{kind}") for kind in _DESCRIBED)
-    if described and sum(series.size for series in tiff.series) > first.size * (len(tiff.pages) > 1):
+    if described and (stale or _leaves_out_pages(tiff)):
+        if request.alone or len(tiff.pages) > 1:
+            warnings.warn(
+                f"the description in {request.path} does not match its pages, so each is read as a frame",
+                stacklevel=1,
+            )
+    elif described and sum(series.size for series in tiff.series) > first.size * (len(tiff.pages) > 1):
         linked: set[str] = set()
         groups = _group_series(request, tiff, linked)
         return _choose_group(request, groups, frozenset(linked))
@@ -59,14 +69,39 @@ def _declared_shape(tiff: Any) -> tuple[int, int] | None:
     return None
 
 
+def _is_stale(tiff: Any, declared: tuple[int, int] | None) -> bool:
+    """Whether a whole file promises more pages than it has: tools that split or crop copy the description."""
+    first, found = tiff.pages.first, len(tiff.pages)
+    if declared is None or found >= declared[0] or tiff.is_ome or _breaks_off(tiff):
+        return False
+    if found > 1 or not first.is_final:
+        return True
+    # The other frames could follow this one's pixels, unless the file ends there or its directory does.
+    end = first.dataoffsets[0] + first.nbytes
+    return bool(end == tiff.filehandle.size or end <= first.offset < end + first.nbytes)
+
+
+def _leaves_out_pages(tiff: Any) -> bool:
+    """Whether files were joined, and the first one's description stands for all."""
+    if not tiff.is_imagej and not tiff.is_ome:
+        return False
+    covered = sum(series.size // series.keyframe.size for series in tiff.series)
+    last = tiff.pages.get(len(tiff.pages) - 1, aspage=True)
+    return bool(1 < covered < len(tiff.pages) and last.shape == tiff.pages.first.shape)
+
+
+def _breaks_off(tiff: Any) -> bool:
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    return bool(tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize))
+
+
 def _check_complete(path: str, tiff: Any, declared: tuple[int, int] | None) -> None:
     """tifffile returns the pages before a break as if they were all."""
     if tiff.is_scanimage or tiff.is_lsm:
         return  # Their page offsets overflow in large files, which tifffile repairs.
     file, first, found = tiff.filehandle, tiff.pages.first, len(tiff.pages)
     promised, per_frame = declared or (1, 1)
-    file.seek(tiff.pages.next_page_offset)
-    broken = file.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize)
+    broken = _breaks_off(tiff)
     if found == 1 and first.is_final and promised > 1:
         # The pixels of all pages follow the first. ImageJ files over 4 GB list no other page.
         found = min(promised, max(0, file.size - first.dataoffsets[0]) // first.nbytes)
@@ -74,8 +109,19 @@ def _check_complete(path: str, tiff: Any, declared: tuple[int, int] | None) -> N
         found -= 1
     if found < promised and (broken or not tiff.is_ome):
         raise truncated(path, found // per_frame, f"only {found} of its {promised} pages are whole")
+    if declared is None and _was_never_closed(tiff):
+        raise truncated(path, 1, "it was never closed, so it lists only the first of its frames")
     if broken:
         raise truncated(path, found // per_frame, "its list of pages breaks off")
+
+
+def _was_never_closed(tiff: Any) -> bool:
+    """tifffile lists the frames that it writes end to end only on closing."""
+    first = tiff.pages.first
+    if len(tiff.pages) > 1 or first.subifds or not first.is_final or not (first.is_shaped or first.is_imagej):
+        return False
+    last_tag = max(tag.valueoffset for tag in first.tags)
+    return bool(last_tag < first.dataoffsets[0] <= tiff.filehandle.size - 2 * first.nbytes)
 
 
 def _is_whole(tiff: Any, number: int) -> bool:
@@ -109,6 +155,8 @@ def _group_pages(path: str, tiff: Any) -> list[list[Series]]:
         page = tiff.pages.get(number, aspage=True)
         if not page.shape or page.dtype is None:
             raise InputError(f"{path} is corrupt at frame {number}: the page describes no readable image")
+        if page.subfiletype & _AUXILIARY & ~tiff.pages.first.subfiletype:
+            continue
         numbers.setdefault(page.shape, compact_list("q")).append(number)
         dtypes[page.shape] = np.promote_types(dtypes.get(page.shape, page.dtype), page.dtype)
 
@@ -181,8 +229,8 @@ def _label(path: str, shape: tuple[int, ...], axes: str) -> str:
 
 def _relabel_channels(request: Request, stored: Any, axes: str, alone: bool) -> str:
     """Writers tag a bare stack as channels, and one of three or four frames as RGB planes."""
-    long = [at for at, axis in enumerate(axes) if axis == "C" and stored.shape[at] > 1]
-    if len(long) != 1 or long[0] > axes.index("Y"):
+    long = [at for at, axis in enumerate(axes[: axes.index("Y")]) if axis == "C" and stored.shape[at] > 1]
+    if len(long) != 1:
         return axes
     relabelled = f"{axes[: long[0]]}T{axes[long[0] + 1 :]}"
     if alone or stored.shape[long[0]] > MOST_COLOURS:

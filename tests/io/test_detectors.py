@@ -100,6 +100,20 @@ def test_mrc(tmp_path, dtype):
     assert_reads(save_mrc(tmp_path / "a.mrc", stack), stack)
 
 
+def test_unsigned_bytes_from_imod(tmp_path):
+    stack = frames(dtype="uint8") * 2
+    with pytest.importorskip("mrcfile").new(tmp_path / "tilts.preali", stack.view("int8")) as file:
+        file.header.dmin, file.header.dmax = stack.min(), stack.max()
+    assert_reads(tmp_path / "tilts.preali", stack)
+
+
+def test_the_planes_of_colour_fits_are_not_frames(tmp_path, fits):
+    for number, planes in enumerate(zip(frames(seed=1), frames(), frames(seed=2), strict=True)):
+        fits.writeto(tmp_path / f"{number}.fits", np.stack(planes))
+    assert "--channel 1" in refusal(tmp_path)
+    assert_reads(tmp_path, frames(), channel=1)
+
+
 def test_mrc_without_its_map_id(tmp_path):
     path = save_mrc(tmp_path / "a.mrcs", frames())
     with open(path, "r+b") as file:

@@ -1,3 +1,5 @@
+import re
+import shlex
 import struct
 import zlib
 
@@ -20,6 +22,42 @@ def test_numbered_files_come_in_natural_order(tmp_path, name):
     paths = save_pictures(folder, GREY, name)
     for source in (folder, str(folder), folder / "*", paths, iter(paths)):
         assert_reads(source, GREY)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "t_0 t_0.25 t_0.5 t_1 t_1.125",
+        "tilt_-10.50 tilt_-0.50 tilt_-0.25 tilt_0.00 tilt_3.00",
+        "ts_001_0.0 ts_002_3.0 ts_003_-3.0 ts_004_6.0",
+        "im_1.2 im_1.9 im_1.10 im_1.11 im_2.1",
+        "im_-1 im_-2 im_-10",
+        "c1 c2 c10",
+    ],
+)
+def test_numbers_with_signs_and_fractions(tmp_path, names):
+    for name, frame in zip(names.split(), GREY, strict=False):
+        Image.fromarray(frame).save(tmp_path / f"{name}.png")
+    for source in (tmp_path, tmp_path / "*"):
+        assert_reads(source, GREY[: len(names.split())])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("t{}_ch00.png", "t{}_ch01.png"),
+        ("img_channel000_time{:03}.png", "img_channel001_time{:03}.png"),
+        ("tomo_{}.png", "tomo_dark_{}.png"),
+        ("tomo_{}.png", "tomo_{}_dark.png"),
+        ("it's [a] #{}.png", "$b {}.png"),
+    ],
+)
+def test_each_offered_pattern_selects_one_series(tmp_path, names):
+    save_pictures(tmp_path, GREY[:7], names[0])
+    save_pictures(tmp_path, GREY[7:], names[1])
+    offered = {int(count): text for text, count in re.findall(r"[:,] ('.+?') \((\d+)\)", refusal(tmp_path))}
+    assert_reads(shlex.split(offered[7]), GREY[:7])
+    assert_reads(shlex.split(offered[5]), GREY[7:])
 
 
 def test_a_list_keeps_its_order_and_may_mix_sources(tmp_path):

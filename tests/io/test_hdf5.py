@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import h5py
 import numpy as np
 import pytest
@@ -38,6 +41,14 @@ def test_darks_and_flats_are_passed_over_unless_asked_for(path):
     assert_reads(path, frames(9), dataset="/exchange/data_dark")
 
 
+@pytest.mark.parametrize("name", ["dark_field", "flat_corrected/data"])
+def test_a_stack_named_like_a_calibration_loses_to_no_table_or_preview(path, name):
+    save(path, {name: frames(), "positions": np.ones((60, 2))})
+    assert_reads(path, frames())
+    save(path, {"preview": frames()[0]})
+    assert f"/{name} (6x72x96)" in refusal(path)
+
+
 def test_two_stacks_are_listed(path):
     save(path, {"channel1": frames(), "channel2": frames(5)})
     assert "--dataset from: /channel1 (6x72x96), /channel2 (5x72x96)" in refusal(path)
@@ -62,6 +73,46 @@ def test_one_dataset_for_each_frame(path):
     save(path, {f"scan/frame_{number}": frame for number, frame in enumerate(frames(12))})
     assert_reads(path, frames(12))
     assert_reads(path, frames(12), dataset="/scan")
+
+
+@pytest.mark.parametrize("name", ["frame_{}/data", "scan/frame_{}"])
+@pytest.mark.parametrize("shape", [(ROWS, COLUMNS), (1, ROWS, COLUMNS)])
+def test_numbered_groups_and_stacks_of_one(path, name, shape):
+    save(path, {name.format(number): frame.reshape(shape) for number, frame in enumerate(frames(12))})
+    assert_reads(path, frames(12))
+
+
+@pytest.mark.parametrize(("dtype", "code"), [("uint8", 255), ("uint16", 65535), ("int16", -1)])
+@pytest.mark.parametrize("name", ["entry/data/data_000001", "scan/eiger/data", "entry/data/data"])
+def test_a_photon_counters_gaps_are_marked(path, name, dtype, code):
+    stack = frames(dtype=dtype)
+    stack[:, 30:33] = code
+    save(path, {name: stack})
+    if name == "entry/data/data":
+        assert_reads(path, stack)
+        save(path, {"entry/instrument/detector/pixel_mask": (stack[0] == code).astype("uint32")})
+    assert_reads(path, np.where(stack == code, np.nan, stack).astype("float32"))
+
+
+def test_a_short_raw_file_is_not_read_as_zeros(path):
+    raw = path.with_suffix(".raw")
+    save(path, {"data": frames()}, external=[(raw, 0, h5py.h5f.UNLIMITED)])
+    assert_reads(path, frames())
+    cut(raw, -3 * ROWS * COLUMNS)
+    assert "truncated at frame 4" in refusal(path)
+
+
+@pytest.mark.parametrize("swmr", [False, True])
+def test_a_file_that_is_being_written_is_not_called_corrupt(path, swmr):
+    script = (
+        "import h5py, sys; file = h5py.File(sys.argv[1], 'w', libver='latest', locking=True);"
+        f"{'file.swmr_mode = True;' * swmr} print(flush=True); sys.stdin.read()"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", script, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as writer:
+        writer.stdout.readline()
+        assert "open for writing in another program" in refusal(path)
 
 
 def test_an_eiger_master_and_its_data_files(tmp_path):

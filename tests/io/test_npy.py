@@ -112,12 +112,27 @@ def test_absurd_headers(tmp_path, shape, cause):
         (),
         [4, 0, -1],
         np.arange(6) % 2 == 0,
+        [],
+        ([0, 4], [2, 3]),
+        np.s_[[0, 4], :, [2, 3]],
+        [[0, 1], [4, 2]],
     ],
     ids=str,
 )
 def test_indexing_is_numpys(saved, index):
     with open_stack(saved(frames())) as stack:
         np.testing.assert_array_equal(stack[index], frames()[index], strict=True)
+
+
+@pytest.mark.parametrize("index", [None, True, [True, False]], ids=str)
+def test_an_index_that_names_no_frames(saved, index):
+    with open_stack(saved(frames())) as stack, pytest.raises(IndexError):
+        stack[index]
+
+
+@pytest.mark.skipif(np.dtype("longdouble").itemsize == 8, reason="long double is float64 here")
+def test_long_doubles_are_refused(saved):
+    assert "up to 64 bits" in refusal(saved(frames(dtype="longdouble")))
 
 
 def test_a_stack_behaves_like_a_sequence(saved):

@@ -73,6 +73,58 @@ def test_written_in_batches_of_which_some_are_tagged_rgb(path):
     assert_reads(path, stack)
 
 
+@pytest.mark.parametrize("kind", [{}, {"imagej": True}], ids=str)
+def test_a_description_copied_from_the_original(tmp_path, path, kind):
+    tifffile.imwrite(path, frames(), **kind)
+    copied = {"description": tifffile.tiffcomment(path), "metadata": None}
+    for number, frame in enumerate(frames()):
+        tifffile.imwrite(tmp_path / f"im{number}.tif", frame, **copied)
+        Image.fromarray(frame).save(tmp_path / f"pillow{number}.tif", description=copied["description"])
+    assert_reads(tmp_path / "im*", frames())
+    assert_reads(tmp_path / "pillow*", frames())
+    tifffile.imwrite(path, frames(5), **copied)
+    with pytest.warns(UserWarning, match="does not match its pages"):
+        assert_reads(path, frames(5))
+
+
+@pytest.mark.parametrize("kind", [{"imagej": True}, {"ome": True}], ids=str)
+def test_joined_files_lose_no_frame(path, kind):
+    tifffile.imwrite(path, frames(), **kind)
+    tifffile.imwrite(path, frames(12), description=tifffile.tiffcomment(path), metadata=None)
+    with pytest.warns(UserWarning, match="does not match its pages"):
+        assert_reads(path, frames(12))
+
+
+def test_a_file_that_was_never_closed(tmp_path, path):
+    with tifffile.TiffWriter(tmp_path / "open.tif") as writer:
+        for frame in frames():
+            writer.write(frame, contiguous=True)
+        writer.filehandle.flush()
+        path.write_bytes((tmp_path / "open.tif").read_bytes())
+    assert "truncated at frame 1" in refusal(path)
+
+
+def test_reduced_copies_and_masks_are_not_frames(path):
+    with tifffile.TiffWriter(path) as writer:
+        for frame in frames():
+            writer.write(frame, metadata=None)
+            writer.write(frame[::2, ::2], subfiletype=1, metadata=None)
+            writer.write(frame > 0, subfiletype=4, photometric="mask", metadata=None)
+    assert_reads(path, frames())
+
+
+def test_an_image_with_others_attached_is_whole(path):
+    with tifffile.TiffWriter(path) as writer:
+        writer.write(frames()[0], subifds=1)
+        writer.write(frames()[1], subfiletype=1)
+    assert_reads(path, frames(1))
+
+
+def test_grey_saved_as_imagej_rgb(path):
+    tifffile.imwrite(path, np.stack([frames(dtype="uint8")] * 3, axis=-1), imagej=True)
+    assert_reads(path, frames(dtype="uint8"))
+
+
 def test_written_by_pillow(path):
     first, *rest = map(Image.fromarray, frames())
     first.save(path, save_all=True, append_images=rest)
