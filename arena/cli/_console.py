@@ -11,8 +11,8 @@ from typing import Self
 from arena.io._libraries import require
 
 _MOST_NOTES = 10
-# Control characters, line separators, and bytes of a file name that were not text.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+# Control characters, line separators, bytes of a file name that were not text, and what XML forbids.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:

@@ -40,6 +40,8 @@ def open_image(flag: str, path: str, job: Job, stack: Stack) -> Stack:
             fault = str(error)
         else:
             return image
+    if "choose with --dataset" in fault:
+        fault = f"{path} holds several images; save the one that you mean in a file of its own"
     raise InputError(f"{flag}: {fault}")
 
 

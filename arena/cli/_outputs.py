@@ -12,12 +12,19 @@ from arena.cli._plot import draw, plot_format
 from arena.cli._table import table_text
 from arena.cli._targets import is_standard_output
 from arena.io._arrays import Pixels
+from arena.io._errors import InputError
+from arena.io._formats import split_suffix
 from arena.io._output import Output, writing
 from arena.io._stack import Stack
 from arena.io._writers import StackWriter, layout_for
 
 
 def check_formats(job: Job) -> None:
+    # `-o *.tif`, with the table's name forgotten, would put the table in place of the first frame.
+    if job.output and (kind := split_suffix(job.output)[1]):
+        raise InputError(
+            f"-o writes a CSV table, but {job.output} is named as {kind.name}; --aligned writes frames"
+        )
     if job.aligned:
         layout_for(job.aligned)
     if job.plot:

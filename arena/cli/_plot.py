@@ -2,7 +2,7 @@
 
 import math
 import os
-import warnings
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -17,6 +17,9 @@ from arena.io._libraries import require
 
 _FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
 _AXES = (("dy (rows)", "#0072b2"), ("dx (columns)", "#e69f00"))
+_FONT, _REGULAR = "DejaVu Sans", 400
+# These of Matplotlib's own fonts draw a character as a mathematical symbol or as a box.
+_SYMBOL_FONTS = ("cm", "STIX", "Last Resort")
 _INVALID = "#d62728"
 _MOST_POINTS = 2000
 _MOST_MARKERS = 100
@@ -35,23 +38,44 @@ def plot_format(path: str) -> str:
 
 def draw(file: IO[bytes], kind: str, name: str, offsets: Offsets, means: Comparison) -> None:
     # The user's own style could send the title through TeX.
-    with require("matplotlib.style", "--plot").context("default"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with require("matplotlib.style", "--plot").context("default"):
         compose(name, offsets, means).savefig(file, format=kind, dpi=130)
 
 
 def compose(name: str, offsets: Offsets, means: Comparison) -> Any:
     figure = require("matplotlib.figure", "--plot").Figure(figsize=(12, 8), layout="constrained")
-    name = printable(name)
+    name, fonts = _legible(printable(name))
     name = name if len(name) <= _LONGEST_NAME else f"…{name[-_LONGEST_NAME:]}"
     invalid = np.count_nonzero(~offsets.valid)
-    figure.suptitle(f"{name}: {counted(len(offsets.valid), 'frame')}, {invalid} invalid", parse_math=False)
+    title = f"{name}: {counted(len(offsets.valid), 'frame')}, {invalid} invalid"
+    figure.suptitle(title, parse_math=False, fontfamily=fonts)
     top, bottom = figure.subfigures(2, 1, height_ratios=(4, 5) if len(means.pairs) == 1 else (5, 3))
     _draw_drift(top.subplots(), offsets)
     panels = bottom.subplots(1, 2 * len(means.pairs)).reshape(-1, 2)
     for pair, axes, label in zip(means.pairs, panels, ("Mean", "Centre"), strict=False):
         _draw_pair(axes, pair, label)
     return figure
+
+
+def _legible(text: str) -> tuple[str, list[str]]:
+    """The installed fonts that `text` needs, and `text` with escapes for the characters that none has."""
+    fonts = require("matplotlib.font_manager", "--plot")
+    regular = [
+        font
+        for font in fonts.fontManager.ttflist
+        if (font.style, font.weight) == ("normal", _REGULAR) and not font.name.startswith(_SYMBOL_FONTS)
+    ]
+    missing, used = set(text), []
+    for font in sorted(regular, key=lambda font: (font.name != _FONT, font.name)):
+        with suppress(OSError, RuntimeError):  # Matplotlib's list outlives a font that is removed.
+            glyph = fonts.get_font(font.fname).get_char_index
+            if found := {character for character in missing if glyph(ord(character))}:
+                missing -= found
+                used.append(font.name)
+        if not missing:
+            break
+    escaped = "".join(ascii(character)[1:-1] if character in missing else character for character in text)
+    return escaped, [_FONT, *used]
 
 
 def _draw_drift(axes: Any, offsets: Offsets) -> None:

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from arena.cli._arguments import Job
 from arena.io._errors import InputError
+from arena.io._names import family
 from arena.io._paths import would_be_read
 from arena.io._stack import Stack
 
@@ -30,6 +31,12 @@ def _identity(path: str) -> object:
     return os.path.normcase(os.path.realpath(path))
 
 
+def _belongs_with(path: str, inputs: list[str]) -> bool:
+    """After `--aligned *.tif`, with the output's name forgotten, the first frame stands in its place."""
+    kin = [name for name in inputs if family(name) == family(path)]
+    return len(kin) > 1 and os.path.dirname(path) in map(os.path.dirname, kin) and os.path.exists(path)
+
+
 def check_targets(job: Job, stacks: Iterable[Stack]) -> None:
     """Refuse outputs that name one file twice, or a file that `stacks` are read from."""
     flags = {"-o": job.output, "--aligned": job.aligned, "--plot": job.plot}
@@ -45,6 +52,11 @@ def check_targets(job: Job, stacks: Iterable[Stack]) -> None:
     for source in itertools.chain.from_iterable((*stack._paths, *stack._linked) for stack in stacks):
         if (clash := targets.get(_identity(source))) is not None:
             raise InputError(f"{clash} would overwrite the input {source}; choose another name")
+    for flag, path in flags.items():
+        if path is not None and _belongs_with(path, job.inputs):
+            raise InputError(
+                f"{flag} {path} would overwrite a file that is numbered like the inputs; choose another name"
+            )
     for (flag, path), source in itertools.product(flags.items(), job.inputs):
         if path is not None and would_be_read(source, path):
             raise InputError(

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -69,6 +70,13 @@ def test_a_plot_whatever_the_inputs_name(register, name, start):
     result = register(odd, "--plot", name)
     assert (result.status, len(result.err.splitlines())) == (0, 1)
     assert Path(name).read_bytes().startswith(start)
+
+
+def test_a_character_that_no_font_has_is_escaped_in_the_title(register):
+    os.rename("stack.npy", odd := "é\uffff\U000e0fff.npy")
+    assert register(odd, "--plot", "a.svg").status == 0
+    assert ElementTree.parse("a.svg").getroot().tag.endswith("svg")
+    assert r"é\uffff\U000e0fff.npy: 6 frames" in Path("a.svg").read_text("utf-8")
 
 
 @pytest.mark.parametrize("stack", [frames(1), np.zeros((3, 2, 900)), np.full((2, 40, 40), np.nan)])

@@ -47,13 +47,18 @@ def snapshot():
             "nowhere/shifts.csv: its folder does not exist",
         ),
         ("stack.npy -o folder", "names a folder"),
-        ("stack.npy -o a.npy --aligned ./a.npy", "name the same file"),
-        ("stack.npy -o stack.npy", "would overwrite the input"),
+        ("stack.npy -o soft.csv --aligned ./stack.npy", "name the same file"),
+        ("stack.npy -o soft.csv", "would overwrite the input"),
+        ("-o one.npy stack.npy", "-o writes a CSV table"),
+        ("--plot folder/im_0.png folder/im_1.png folder/im_2.png", "numbered like the inputs"),
+        ("'*/im_*.png' --plot folder/im_9.png", "would be taken for one of the frames"),
+        ("'folder/**' --plot folder/im_9.png", "would be taken for one of the frames"),
+        ("stack.npy --mask masks.h5", "a file of its own"),
         ("stack.npy --aligned folder/../stack.npy", "would overwrite the input"),
         ("stack.npy --aligned soft.npy", "would overwrite the input"),
         ("stack.npy --aligned hard.npy", "would overwrite the input"),
         ("stack.npy --reference one.npy --aligned one.npy", "would overwrite the input"),
-        ("stack.npy --mask one.npy -o one.npy", "would overwrite the input"),
+        ("stack.npy --mask one.npy --aligned one.npy", "would overwrite the input"),
         ("master.h5 --aligned part.h5", "would overwrite the input"),
         ("folder --plot folder/im_3.png", "would overwrite the input"),
         ("folder --plot folder/im_9.png", "would be taken for one of the frames"),
@@ -65,6 +70,9 @@ def test_a_refusal_changes_nothing(register, tmp_path, arguments, cause):
     np.save("zeros.npy", np.zeros((ROWS, COLUMNS)))
     np.save("one.npy", frames()[0])
     os.symlink("stack.npy", "soft.npy")
+    os.symlink("stack.npy", "soft.csv")
+    with h5py.File("masks.h5", "w") as masks:
+        masks["gaps"], masks["beam"] = frames(2)
     os.link("stack.npy", "hard.npy")
     save_pictures(tmp_path / "folder", frames())
     with h5py.File("part.h5", "w") as part, h5py.File("master.h5", "w") as master:
