@@ -24,7 +24,7 @@ class StaleArrayError(ArenaError):
 
 
 class ArenaClosed(ArenaError):
-    """The arena was used after ``close()``."""
+    """An arena or a pipeline object was used after ``close()``."""
 
 
 class BackendUnavailable(ArenaError):

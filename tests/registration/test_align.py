@@ -136,6 +136,19 @@ def test_out_may_be_the_frames_themselves(pool):
     np.testing.assert_array_equal(aligned(pool, frames, shifts, out=frames), expected)
 
 
+def test_a_list_of_frames_may_lie_in_out_only_at_their_own_places(pool):
+    _, frames, shifts = drifting(4)
+    expected = aligned(pool, frames, shifts)
+    with Registration(frames[0], arena=pool) as registration:
+        for stack in (pool.asarray(frames), frames.copy()):
+            read = stack.get if hasattr(stack, "get") else stack.copy
+            with pytest.raises(ValueError, match="overlaps"):
+                registration.align([stack[index] for index in (0, 1, 3, 2)], shifts, out=stack)
+            np.testing.assert_array_equal(read(), frames)
+            registration.align([stack[index] for index in range(4)], pool.asarray(shifts), out=stack)
+            np.testing.assert_allclose(read(), expected, atol=0.01)
+
+
 @pytest.mark.parametrize(
     ("shifts", "out", "error", "message"),
     [

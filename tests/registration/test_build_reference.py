@@ -28,7 +28,7 @@ def test_frames_too_noisy_to_match_each_other(pool):
     assert error_of(mean, pool) < 0.9 * error_of(noisy.mean(0), pool)
 
 
-@pytest.mark.parametrize("bad", [[0], [6], [6, 11], range(6), range(6, 12), range(7)])
+@pytest.mark.parametrize("bad", [[0], [6], [6, 11], [0, 6, 11], [0, 4, 8], range(6), range(6, 12), range(7)])
 @pytest.mark.parametrize("rubbish", [0, np.nan, 5000 * noise((64, 64), 3)], ids=["blank", "NaN", "unrelated"])
 def test_invalid_frames_are_left_out(pool, bad, rubbish):
     _, frames, _ = drifting(12)
@@ -55,6 +55,25 @@ def test_with_nothing_to_align_it_is_the_plain_mean(pool):
     for single in (frames[0], frames[:1]):
         np.testing.assert_allclose(build_reference(single, arena=pool), frames[0], rtol=1e-5)
     np.testing.assert_allclose(build_reference(np.full((4, 16, 16), 7, "uint8"), arena=pool), 7)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint32"])
+def test_the_plain_mean_skips_what_has_no_value(pool, dtype):
+    _, frames, _ = drifting(5, dtype=dtype)
+    known = np.ones(frames.shape, bool)
+    known[1] = known[3, 10:30] = known[4, 5, 5] = False
+    holed = np.where(known, frames, np.nan if dtype == "float32" else 2**32 - 1).astype(dtype)
+    np.testing.assert_allclose(
+        build_reference(holed, rounds=0, arena=pool), frames.mean(0, where=known), 1e-5
+    )
+
+
+@pytest.mark.parametrize("as_mask", [False, True])
+def test_a_gap_shows_what_other_frames_saw_there(pool, as_mask):
+    _, frames, _ = drifting(16, reach=6)
+    frames[:, 30:34] = np.nan
+    mean = build_reference(frames, mask=~np.isnan(frames[0]) if as_mask else None, arena=pool)
+    assert error_of(mean, pool) < 0.02
 
 
 def test_every_form_of_frames_gives_the_same(pool):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from skimage.registration import phase_cross_correlation
 
-from arena import Offsets, Registration, StaleArrayError, register
+from arena import ArenaClosed, Offsets, Registration, register
 from tests.registration.scenes import (
     FRACTIONAL,
     METHODS,
@@ -229,7 +229,7 @@ def test_a_closed_registration_says_so(pool):
     registration.close()
     assert pool.stats().in_use == 0
     for use in (registration.measure, registration.align):
-        with pytest.raises(StaleArrayError, match="closed"):
+        with pytest.raises(ArenaClosed, match="closed"):
             use(frame)
 
 

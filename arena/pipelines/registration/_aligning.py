@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from arena.core.call import Call, Data
 from arena.core.leased import on_device
-from arena.layout import DType, Layout, Shape, Span, numeric_array, span_of, stored_dtype
+from arena.layout import DType, Layout, Shape, Span, span_of, stored_dtype
 from arena.pipelines.registration._cleaning import Cleaner, may_have_holes, working_dtype
-from arena.pipelines.registration._frames import Reader, Stack, batches
+from arena.pipelines.registration._frames import Reader, Stack, batches, on_host
 from arena.pipelines.registration._offsets import Offsets
 from arena.pipelines.registration._packing import largest
 from arena.pipelines.registration._shifting import Shifter, batch_size
 
+if TYPE_CHECKING:
+    from arena.core.arena import Arena
+
 
 def checked_shifts(offsets: Any) -> NDArray[np.float64]:
     """(n, 2), from `Offsets` or from plain shifts."""
-    given = numeric_array(offsets.shift if isinstance(offsets, Offsets) else offsets)
+    given = on_host(offsets.shift if isinstance(offsets, Offsets) else offsets)
     if given.dtype.kind not in "iuf" or given.ndim > 2 or given.shape[-1:] != (2,):
         raise ValueError(
             f"offsets are Offsets, or real shifts of shape (n, 2), not {given.shape} {given.dtype}"
@@ -76,15 +80,27 @@ class _Destination:
         return self._out if self._output is None else self._output.finish()
 
 
-def _refuse_partial_overlap(*operands: Data) -> None:
-    """A batch is read before it is written, which is safe only if each frame goes where it came from."""
-    target, source = (each if isinstance(each, Span) else span_of(each) for each in operands)
-    if target.overlaps(source) and not (
-        target.address == source.address and target.layout.addresses_like(source.layout)
-    ):
+def _refuse_partial_overlap(out: Data, frames: Data, place: int | None = None) -> None:
+    """A batch is read before it is written, which is safe only if each frame goes where it came from.
+
+    `place` is where in `out` the frames go, if they are a single one.
+    """
+    whole, source = (each if isinstance(each, Span) else span_of(each) for each in (out, frames))
+    target = whole if place is None or place >= len(whole) else whole[place]
+    in_place = (target.address, target.shape) == (source.address, source.shape)
+    if whole.overlaps(source) and not (in_place and target.layout.addresses_like(source.layout)):
         raise ValueError(
             "out= overlaps the frames without being the same array; pass the frames themselves, or a copy"
         )
+
+
+def kept_apart(arena: Arena, stream: Any, frames: Iterable[Any], out: Any) -> Iterator[Any]:
+    """The frames, each checked to lie either outside `out` or at its own place there."""
+    for index, frame in enumerate(frames):
+        if isinstance(frame, np.ndarray) or on_device(frame):
+            with Call(arena, stream, "align") as call:
+                _refuse_partial_overlap(call.borrow(out), call.borrow(frame), index)
+        yield frame
 
 
 def layouts(call: Call, shape: Shape, dtype: DType, count: int, result: DType | None) -> list[Layout]:

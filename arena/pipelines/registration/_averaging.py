@@ -29,12 +29,14 @@ from arena.pipelines.registration._frames import (
 from arena.pipelines.registration._judging import as_offsets, verdicts_layout
 from arena.pipelines.registration._packing import largest
 from arena.pipelines.registration._registration import arena_for, surveyed
-from arena.pipelines.registration._shifting import Shifter, batch_size
+from arena.pipelines.registration._shifting import Moved, Shifter, batch_size
 
 if TYPE_CHECKING:
     from arena.core.arena import Arena
 
 _DOUBLE = np.dtype(np.float64)
+# A moved pixel counts if this share of it comes from pixels that have a value.
+LEAST_KNOWN = 0.75
 
 
 class _Half(NamedTuple):
@@ -51,6 +53,14 @@ def _joint_ratio(total: Any, cover: Any, other_total: Any, other_cover: Any) -> 
     return (total + other_total) / (cover + other_cover)
 
 
+def _counts(known: Any, level: Any, row: Any, column: Any) -> Any:
+    return row & column & (known + level > LEAST_KNOWN)
+
+
+def _if_counted(value: Any, level: Any, counted: Any) -> Any:
+    return np.where(counted, value + level, 0)
+
+
 def layouts(call: Call, estimator: Estimator, dtype: DType, count: int) -> list[Layout]:
     shape = estimator.options.shape
     preparation = Preparation(call, estimator, _DOUBLE, filling=True)
@@ -58,6 +68,7 @@ def layouts(call: Call, estimator: Estimator, dtype: DType, count: int) -> list[
         Layout.of((5, *shape), _DOUBLE),
         largest(preparation.layout, Cleaner(call, shape, dtype, count).layout),
         Shifter(call, shape, working_dtype(dtype), count).layout,
+        Layout.of((count, *shape), bool),
         records_layout(count),
         verdicts_layout(count),
     ]
@@ -74,6 +85,7 @@ class _Averager:
             images,
             self._block,
             shifting,
+            self._counted,
             self._records,
             self._judged,
             *self._scratch,
@@ -119,6 +131,7 @@ class _Averager:
             (second.start, second.start + 1),
             (second.start, second.stop),
             (second.stop - 1, second.stop),
+            ((second.start + second.stop) // 2, (second.start + second.stop) // 2 + 1),
             (0, 1),
         ]
         matches = {}
@@ -146,7 +159,12 @@ class _Averager:
         call, applied = self._call, [np.empty((0, 2))]
         call.map(identity, half.sums, 0.0)
         for start, stop in batches([(half.start, half.stop)], self._count):
-            frames = self._whole(self._reader.read(start, stop, self._buffer))
+            raw = frames = self._reader.read(start, stop, self._buffer)
+            has_holes = self._estimator.options.mask is not None or self._cleaner.finds_holes(
+                self._block, raw
+            )
+            if has_holes or self._estimator.cleans_all:
+                frames = self._meter.fill(self._cleaner, self._block, raw)
             shifts, valid = np.zeros((stop - start, 2)), np.ones(stop - start, bool)
             if centre is not None:
                 records = self._records[: stop - start]
@@ -155,17 +173,21 @@ class _Averager:
                 shifts, valid = offsets.shift - centre, offsets.valid
             applied.append(shifts[valid])
             shifts[~valid] = 2 * max(self._reader.shape)  # out of the picture
-            moved = self._shifter.move(frames, self._cleaner.totals(self._block, frames), shifts)
-            moved.write(call, moved.values)
+            counted = self._counted[: stop - start]
+            if has_holes:  # what fills them would blur the mean, where other frames have the real thing
+                self._meter.mark_known(call, counted, raw)
+                call.map(_counts, counted, *self._move(counted, shifts))
+            moved = self._move(frames, shifts)
+            if not has_holes:
+                call.map(np.logical_and, counted, moved.rows, moved.columns)
+            call.map(_if_counted, moved.values, moved.values, moved.levels, counted)
             self._fold(moved.values, half.sums[0])
-            call.map(np.logical_and, moved.values, moved.rows, moved.columns)
+            call.map(identity, moved.values, counted)
             self._fold(moved.values, half.sums[1])
         return np.concatenate(applied)
 
-    def _whole(self, frames: Span) -> Span:
-        if self._estimator.cleans_all or self._cleaner.finds_holes(self._block, frames):
-            return self._meter.fill(self._cleaner, self._block, frames)
-        return frames
+    def _move(self, frames: Span, shifts: NDArray[np.float64]) -> Moved:
+        return self._shifter.move(frames, self._cleaner.totals(self._block, frames), shifts)
 
     def _fold(self, frames: Span, total: Span) -> None:
         """Add the frames to `total`, in pairs, which destroys them."""
@@ -199,8 +221,9 @@ def build_reference(
 ) -> Any:
     """A sharp mean of `frames`, made by aligning and averaging `rounds` times, with `Registration`'s options.
 
-    It lies at the median position of the frames. Invalid frames are left out, and each pixel is the mean of
-    the frames that cover it. The frames stay on the device if they fit, and are read once a round if not.
+    Invalid frames are left out, and each pixel is the mean of the frames that have a value there. From two
+    rounds up it lies at the frames' median position. They stay on the device if they fit, and are read once
+    a round if not.
     """
     if isinstance(rounds, bool) or not hasattr(rounds, "__index__"):
         raise TypeError(f"rounds is a whole number, not {rounds!r}")

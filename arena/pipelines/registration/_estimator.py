@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from arena.backends.registration import RECORD, RECORD_FLOATS
 from arena.core.call import Call
 from arena.layout import DType, Layout, Span
-from arena.pipelines.registration._cleaning import Cleaner
+from arena.pipelines.registration._cleaning import Cleaner, gap_value, has_value
 from arena.pipelines.registration._guiding import MANY_HOLES, Guide
 from arena.pipelines.registration._holes import weights_around
 from arena.pipelines.registration._judging import COLUMNS, Judge, Verdicts
@@ -119,6 +119,10 @@ class Meter:
 
     def fill(self, cleaner: Cleaner, block: Span, frames: Span) -> Span:
         return cleaner.fill(block, frames, self._kept.mask, despike=self._estimator.options.despike)
+
+    def mark_known(self, call: Call, known: Span, frames: Span) -> None:
+        mask = np.True_ if self._kept.mask is None else self._kept.mask
+        call.map(has_value, known, frames, gap_value(frames.dtype), mask)
 
     def guess(self, guide: Guide, raw: Span, cleaned: Span) -> Span:
         return guide.guess(raw, cleaned, self._kept.mask)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from arena.core.call import Call, Data
 from arena.core.leased import on_device
@@ -27,6 +28,13 @@ def pixel_dtype(dtype: DType) -> DType:
     if dtype.kind not in "biuf":
         raise TypeError(f"registration needs real pixels, not dtype {dtype}")
     return np.dtype(np.uint8) if dtype.kind == "b" else stored_dtype(dtype)
+
+
+def on_host(data: Any) -> NDArray[Any]:
+    """A mask or a table, wherever it lies, as a NumPy array."""
+    if on_device(data):
+        data = data.get() if hasattr(data, "get") else np.from_dlpack(data, device="cpu")
+    return numeric_array(data)
 
 
 def _interface_shape(data: Any) -> Any:

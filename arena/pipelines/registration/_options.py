@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.backends.registration import SHORTEST_AXIS, Method, Settings
-from arena.core.leased import on_device
-from arena.layout import numeric_array
+from arena.pipelines.registration._frames import on_host
 
 FEW_HOLES = 1e-3
 
@@ -83,9 +82,7 @@ def _limits(shape: tuple[int, int], max_shift: Any) -> tuple[float, float]:
 def _mask(shape: tuple[int, int], mask: Any) -> NDArray[np.bool_] | None:
     if mask is None:
         return None
-    if on_device(mask):
-        mask = mask.get() if hasattr(mask, "get") else np.from_dlpack(mask, device="cpu")
-    values = numeric_array(mask)
+    values = on_host(mask)
     if values.shape != shape:
         raise ValueError(f"the mask has shape {values.shape}, but the reference has shape {shape}")
     good: NDArray[np.bool_] = (values != 0) & ~np.isnan(values)

@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
 from arena.core.call import Call, NewArray, choose_arena
 from arena.core.leased import on_device
-from arena.errors import StaleArrayError
-from arena.pipelines.registration._aligning import align, check_count, checked_shifts, is_lazy_output
+from arena.errors import ArenaClosed
+from arena.pipelines.registration._aligning import (
+    align,
+    check_count,
+    checked_shifts,
+    is_lazy_output,
+    kept_apart,
+)
 from arena.pipelines.registration._estimator import Estimator, Preparation
-from arena.pipelines.registration._frames import Reader, Stack, frame_shape, is_iterable_of_frames, stacks_of
+from arena.pipelines.registration._frames import (
+    Reader,
+    Stack,
+    batches,
+    frame_shape,
+    is_iterable_of_frames,
+    stacks_of,
+)
 from arena.pipelines.registration._holes import find_holes
 from arena.pipelines.registration._judging import Verdicts, as_offsets, verdicts_layout
 from arena.pipelines.registration._looping import Loop, spare_layout
@@ -33,13 +47,18 @@ def arena_for(arena: Arena | None, *operands: Any) -> Arena:
 
 
 def surveyed(arena: Arena, stream: Any, stack: Stack, options: dict[str, Any]) -> Estimator:
-    """The estimator for these options and the holes that the stack's first, middle and last frames share."""
-    checked, shared = checked_options((stack.shape[-2], stack.shape[-1]), **options), None
-    for index in {0, stack.count // 2, stack.count - 1}:
-        with Call(arena, stream, LABEL) as call:
-            holes = find_holes(call, Reader(call, stack), index)
+    """The estimator for these options and the holes that a frame from each third of the stack shares."""
+    checked = checked_options((stack.shape[-2], stack.shape[-1]), **options)
+    shared = None
+    for start, stop in batches([(0, stack.count)], math.ceil(stack.count / 3)):
+        for index in range(start, stop):
+            with Call(arena, stream, LABEL) as call:
+                holes = find_holes(call, Reader(call, stack), index)
+            if holes is None or not holes.all():  # a dropped frame says nothing of the others
+                break
         shared = holes if holes is None or shared is None else holes & shared
-        if shared is None:
+        if shared is None or not shared.any():
+            shared = None
             break
     with Call(arena, stream, LABEL) as call:
         return Estimator(call, checked, shared)
@@ -148,6 +167,9 @@ class Registration:
             raise ValueError(
                 f"out= must be a stack of frames of shape {shape}, not {getattr(out, 'shape', out)}"
             )
+        if out is not None and not is_lazy_output(out):
+            checked = kept_apart(self._arena, stream, frames, out)
+            frames = list(checked) if isinstance(frames, Sequence) else checked  # before anything is written
         for stack in stacks_of(frames, shape):
             stop = start + stack.count
             for given, what in ((shifts, "shifts in offsets"), (out, "frames in out=")):
@@ -182,7 +204,7 @@ class Registration:
 
     def _open(self) -> Prepared:
         if (prepared := self._prepared) is None:
-            raise StaleArrayError("this Registration was closed; make a new one")
+            raise ArenaClosed("this Registration is closed: make a new one")
         return prepared
 
     def close(self) -> None:
