@@ -55,16 +55,22 @@ def test_a_fixed_sensor_pattern(pool, shift):
 
 @pytest.mark.parametrize("method", TAPERED)
 @pytest.mark.parametrize("value", [200, -200, 1e30])
-@pytest.mark.parametrize("size", [(1, 1), (1, 2), (1, 128)], ids=["pixels", "pairs", "rows"])
+@pytest.mark.parametrize("size", [(1, 1), (1, 2), (2, 2), (1, 128), (2, 128), (128, 2)], ids=str)
 def test_hot_pixels_with_despike(pool, method, value, size):
     both = np.array(pair(2), "float32")
     for y, x in [(20, 30), (64, 64), (100, 41), (77, 99), (0, 7)]:
-        both[:, y : y + size[0], (x if size[1] < 128 else 0) : x + size[1]] = value
+        both[:, (y if size[0] < 128 else 0) : y + size[0], (x if size[1] < 128 else 0) : x + size[1]] = value
     assert_found(register(*both, method=method, despike=True, arena=pool), SHIFT, 0.1)
 
 
 def test_despike_leaves_a_clean_scene_alone(pool):
     assert_found(register(*pair(1, FRACTIONAL), despike=True, arena=pool), FRACTIONAL, 0.002)
+
+
+def test_despike_spares_stars(pool):
+    scene = stars(50)
+    both = np.array([crop(scene), crop(scene, FRACTIONAL)]) + 0.01 * noise((2, 128, 128))
+    assert_alike(register(*both, despike=True, arena=pool), register(*both, arena=pool), tolerance=0.002)
 
 
 @pytest.mark.parametrize("method", TAPERED)
@@ -158,6 +164,19 @@ def test_blank_and_unrelated_frames_are_invalid_and_disturb_no_other(pool, metho
     alone = register(reference, frame, method=method, arena=pool, **options)
     assert_alike(found, alone, 0)
     assert_alike(found, alone, -1)
+
+
+@pytest.mark.parametrize("blur", [0.6, 1, 3])
+@pytest.mark.parametrize(("pattern", "read_noise"), [(0.05, 0.02), (0.2, 0.1), (0.5, 0.5)])
+def test_a_closed_shutter_is_told_from_a_scene_that_stood_still(pool, blur, pattern, read_noise):
+    scene = crop(texture(blur))
+    reference, still, dark = pattern * noise((128, 128), 1) + read_noise * noise((3, 128, 128), 2)
+    found = register(reference + scene, [still + scene, dark], arena=pool)
+    assert found.valid.tolist() == [True, False]
+
+
+def test_noisy_speckle_that_stood_still_is_valid(pool):
+    assert_found(register(*(noise((128, 128), 1) + noise((2, 128, 128))), arena=pool), (0, 0))
 
 
 @pytest.mark.parametrize("method", METHODS)

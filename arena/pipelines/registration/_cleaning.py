@@ -22,6 +22,8 @@ from arena.pipelines.registration._packing import Packing, largest
 SPIKE_SPREADS = 4.0
 SPIKE_STEPS = 8.0
 
+# Every level has a border of NaN, as wide as the furthest neighbour that is read.
+_BORDER = 2
 _SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
 _CORNERS = ((-1, -1), (-1, 1), (1, -1), (1, 1))
 
@@ -69,9 +71,9 @@ def _relaxed(pixel: Any, *neighbours: Any) -> Any:
     return np.where(np.isnan(pixel), _or_zero(_mean_of_known(*neighbours)), pixel)
 
 
-def _smaller_step(pixel: Any, right: Any, above_left: Any, left: Any) -> Any:
-    """No one spike can make both steps large."""
-    return _or_zero(np.minimum(abs(pixel - right), abs(left - above_left)))
+def _smaller_step(pixel: Any, right: Any, other: Any, below_other: Any) -> Any:
+    """No one spike or line can make both steps large."""
+    return _or_zero(np.minimum(abs(pixel - right), abs(other - below_other)))
 
 
 def _third_highest(values: Sequence[Any]) -> Any:
@@ -85,10 +87,26 @@ def _third_highest(values: Sequence[Any]) -> Any:
     return top[2]
 
 
+def _usual_range(values: Sequence[Any]) -> tuple[Any, Any]:
+    return -_third_highest([-each for each in values]), _third_highest(values)
+
+
+def _stands_out(pixel: Any, low: Any, high: Any, least: Any) -> Any:
+    allowed = SPIKE_SPREADS * np.maximum(high - low, 0) + least
+    return (pixel - high > allowed) | (low - pixel > allowed)
+
+
 def _despiked(pixel: Any, steps: Any, per_step: Any, *neighbours: Any) -> Any:
-    high, low = _third_highest(neighbours), -_third_highest([-each for each in neighbours])
-    allowed = SPIKE_SPREADS * np.maximum(high - low, 0) + steps * per_step
-    return np.where((pixel - high > allowed) | (low - pixel > allowed), np.nan, pixel)
+    """`neighbours` are the eight that touch it, then the eight twice as far."""
+    near, least = neighbours[:8], steps * per_step
+    (low, high), (far_low, far_high) = _usual_range(near), _usual_range(neighbours[8:])
+    # A cluster hides among its near neighbours. Unlike a star, it falls to the far ones' level in one step,
+    # except where that step leads off the frame.
+    inside = sum(np.isnan(each).astype(np.uint8) for each in near) < 3
+    far_low = np.where(inside, np.minimum(far_low, high), far_low)
+    far_high = np.where(inside, np.maximum(far_high, low), far_high)
+    spike = _stands_out(pixel, low, high, least) | _stands_out(pixel, far_low, far_high, least)
+    return np.where(spike, np.nan, pixel)
 
 
 def _widened(pixel: Any) -> Any:
@@ -108,8 +126,9 @@ def _halved(shape: Shape) -> Shape:
 
 
 def _inside(level: Span, shape: Shape, y: int = 0, x: int = 0, step: int = 1) -> Span:
-    """The pixels of a level, less its border of NaN, or their neighbours (y, x) away."""
-    return level[:, 1 + y : 1 + y + step * shape[0] : step, 1 + x : 1 + x + step * shape[1] : step]
+    """The pixels of a level, less its border, or their neighbours (y, x) away."""
+    top, left = _BORDER + y, _BORDER + x
+    return level[:, top : top + step * shape[0] : step, left : left + step * shape[1] : step]
 
 
 def _by_parity(level: Span, shape: Shape, start: Shape, across: Shape, step: int = 1) -> Span:
@@ -128,7 +147,7 @@ class Cleaner:
         while filling and max(self._shapes[-1]) > 1:
             self._shapes.append(_halved(self._shapes[-1]))
         levels = [
-            Layout.of((count, *(2 * side + 2 for side in _halved(each))), self._gap.dtype)
+            Layout.of((count, *(2 * (side + _BORDER) for side in _halved(each))), self._gap.dtype)
             for each in ([shape, *self._shapes] if filling else [])
         ]
         self._levels = Packing(*levels or [Layout.of((count, *shape), np.float32)])
@@ -169,9 +188,11 @@ class Cleaner:
         shape = self._shapes[0]
         _, sums, work = self._packing.spans(block)
         steps = sums[0, : len(source)]
-        pairs = (_inside(source, shape, *place) for place in ((0, 0), (0, 1), (-1, -1), (0, -1)))
+        pairs = (_inside(source, shape, *place) for place in ((0, 0), (0, 1), (-2, -2), (-1, -2)))
         self._call.reduce(np.add, _smaller_step, steps, *pairs, work=work)
-        neighbours = (_inside(source, shape, *place) for place in _SIDES + _CORNERS)
+        neighbours = (
+            _inside(source, shape, far * y, far * x) for far in (1, 2) for y, x in _SIDES + _CORNERS
+        )
         per_step = SPIKE_STEPS / (shape[0] * shape[1])
         self._call.map(_despiked, target, _inside(source, shape), steps[:, None, None], per_step, *neighbours)
 

@@ -34,6 +34,13 @@ LEAST_LEAD = 0.6
 # In pixels. A frame that is less certain than this may well be a whole pixel off.
 LARGEST_SIGMA = 0.4
 LARGEST_LAST_STEP = 0.5
+# A peak near zero that scores less than this may be the sensor's fixed pattern, as with a closed shutter.
+PATTERN_SCORE = 0.85
+# A refining pass's mean squared frequency is 2.3 where all rings are equally coherent, and less for a scene.
+NEARLY_WHITE = 2.0
+BEYOND_WHITE = 2.6
+# In a white scene, a pixel's share of the coherence is under this times score / sqrt(1 - score^2).
+WHITE_COHERENCE = 0.7
 
 # Errors of neighbouring bins are correlated under a window, which the sums do not know.
 SANDWICH_FACTOR = 1.3
@@ -101,9 +108,17 @@ class _Numbers(NamedTuple):
     pull_y: float
     pull_x: float
     noise_peak: float
+    white_coherence: float
     filling_variance: float
     least_variance: float
     largest_mass: float
+
+
+def _is_scene(record: _Record, score: Any, as_coherent_as_scored: Any) -> Any:
+    """A fixed pattern alone is coherent only at the high frequencies, where the reference's scene is weak."""
+    sharpness = (record.curvature_yy + record.curvature_xx) / record.height
+    broad = (sharpness < NEARLY_WHITE) | ((sharpness < BEYOND_WHITE) & as_coherent_as_scored)
+    return broad | (score > PATTERN_SCORE) | (record.y**2 + record.x**2 > 1)
 
 
 class _Rules(NamedTuple):
@@ -150,7 +165,9 @@ class _Rules(NamedTuple):
         coherence = record.height / ops.sqrt(2 * record.residual)
         clear = (margin > PEAK_MARGIN) & (coherence > LEAST_COHERENCE)
         coherent = (margin > PEAK_MARGIN / 2) & (coherence > AMPLE_COHERENCE)
-        return plausible & (clear | coherent) & (record.step_y**2 + record.step_x**2 < LARGEST_LAST_STEP**2)
+        settled = record.step_y**2 + record.step_x**2 < LARGEST_LAST_STEP**2
+        expected = numbers.white_coherence * score / ops.sqrt(1.001 - score * score)
+        return plausible & (clear | coherent) & settled & _is_scene(record, score, coherence < expected)
 
     def _variance(self, ops: Any, record: _Record, numbers: _Numbers, score: Any) -> Any:
         """Of both axes together. It is NaN unless the surface is a dome."""
@@ -189,6 +206,7 @@ class Judge:
             pull_y=WINDOW_PULL / rows**2,
             pull_x=WINDOW_PULL / columns**2,
             noise_peak=math.sqrt(2 * math.log(rows * columns)),
+            white_coherence=WHITE_COHERENCE * math.sqrt(rows * columns),
             filling_variance=(FILLING_ERROR * filled**2) ** 2,
             least_variance=LEAST_SIGMA**2 + (not settings.subpixel) * (free_y + free_x) * ROUNDING_VARIANCE,
             largest_mass=SCALE_RANGE * ((rows * columns) ** 1.5 if phase_only else 1),
