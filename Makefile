@@ -3,7 +3,7 @@ BIN := .venv/bin
 # ",cu12" or ",cu13" where there is a GPU and a CUDA toolkit, which PyCUDA's build needs.
 GPU_EXTRA := $(shell nvidia-smi -L >/dev/null 2>&1 && nvcc --version 2>/dev/null | sed -n 's/.*release \(1[23]\)\..*/,cu\1/p')
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint sanitize benchmark
 .PRECIOUS: .venv/installed-%
 
 demo: .venv/installed-demo
@@ -16,6 +16,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict arena
+
+# The library asks the driver questions whose "no" is an error code, so those are not reported.
+sanitize: .venv/installed-dev
+	for tool in memcheck racecheck; do \
+	  compute-sanitizer --tool $$tool --error-exitcode 1 --report-api-errors no \
+	    $(BIN)/python -m pytest --require-gpu tests/kernels/test_sweep.py || exit; \
+	done
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.accuracy
