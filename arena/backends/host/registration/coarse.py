@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
 from arena.backends.host.registration.grid import (
+    TRANSFORM_PIXELS,
     UNUSED,
     Array,
     Grid,
+    Loader,
     climb,
     second_moments,
     slope_of,
     transform_columns,
 )
-from arena.backends.host.registration.pixels import Window, laplacian, levelled
+from arena.backends.host.registration.pixels import Levelled, Tapered
 from arena.backends.registration import (
     COARSE_TAPER,
     GUESS_RADIUS,
@@ -33,27 +36,37 @@ LEAST_MAGNITUDE = 1e-15
 CONVERGED = 0.02
 
 
+class Ridges(NamedTuple):
+    """For each frame and searched row of its surface, the highest value and the shift along x that has it."""
+
+    tops: Array
+    places: Array
+
+    def of(self, frames: slice) -> Ridges:
+        return Ridges(self.tops[frames], self.places[frames])
+
+
 class CoarsePass:
     def __init__(self, settings: Settings, grid: Grid) -> None:
         self._settings, self._grid = settings, grid
         self._phase_only = settings.method == "phase"
-        self._window = Window(settings.shape, COARSE_TAPER, np.zeros((1, 2)))
-        # The half spectrum's columns that have any weight. An odd number spreads one over the cache.
+        self._ys, self._xs = map(_shifts_within, (grid.height, grid.width), settings.radius)
+        # The half spectrum's columns that have any weight. An odd number spreads a reference over the cache.
         weighted = min(math.ceil(settings.band * grid.width / 2) | 1, grid.kx.size)
         self.columns = grid.kx.size if self._phase_only else weighted
 
-    def _transform(self, frames: Array, scale: float, spectra: Array) -> None:
-        def load(rows: slice) -> Array:
-            if self._phase_only:
-                return levelled(frames, rows, scale)
-            return self._window.apply(laplacian(frames, rows, scale), rows)
+    def loader(self, scale: float) -> Loader:
+        if self._phase_only:
+            return Levelled(scale)
+        return Tapered(self._settings.shape, COARSE_TAPER, scale, np.zeros((1, 2)))
 
-        self._grid.transform(load, frames.shape[1], spectra)
+    def ridges(self, count: int) -> Ridges:
+        return Ridges(np.empty((count, self._ys.size), np.float32), np.empty((count, self._ys.size), int))
 
     def weigh_reference(self, reference: Array, spectra: Array, weighted: Array) -> None:
         """Fill `weighted` with the conjugate of what a frame's conjugate spectrum is multiplied by."""
         grid, spectrum = self._grid, spectra[0]
-        self._transform(reference[None], 1.0, spectra)
+        grid.transform(self.loader(1.0), reference[None], spectra)
         spectrum[grid.ring == UNUSED] = 0
         if self._phase_only:
             for strip in grid.strips:
@@ -70,62 +83,78 @@ class CoarsePass:
         np.conjugate(spectrum[:, : self.columns], out=weighted)
 
     def measure(
-        self, frames: Array, scale: float, guesses: Array | None, weighted: Array, work: Array, records: Array
+        self,
+        loader: Loader,
+        frames: Array,
+        guesses: Array | None,
+        weighted: Array,
+        work: Array,
+        ridges: Ridges,
+        records: Array,
     ) -> None:
-        """Start `records`. `work` is two groups of spectra."""
-        cross, spare = work
-        self._transform(frames, scale, cross)
-        self._cross(cross, weighted, records)
-        spare[...] = cross
-        self._search(spare, guesses, records)
+        """Start `records`, and fill `ridges`. `work` is two groups of half spectra."""
+        self._grid.transform(loader, frames, work[0], self.columns)
+        mirrored = work[0, ..., : self.columns]  # the conjugate of the cross-spectrum
+        self._cross(mirrored, weighted, records)
+        self._search(mirrored, work[1], guesses, ridges)
+        row = np.arange(self._ys.size) == ridges.tops.argmax(1)[:, None]
+        records["shift"] = np.transpose([np.vecdot(row, self._ys), np.vecdot(row, ridges.places)])
+        records["peak"] = records["height"] = ridges.tops.max(1)
         if self._settings.subpixel:
-            self._climb(cross, records)
+            self._climb(mirrored, records)
+
+    def lead(self, ridges: Ridges) -> Array:
+        """Each frame's 1 - rival / peak."""
+        row = ridges.tops.argmax(1)[:, None]
+        peak, x = (np.take_along_axis(each, row, 1) for each in ridges)
+        distance = np.maximum(abs(self._ys - self._ys[row]), abs(ridges.places - x))
+        lead: Array = (
+            1 - ridges.tops.max(1, where=distance > self._settings.rival_distance, initial=0) / peak[:, 0]
+        )
+        return lead
 
     def _cross(self, spectra: Array, weighted: Array, records: Array) -> None:
         count = self._grid.count[: self.columns]
-        for rows, _, _ in self._grid.strips:
+        for rows in self._grid.cut(self._grid.height, TRANSFORM_PIXELS):
             cross = spectra[:, rows]
             cross *= weighted[rows]
-            np.conjugate(cross, out=cross)
             magnitude = abs(cross)
-            records["mass"] += np.vecdot(magnitude, count).sum(1)
+            records["mass"] += np.vecdot(magnitude.sum(1), count)
             if self._phase_only:
                 _normalise(cross, magnitude, LEAST_MAGNITUDE)
-                magnitude = (magnitude >= LEAST_MAGNITUDE).astype(np.float32)
-            records["energy"] += np.vecdot(magnitude * magnitude, count).sum(1) / self._grid.filled
+                np.greater_equal(magnitude, LEAST_MAGNITUDE, out=magnitude)
+            power = np.einsum("fyx,fyx->fx", magnitude, magnitude)
+            records["energy"] += np.vecdot(power, count) / self._grid.filled
 
-    def _search(self, cross: Array, guesses: Array | None, records: Array) -> None:
-        grid, frames = self._grid, np.arange(len(cross))
-        transform_columns(fft.ifft, cross, norm="forward")
-        ys, xs = map(_shifts_within, (grid.height, grid.width), self._settings.radius)
-        tops, places = np.empty((len(cross), ys.size), np.float32), np.empty((len(cross), ys.size), int)
-        for strip in grid.cut(ys.size):
-            surface = fft.irfft(cross[:, ys[strip]], grid.width, norm="forward", workers=1)
+    def _search(self, mirrored: Array, spare: Array, guesses: Array | None, ridges: Ridges) -> None:
+        grid, ys, xs = self._grid, self._ys, self._xs
+        np.conjugate(mirrored, out=spare[..., : self.columns])
+        spare[..., self.columns :] = 0
+        transform_columns(fft.ifft, spare[..., : self.columns], norm="forward")
+        for strip in grid.cut(ys.size, TRANSFORM_PIXELS):
+            rows = strip if ys.size == grid.height else ys[strip]
+            surface = fft.irfft(spare[:, rows], grid.width, norm="forward", workers=1)
             if xs.size < grid.width:
                 surface = surface[..., xs]
             if guesses is not None:
                 far_y, far_x = abs(ys[strip] - guesses[:, :1]), abs(xs - guesses[:, 1:])
-                surface[np.maximum(far_y[:, :, None], far_x[:, None]) > GUESS_RADIUS] = -np.inf
-            columns = surface.argmax(2)
-            tops[:, strip] = np.take_along_axis(surface, columns[..., None], 2)[..., 0]
-            places[:, strip] = xs[columns]
-        row = tops.argmax(1)
-        y, x, peak = ys[row, None], places[frames, row, None], tops[frames, row]
-        records["shift"], records["peak"], records["height"] = np.hstack([y, x]), peak, peak
-        rivals = np.maximum(abs(ys - y), abs(places - x)) > self._settings.rival_distance
-        records["check"] = 1 - tops.max(1, where=rivals, initial=0) / peak
+                surface[(far_y[:, :, None] > GUESS_RADIUS) | (far_x[:, None] > GUESS_RADIUS)] = -np.inf
+            surface.max(2, out=ridges.tops[:, strip])
+            xs.take(surface.argmax(2), out=ridges.places[:, strip], mode="clip")
+            del surface  # before the next is made
 
-    def _climb(self, cross: Array, records: Array) -> None:
-        free, moving = np.array(self._settings.radius) > 0, np.ones(len(cross), bool)
+    def _climb(self, mirrored: Array, records: Array) -> None:
+        free, moving = np.array(self._settings.radius) > 0, np.ones((len(mirrored), 1), bool)
         for _ in range(NEWTON_STEPS):
-            moments = self._grid.moments(cross, *self._grid.ramps(records["shift"], self.columns))
+            moments = self._grid.moments(mirrored, *self._grid.ramps(records["shift"], self.columns)).conj()
             curvature = second_moments(moments)
             step = climb(slope_of(moments), curvature, free, LONGEST_STEP)
             # A frame that has arrived is left alone, so that its result does not depend on its neighbours.
-            records["shift"][moving] += step[moving]
-            records["curvature"][moving] = curvature[moving]
-            records["peak"][moving] = records["height"][moving] = moments[moving, 0, 0].real
-            moving &= abs(step).max(1) > CONVERGED
+            np.add(records["shift"], step, out=records["shift"], where=moving)
+            np.copyto(records["curvature"], curvature, where=moving)
+            np.copyto(records["peak"], moments[:, 0, 0].real, where=moving[:, 0])
+            records["height"] = records["peak"]
+            moving &= abs(step).max(1, keepdims=True) > CONVERGED
             if not moving.any():
                 break
 

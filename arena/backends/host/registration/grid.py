@@ -2,12 +2,15 @@
 
 Arrays here are groups of frames, (frame, y, x). Work goes by strips of rows, so temporaries stay small, and
 uses no matrix products, whose own threads would fight with the threads over frames.
+
+NumPy hands the GIL over in each operation on more than 500 elements, and in each fancy index. With many
+threads, the number of such operations for a frame sets the speed more than their size does.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +20,8 @@ from arena.backends.registration import RING_SCALE, RINGS, SMALL_SIDE, Settings
 
 Array: TypeAlias = NDArray[Any]
 
-# Smaller strips are no faster on one thread, and make many threads queue for the interpreter's lock.
-STRIP_PIXELS = 2**18
+# Transforms keep one temporary at a time, which malloc reuses. Sums keep several, and so take less.
+TRANSFORM_PIXELS, SUM_PIXELS = 2**20, 2**18
 UNUSED = RINGS  # the ring of the mean and the Nyquist bins, which say nothing of a shift
 
 
@@ -30,10 +33,18 @@ class Strip(NamedTuple):
     membership: Array  # (ring, run): how often the run's bins occur in the full spectrum
 
 
+class Loader(Protocol):
+    """Turns frames into the float32 rows that are transformed."""
+
+    def load(self, frames: Array, rows: slice, out: Array) -> None: ...
+
+    def store(self, transformed: Array, rows: slice, out: Array) -> None:
+        """Copy the rows' transforms, with any factor that is constant along a row."""
+
+
 def transform_columns(transform: Callable[..., Array], spectra: Array, **options: Any) -> None:
-    result = transform(spectra, axis=1, overwrite_x=True, workers=1, **options)
-    if not np.may_share_memory(result, spectra):
-        spectra[...] = result
+    # NumPy skips the copy where SciPy has worked in place.
+    spectra[...] = transform(spectra, axis=1, overwrite_x=True, workers=1, **options)
 
 
 class Grid:
@@ -50,23 +61,26 @@ class Grid:
         self.filled = settings.shape[0] * settings.shape[1] / (rows * columns)
         self.ky, self.kx = 2 * np.pi * fft.fftfreq(rows), 2 * np.pi * fft.rfftfreq(columns)
         self.count = np.where(self.kx == 0, np.float32(1), np.float32(2))
-        self.strip_rows = max(1, STRIP_PIXELS // columns)
+        powers = np.arange(3)[:, None]
+        self._powers_y, self._powers_x = self.ky**powers, (self.count * self.kx**powers).astype(np.float32)
         self._response_y = (2 - 2 * np.cos(self.ky[:, None]) + settings.softening).astype(np.float32)
         self._response_x = (2 - 2 * np.cos(self.kx)).astype(np.float32)
 
         self.ring = np.empty((rows, self.kx.size), np.uint8)
-        for strip in self.cut(rows):
+        for strip in self.cut(rows, SUM_PIXELS):
             self.ring[strip] = np.minimum(RING_SCALE * np.sqrt(self.radius(strip)), RINGS - 1)
         self.ring[0, 0] = UNUSED
         self.ring[2 * np.arange(rows) == rows] = UNUSED
         self.ring[:, 2 * np.arange(self.kx.size) == columns] = UNUSED
-        self.strips = [self._strip(strip) for strip in self.cut(rows)]
+        self.strips = [self._strip(strip) for strip in self.cut(rows, SUM_PIXELS)]
         self.ring_size: Array = np.zeros(RINGS) + sum(
             self.ring_sums(np.ones(self.ring[strip.rows].shape, np.float32), strip) for strip in self.strips
         )
 
-    def cut(self, stop: int, start: int = 0) -> list[slice]:
-        return [slice(top, min(top + self.strip_rows, stop)) for top in range(start, stop, self.strip_rows)]
+    def cut(self, stop: int, pixels: int, start: int = 0) -> list[slice]:
+        """Strips of rows, each of about `pixels` pixels."""
+        step = max(1, pixels // self.width)
+        return [slice(top, min(top + step, stop)) for top in range(start, stop, step)]
 
     def radius(self, rows: slice) -> Array:
         """|k| / pi, worked out from whole numbers so that bins on a ring's edge fall alike everywhere."""
@@ -97,40 +111,44 @@ class Grid:
 
     def ramps(self, shifts: Array, columns: int | None = None) -> tuple[Array, Array]:
         """The two factors of exp(i k . shift), each (frame, k)."""
-        along_y, along_x = (
-            np.exp(1j * shifts[:, :1] * self.ky),
-            np.exp(1j * shifts[:, 1:] * self.kx[:columns]),
-        )
-        return along_y.astype(np.complex64), along_x.astype(np.complex64)
+        angles = 1j * shifts[:, :1] * self.ky, 1j * shifts[:, 1:] * self.kx[:columns]
+        along_y, along_x = (np.exp(each, out=np.empty(each.shape, np.complex64)) for each in angles)
+        return along_y, along_x
 
     def moments(self, values: Array, along_y: Array, along_x: Array, rows: slice = slice(None)) -> Array:
-        """[frame, i, j] is the sum of values * along_y * along_x * ky^i * kx^j, for i and j up to 2.
+        """[frame, i, j] is the sum of values * conj(along_y * along_x) * ky^i * kx^j, for i, j up to 2.
 
         Mirror images are counted, so only the real part of an even moment, and the imaginary part of an odd
         one, is that of the full spectrum.
         """
-        columns, powers = values.shape[-1], np.arange(3)[:, None]
-        factors_x = (self.count[:columns] * self.kx[:columns] ** powers).astype(np.float32)
-        of_rows = np.vecdot(along_x.conj()[:, None, None] * factors_x, values[:, :, None])
-        factors_y = along_y.conj()[:, None, rows] * self.ky[rows] ** powers
+        factors_x = along_x[:, None, None] * self._powers_x[:, : values.shape[-1]]
+        of_rows = np.vecdot(factors_x, values[:, :, None])
+        factors_y = along_y[:, None, rows] * self._powers_y[:, rows]
         moments: Array = np.vecdot(factors_y[:, :, None], of_rows.transpose(0, 2, 1)[:, None])
         return moments
 
-    def transform(self, load: Callable[[slice], Array], rows: int, spectra: Array) -> None:
-        """Fill `spectra` with the first columns of the transform of the `rows` rows that `load` gives."""
-        for strip in self.cut(rows):
-            spectra[:, strip] = fft.rfft(load(strip), self.width, workers=1)[..., : spectra.shape[-1]]
-        spectra[:, rows:] = 0
-        transform_columns(fft.fft, spectra)
+    def transform(self, loader: Loader, frames: Array, spectra: Array, columns: int | None = None) -> None:
+        """Fill the first `columns` of the contiguous half `spectra`. The rest of them is scratch."""
+        count, height, width = frames.shape
+        for rows in self.cut(height, TRANSFORM_PIXELS):
+            shape = (count, rows.stop - rows.start, width)
+            lines = np.ndarray(shape, np.float32, spectra, rows.start * spectra.strides[1])
+            loader.load(frames, rows, lines)
+            loader.store(
+                fft.rfft(lines, self.width, workers=1)[..., :columns], rows, spectra[:, rows, :columns]
+            )
+        spectra[:, height:, :columns] = 0
+        transform_columns(fft.fft, spectra[..., :columns])
 
 
 def slope_of(moments: Array) -> Array:
-    return -moments.imag[:, [1, 0], [0, 1]]
+    """(y, x)."""
+    return -moments.imag.reshape(-1, 9)[:, 3:0:-2]
 
 
 def second_moments(moments: Array) -> Array:
     """(yy, yx, xx)."""
-    return moments.real[:, [2, 1, 0], [0, 1, 2]]
+    return moments.real.reshape(-1, 9)[:, 6:1:-2]
 
 
 def climb(slope: Array, curvature: Array, free: Array, longest: float) -> Array:

@@ -17,54 +17,84 @@ def as_real(pixels: Array) -> Array:
     return real
 
 
-def levelled(frames: Array, rows: slice, scale: float) -> Array:
-    """The rows, less a typical pixel of their frame."""
-    height, width = frames.shape[1:]
-    quarters = np.arange(1, 4)
-    pivot = np.sort(as_real(frames[:, quarters * height // 4, quarters * width // 4]))[:, 1, None, None]
-    values: Array = (as_real(frames[:, rows]) - pivot) * scale
-    return values.astype(np.float32, copy=False)
+class Levelled:
+    """Loads frames less a typical pixel of each."""
+
+    def __init__(self, scale: float) -> None:
+        self._scale = scale
+
+    def load(self, frames: Array, rows: slice, out: Array) -> None:
+        height, width = frames.shape[1:]
+        quarters = np.arange(1, 4)
+        pivot = np.sort(as_real(frames[:, quarters * height // 4, quarters * width // 4]))[:, 1, None, None]
+        fits = pivot.dtype == out.dtype
+        values = np.subtract(_marked(frames[:, rows]), pivot, out=out if fits else None)
+        np.multiply(values, self._scale, out=out)
+
+    def store(self, transformed: Array, rows: slice, out: Array) -> None:
+        out[...] = transformed
 
 
-def laplacian(frames: Array, rows: slice, scale: float) -> Array:
-    """Minus the Laplacian of the rows. It is meaningless on a frame's outermost pixels."""
-    count, height, width = frames.shape
-    top, bottom = max(rows.start - 1, 0), min(rows.stop + 1, height)
-    pixels = as_real(frames[:, top:bottom]).reshape(count, -1)
-    result = np.zeros_like(pixels)
-    for side, step in ((height, width), (width, 1)):
-        if side >= SHORTEST_AXIS:
-            # Differences come first, because they are exact under a pedestal.
-            rise = pixels[:, step:] - pixels[:, :-step]
-            result[:, step:] += rise
-            result[:, :-step] -= rise
-    result *= scale
-    return result.reshape(count, -1, width)[:, rows.start - top : rows.stop - top].astype(
-        np.float32, copy=False
-    )
-
-
-class Window:
-    """For each frame, a taper over the pixels that stay inside the frame when they move by -shift."""
+class Tapered:
+    """Loads each frame's Laplacian, tapered over the pixels that stay inside when it moves by -shift."""
 
     def __init__(
-        self, shape: tuple[int, int], taper: float, shifts: Array, weights: Array | None = None
+        self, shape: tuple[int, int], taper: float, scale: float, shifts: Array, weights: Array | None = None
     ) -> None:
         self._shifts = np.clip(shifts, -0.5 * np.array(shape), 0.5 * np.array(shape))
-        self._weights = weights
+        self._scale, self._weights = scale, weights
         self._along_y, self._along_x = (
             tukey(side, taper, np.maximum(shift, 0), np.minimum(shift, 0))
             for side, shift in zip(shape, self._shifts.T[:, :, None], strict=True)
         )
+        self._scaled_x = self._along_x * scale
 
-    def apply(self, values: Array, rows: slice) -> Array:
-        values *= self._along_y[:, rows, None]
-        values *= self._along_x[:, None]
+    def load(self, frames: Array, rows: slice, out: Array) -> None:
+        # Wider types are scaled before they meet float32's range. The rest save a pass.
+        early = np.result_type(frames.dtype, np.float32) != np.float32
+        _laplacian(frames, rows, self._scale if early else 1, out)
+        out *= (self._along_x if early else self._scaled_x)[:, None]
         if self._weights is not None:
-            values *= self._weights[rows]
-            for frame, shift in zip(values, self._shifts, strict=True):
+            out *= self._weights[rows]
+            for frame, shift in zip(out, self._shifts, strict=True):
                 frame *= _moved(self._weights, rows, shift)
-        return values
+
+    def store(self, transformed: Array, rows: slice, out: Array) -> None:
+        np.multiply(transformed, self._along_y[:, rows, None], out=out)
+
+
+def _marked(pixels: Array) -> Array:
+    """`as_real`, where the ufuncs' own conversion would not do."""
+    return pixels if sentinel(pixels.dtype) is None else as_real(pixels)
+
+
+def _laplacian(frames: Array, rows: slice, scale: float, out: Array) -> None:
+    """Minus the Laplacian of the rows. It is meaningless on a frame's outermost pixels."""
+    count, height, width = frames.shape
+    top, bottom = max(rows.start - 1, 0), min(rows.stop + 1, height)
+    pixels, result = _marked(frames[:, top:bottom]).reshape(count, -1), out.reshape(count, -1)
+    first, size = (rows.start - top) * width, result.shape[1]
+    room = np.empty(pixels.shape, np.result_type(pixels.dtype, np.float32))
+
+    def rises(values: Array, step: int) -> Array:
+        """Differences come first, because they are exact under a pedestal."""
+        rise = room[:, : values.shape[1] - step]
+        np.subtract(values[:, step:], values[:, :-step], out=rise, dtype=rise.dtype)
+        if scale != 1:
+            rise *= scale
+        return rise
+
+    if width >= SHORTEST_AXIS:
+        rise = rises(pixels[:, first : first + size], 1)
+        np.subtract(rise[:, :-1], rise[:, 1:], out=result[:, 1:-1])
+        result[:, 0] = result[:, -1] = 0
+    else:
+        result[...] = 0
+    if height >= SHORTEST_AXIS:
+        rise = rises(pixels, width)
+        result[:, width - first :] += rise[:, : size - width + first]
+        below = rise[:, first : first + size]
+        result[:, : below.shape[1]] -= below
 
 
 def _moved(image: Array, rows: slice, shift: Array) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from arena.backends.host.registration.grid import UNUSED, Array, Grid, climb, second_moments, slope_of
-from arena.backends.host.registration.pixels import Window, laplacian
+from arena.backends.host.registration.pixels import Tapered
 from arena.backends.registration import (
     FINE_LOW_PASS,
     FINE_TAPER,
@@ -41,9 +41,9 @@ class RefiningPass:
         shifts = records["shift"].astype(float)
         self._transform(np.broadcast_to(reference, frames.shape), 1.0, shifts, weights, work[0])
         self._transform(frames, scale, -shifts, weights, work[1])
-        ramps = self._grid.ramps(shifts)
-        gain, pattern = self._weigh_rings(self._cross(work[0], work[1], *ramps))
-        signal, pull, noise = self._sum(work[0], gain, *ramps)
+        along_y, along_x = self._grid.ramps(shifts)
+        gain, pattern = self._weigh_rings(self._cross(work[0], work[1], along_y, along_x))
+        signal, pull, noise = self._sum(work[0], gain, along_y.conj(), along_x.conj())
 
         records["height"], records["curvature"] = signal[:, 0, 0].real, second_moments(signal)
         records["residual"], records["scatter"] = noise[:, 0, 0], second_moments(noise)
@@ -55,9 +55,8 @@ class RefiningPass:
     def _transform(
         self, frames: Array, scale: float, shifts: Array, weights: Array | None, spectra: Array
     ) -> None:
-        window = Window(self._settings.shape, FINE_TAPER, shifts, weights)
         self._grid.transform(
-            lambda rows: window.apply(laplacian(frames, rows, scale), rows), frames.shape[1], spectra
+            Tapered(self._settings.shape, FINE_TAPER, scale, shifts, weights), frames, spectra
         )
 
     def _cross(self, first: Array, second: Array, along_y: Array, along_x: Array) -> Array:
@@ -70,8 +69,11 @@ class RefiningPass:
             b *= inverse
             ramp = along_y[:, strip.rows, None] * along_x[:, None]
             terms = np.empty((5, *a.shape), np.float32)
-            terms[0], terms[1], terms[2] = abs(a) ** 2, abs(b) ** 2, ramp.real
-            a *= b.conj()
+            np.abs(a, out=terms[0])
+            np.abs(b, out=terms[1])
+            terms[:2] **= 2
+            terms[2] = ramp.real
+            a *= np.conjugate(b, out=b)
             terms[3] = a.real
             a *= ramp
             terms[4] = a.real
@@ -96,15 +98,16 @@ class RefiningPass:
         gain[:, :RING_SCALE] = np.where(signal > 0, signal / (noise * (2 * signal + noise)), 0)
         return gain, pattern
 
-    def _sum(self, cross: Array, gain: Array, along_y: Array, along_x: Array) -> tuple[Array, Array, Array]:
+    def _sum(self, cross: Array, gain: Array, back_y: Array, back_x: Array) -> tuple[Array, Array, Array]:
         """The weighted moments of the cross-spectrum, of a fixed pattern, and of the unexplained phase."""
         grid, low_y, low_x = self._grid, self._low_y, self._low_x
+        of_pattern, of_noise = (low_y * back_y, low_x * back_x), (low_y**2, low_x**2)
         signal, pull = np.zeros((2, len(cross), 3, 3), complex)
         noise = np.zeros((len(cross), 3, 3))
         for rows, _, _ in grid.strips:
             weight = gain.take(grid.ring[rows], axis=1)
             weighted = weight * cross[:, rows]
             signal += grid.moments(weighted, low_y, low_x, rows)
-            pull += grid.moments(weight, low_y * along_y, low_x * along_x, rows)
-            noise += grid.moments(weighted.imag**2, low_y**2, low_x**2, rows)
+            pull += grid.moments(weight, *of_pattern, rows)
+            noise += grid.moments(weighted.imag**2, *of_noise, rows)
         return signal, pull, noise / grid.filled

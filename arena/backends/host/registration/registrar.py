@@ -12,13 +12,13 @@ import numpy as np
 from arena.backends import workers
 from arena.backends.host.registration.check import check_phase
 from arena.backends.host.registration.coarse import CoarsePass
-from arena.backends.host.registration.grid import Array, Grid
+from arena.backends.host.registration.grid import SUM_PIXELS, TRANSFORM_PIXELS, Array, Grid
 from arena.backends.host.registration.refine import RefiningPass
 from arena.backends.registration import RECORD, Settings
 from arena.layout import Layout, Span, as_ndarray
 
-# Small frames go through NumPy together, in groups of about this many pixels, to share its overhead.
-GROUP_PIXELS = 2**17
+# Small frames go through NumPy in groups, to share its overhead. Fewer pixels do not pay for a thread.
+LEAST_GROUP_PIXELS = 2**17
 GROUPS_A_THREAD = 4
 
 
@@ -27,8 +27,11 @@ class HostRegistrar:
         self._settings = settings
         self._grid = grid = Grid(settings)
         self._coarse, self._refining = CoarsePass(settings, grid), RefiningPass(settings, grid)
-        self._group = max(1, GROUP_PIXELS // (grid.height * grid.width))
-        self.batch_limit = self._group * GROUPS_A_THREAD * workers.thread_count()
+        most = SUM_PIXELS if settings.passes else TRANSFORM_PIXELS
+        self._least_group, self._largest_group = (
+            max(1, pixels // (grid.height * grid.width)) for pixels in (LEAST_GROUP_PIXELS, most)
+        )
+        self.batch_limit = self._largest_group * GROUPS_A_THREAD * workers.thread_count()
 
     def reference_layouts(self) -> Sequence[Layout]:
         """The weighted spectrum, then the image and its weights where they are needed."""
@@ -38,8 +41,10 @@ class HostRegistrar:
         return [spectrum, *[Layout.of(settings.shape, np.float32)] * images]
 
     def batch_layouts(self, count: int) -> Sequence[Layout]:
-        threads = min(workers.thread_count(), math.ceil(count / self._group))
-        return [Layout.of((threads, 2, min(count, self._group), *self._grid.ring.shape), np.complex64)]
+        share = math.ceil(count / workers.thread_count())
+        group = min(max(share, self._least_group), self._largest_group, count)
+        threads = min(workers.thread_count(), math.ceil(count / group))
+        return [Layout.of((threads, 2, group, *self._grid.ring.shape), np.complex64)]
 
     def set_reference(
         self,
@@ -72,35 +77,31 @@ class HostRegistrar:
         rows = as_ndarray(records)
         rows[...] = 0
         results = rows.view(RECORD)[:, 0]
-        groups = [slice(start, start + self._group) for start in range(0, len(pixels), self._group)]
+        size = scratch[0].shape[2]
+        groups = [slice(start, start + size) for start in range(0, len(pixels), size)]
+        ridges = self._coarse.ridges(len(pixels))
 
-        def drain(queue: Iterator[slice], work: Array) -> None:
-            # A frame with holes runs through as NaN, and the pipeline sees that in its record.
+        def drain(queue: Iterator[slice], room: Array) -> None:
             with np.errstate(all="ignore"):
                 for group in queue:
-                    chosen = None if near is None else near[group]
-                    self._measure_group(pixels[group], scale, chosen, reference, work, results[group])
+                    some, found = pixels[group], results[group]
+                    work, chosen = room[:, : len(some)], None if near is None else near[group]
+                    self._coarse.measure(loader, some, chosen, reference[0], work, ridges.of(group), found)
+                    self._follow_up(some, scale, reference, work, found)
 
-        queue = iter(groups)
-        workers.run_all(
-            [functools.partial(drain, queue, work) for work in as_ndarray(scratch[0])[: len(groups)]]
-        )
+        # A frame with holes runs through as NaN, and the pipeline sees that in its record.
+        with np.errstate(all="ignore"):
+            loader, queue = self._coarse.loader(scale), iter(groups)
+            workers.run_all(
+                [functools.partial(drain, queue, room) for room in as_ndarray(scratch[0])[: len(groups)]]
+            )
+            if self._settings.method != "phase":
+                results["check"] = self._coarse.lead(ridges)
 
-    def _measure_group(
-        self,
-        frames: Array,
-        scale: float,
-        guesses: Array | None,
-        kept: list[Array],
-        work: Array,
-        records: Array,
-    ) -> None:
-        shape = (2, len(frames), self._grid.height, self._coarse.columns)
-        narrow = work.reshape(-1)[: math.prod(shape)].reshape(shape)
-        self._coarse.measure(frames, scale, guesses, kept[0], narrow, records)
+    def _follow_up(self, frames: Array, scale: float, kept: list[Array], work: Array, records: Array) -> None:
         if self._settings.method == "phase":
             for index, frame in enumerate(frames):
                 records["check"][index] = check_phase(kept[1], frame, scale, records["shift"][index])
         for _ in range(self._settings.passes):
             weights = kept[2] if self._settings.weighted else None
-            self._refining.run(kept[1], weights, frames, scale, work[:, : len(frames)], records)
+            self._refining.run(kept[1], weights, frames, scale, work, records)
