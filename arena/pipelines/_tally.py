@@ -38,7 +38,7 @@ class Tally:
         self._slots = in_scratch if self._in_place is None else self._in_place
 
     def fold(self, fold: np.ufunc, formula: Formula, first: Span, *others: Span | Scalar) -> Span:
-        """Queue a reduction over the shape of `first`. The result is an operand until the next `read`."""
+        """Queue a reduction over the shape of `first`. The result is an operand until its slot is reused."""
         assert self._used < len(self._slots)
         slot = Span(self._slots.address + self._used * _SLOT.dtype.itemsize, _SLOT)
         self._used += 1

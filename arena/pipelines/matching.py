@@ -62,7 +62,7 @@ def match_template(
         transforms.forward(sums, work)
 
         tally.use(tallies)
-        tally.sum(_square, pixels, 0.0)
+        power = tally.sum(_square, pixels, 0.0)
         pivot = window(patch, (1,) * patch.ndim)  # sums from here do not feel a pedestal, and are 0 if flat
         statistics = tally.sum(_offset, patch, pivot), tally.sum(_square, patch, pivot), float(patch.size)
         call.map(_weight, cleared_window(call, weights, patch.shape), patch, pivot, *statistics)
@@ -70,8 +70,11 @@ def match_template(
         transforms.multiply(sums, sums, weights, conjugate=True)
         transforms.inverse(sums, work)
 
-        flat = FLAT * _checked_rms(call, tally, pixels, patch)
-        call.map(_score, scores, window(sums, result.shape), deviations, flat)
+        if out is not None:  # else nothing is lost by queuing the work before waiting for the sums
+            _require_usable(call, tally, pixels, patch)
+        call.map(_score, scores, window(sums, result.shape), deviations, power, FLAT**2 / pixels.size)
+        if out is None:
+            _require_usable(call, tally, pixels, patch)
         return output.finish(scores)
 
 
@@ -102,8 +105,7 @@ def _is_packed(data: Data, dtype: DType) -> TypeGuard[Span]:
     return isinstance(data, Span) and data.dtype == dtype and data.contiguous
 
 
-def _checked_rms(call: Call, tally: Tally, image: Span, template: Span) -> float:
-    """The image's, from the tally, unless the sums there show that either operand is unusable."""
+def _require_usable(call: Call, tally: Tally, image: Span, template: Span) -> None:
     image_power, _, template_power = tally.read()
     for name, data, power in (("image", image, image_power), ("template", template, template_power)):
         if not math.isfinite(power):
@@ -115,7 +117,6 @@ def _checked_rms(call: Call, tally: Tally, image: Span, template: Span) -> float
             f"the template is flat (every value is {call.get(template).flat[0]:g}), so it correlates with "
             "nothing: choose a patch with some structure"
         )
-    return math.sqrt(image_power / image.size)
 
 
 def _offset(value: Any, pivot: Any) -> Any:
@@ -131,6 +132,6 @@ def _weight(value: Any, pivot: Any, total: Any, squares: Any, count: Any) -> Any
     return (_offset(value, pivot) - total / count) / np.sqrt(squares * count - total * total)
 
 
-def _score(weighted_sum: Any, deviation: Any, flat: Any) -> Any:
+def _score(weighted_sum: Any, deviation: Any, image_power: Any, flat_share: Any) -> Any:
     coefficient = np.minimum(np.maximum(weighted_sum / deviation, -1.0), 1.0)
-    return np.where(deviation.astype(np.float64) > flat, coefficient, 0.0)
+    return np.where(np.square(deviation.astype(np.float64)) > flat_share * image_power, coefficient, 0.0)
