@@ -41,13 +41,17 @@ def sweep(pool):
 
 @pytest.mark.gpu
 def test_every_kernel_runs_inside_its_buffers(monkeypatch):
-    from arena.backends.cuda.kernels import Kernels
-
-    loaded, get = set(), Kernels.get
-    monkeypatch.setattr(
-        Kernels, "get", lambda self, source, name, *rest: loaded.add(name) or get(self, source, name, *rest)
-    )
+    loaded = set()
     # The sanitizer sees a slab as one allocation, so the guards watch the blocks within it.
     with Arena("256 MiB", backend="cuda", debug=True) as pool:
+        backend = pool._open_backend()
+        get = backend.kernel
+
+        def noting(source, name, signature):
+            loaded.add(name)
+            return get(source, name, signature)
+
+        monkeypatch.setattr(backend, "kernel", noting)
+        monkeypatch.setattr(backend._kernels, "get", noting)
         sweep(pool)
     assert loaded == KERNELS
