@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import queue
 import threading
@@ -52,8 +53,9 @@ class _Job:
                 pass
 
 
-_calls: queue.SimpleQueue[tuple[_Job, int]] = queue.SimpleQueue()
-_threads: list[threading.Thread] = []
+# A queue for each worker: those that sleep on a shared one can only wake one after the other.
+_queues: list[queue.SimpleQueue[tuple[_Job, int]]] = []
+_turn = itertools.count()
 
 
 def run_all(tasks: Iterable[Task], threads: int = MOST_THREADS) -> None:
@@ -61,8 +63,8 @@ def run_all(tasks: Iterable[Task], threads: int = MOST_THREADS) -> None:
     job = _Job(tasks, min(threads, thread_count()) - 1)
     try:
         _hire(len(job.seats))
-        for seat in range(len(job.seats)):
-            _calls.put((job, seat))
+        for seat in range(min(len(job.seats), len(_queues))):
+            _queues[next(_turn) % len(_queues)].put((job, seat))
         job.work()
     finally:
         job.tasks.clear()
@@ -77,13 +79,14 @@ def run_all(tasks: Iterable[Task], threads: int = MOST_THREADS) -> None:
 
 
 def _hire(count: int) -> None:
-    while len(_threads) < count:
-        thread = threading.Thread(target=_serve, args=(_calls,), name="arena-worker", daemon=True)
+    while len(_queues) < count:
+        calls: queue.SimpleQueue[tuple[_Job, int]] = queue.SimpleQueue()
+        thread = threading.Thread(target=_serve, args=(calls,), name="arena-worker", daemon=True)
         try:
             thread.start()
         except RuntimeError:  # no more threads, or the process is exiting: the caller does the work
             return
-        _threads.append(thread)
+        _queues.append(calls)
 
 
 @shutdown.rests
@@ -92,11 +95,5 @@ def _serve(calls: queue.SimpleQueue[tuple[_Job, int]]) -> None:
         _Job.help(*calls.get())
 
 
-def _after_fork() -> None:
-    global _calls
-    _calls = queue.SimpleQueue()
-    _threads.clear()
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_queues.clear)

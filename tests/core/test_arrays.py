@@ -234,3 +234,15 @@ def test_numpy_works_on_host_arrays():
     np.array(array)[2] = 7
     np.testing.assert_array_equal(array, [9, 8, -4])
     assert (float(np.sum(array)), np.mean(array)) == (13, 13 / 3)
+
+
+@pytest.mark.parametrize("cores", [2, 5, 16])
+@pytest.mark.parametrize("size", [2**21, 2**23 + 1, 2**26 - 3])
+def test_a_copy_shared_among_threads_leaves_nothing_out(monkeypatch, cores, size):
+    from arena.backends.host import elementwise
+
+    monkeypatch.setattr(elementwise, "thread_count", lambda: cores)
+    monkeypatch.setattr("arena.backends.workers.thread_count", lambda: cores)
+    source, target = np.random.default_rng(0).integers(1, 256, size, "uint8"), np.zeros(size, "uint8")
+    elementwise.copy(target, source)
+    assert np.array_equal(target, source)

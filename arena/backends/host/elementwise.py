@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,8 @@ STRIP = 1 << 15
 # Below this many elements for each thread, waking it costs more than it saves.
 THREAD_SHARE = 1 << 18
 COPY_SHARE_BYTES = 1 << 20
-COPY_THREADS = 12
+# About what one thread copies while the next is woken, as measured in virtual machines.
+COPY_HEAD_START = 224 << 10
 
 
 def in_parallel(shape: Shape, most: int, work: Callable[[Any], object]) -> None:
@@ -40,15 +42,25 @@ def convert(target: NDArray[Any], source: Any) -> None:
 
 def copy(target: NDArray[Any], source: NDArray[Any]) -> None:
     """`convert`, in one share for each thread that pays."""
-    threads = min(target.nbytes // COPY_SHARE_BYTES, COPY_THREADS, thread_count())
+    nbytes = target.nbytes
+    threads = min(nbytes // COPY_SHARE_BYTES, math.isqrt(nbytes // COPY_HEAD_START), thread_count())
     if threads < 2:
         convert(target, source)
         return
+    shares: Iterable[Any]
     if target.flags.c_contiguous and source.flags.c_contiguous:
-        target, source = target.reshape(-1), source.reshape(-1)  # so that the shares are equal
+        target, source = target.reshape(-1), source.reshape(-1)
+        shares = _falling_shares(target.size, threads, COPY_HEAD_START // 2 // target.itemsize)
+    else:
+        shares = pieces(target.shape, -(-target.size // threads))
     move = np.copyto if target.dtype == source.dtype else convert
-    shares = pieces(target.shape, -(-target.size // threads))
     run_all([partial(move, target[index], source[index]) for index in shares], threads)
+
+
+def _falling_shares(size: int, count: int, fall: int) -> Iterable[slice]:
+    """Each is `fall` shorter than the last, since its thread starts later."""
+    edges = (size * index // count + fall * index * (count - index) // 2 for index in range(count + 1))
+    return itertools.starmap(slice, itertools.pairwise(edges))
 
 
 def _strip(operands: Sequence[Any], index: Any) -> list[Any]:
