@@ -62,13 +62,13 @@ def match_template(
         transforms.forward(sums, work)
 
         tally.use(tallies)
-        power = tally.sum(_square, pixels, 0.0)
         pivot = window(patch, (1,) * patch.ndim)  # sums from here do not feel a pedestal, and are 0 if flat
         statistics = tally.sum(_offset, patch, pivot), tally.sum(_square, patch, pivot), float(patch.size)
         call.map(_weight, cleared_window(call, weights, patch.shape), patch, pivot, *statistics)
         transforms.forward(weights, work)
         transforms.multiply(sums, sums, weights, conjugate=True)
         transforms.inverse(sums, work)
+        power = tally.sum(_square, pixels, 0.0)
 
         if out is not None:  # else nothing is lost by queuing the work before waiting for the sums
             _require_usable(call, tally, pixels, patch)
@@ -106,7 +106,7 @@ def _is_packed(data: Data, dtype: DType) -> TypeGuard[Span]:
 
 
 def _require_usable(call: Call, tally: Tally, image: Span, template: Span) -> None:
-    image_power, _, template_power = tally.read()
+    _, template_power, image_power = tally.read()
     for name, data, power in (("image", image, image_power), ("template", template, template_power)):
         if not math.isfinite(power):
             tally.watch(name, data)
