@@ -13,6 +13,7 @@ from benchmarks.speed.harness import Result, check, medians, timed
 SIDE = 1024
 FRAMES_A_THREAD = 2
 PEERS = (
+    ("scikit-image at 1/100 px, in a loop", 4),
     ("scikit-image at 1/100 px, in as many threads", 4),
     ("OpenCV `phaseCorrelate`, in a loop", 1.5),
     ("OpenCV `phaseCorrelate`, in as many threads", 1.5),
@@ -53,6 +54,7 @@ def host_rows() -> Iterator[Result]:
         with Registration(reference, method="fast", arena=pool) as registration:
             cases = (
                 (lambda stack: registration.measure(stack).shift, len(frames)),
+                (lambda stack: list(map(scikit_image, stack)), 2),
                 (lambda stack: list(threads.map(scikit_image, stack)), cores),
                 (lambda stack: list(map(opencv, stack)), 4),
                 (lambda stack: list(threads.map(opencv, stack)), len(frames)),

@@ -97,9 +97,9 @@ class CoarsePass:
         mirrored = work[0, ..., : self.columns]  # the conjugate of the cross-spectrum
         self._cross(mirrored, weighted, records)
         self._search(mirrored, work[1], guesses, ridges)
-        row = np.arange(self._ys.size) == ridges.tops.argmax(1)[:, None]
-        records["shift"] = np.transpose([np.vecdot(row, self._ys), np.vecdot(row, ridges.places)])
-        records["peak"] = records["height"] = ridges.tops.max(1)
+        highest = list(enumerate(ridges.tops.argmax(1).tolist()))  # a fancy index would hand the GIL over
+        records["shift"] = [(self._ys[row], ridges.places[frame, row]) for frame, row in highest]
+        records["peak"] = records["height"] = [ridges.tops[place] for place in highest]
         if self._settings.subpixel:
             self._climb(mirrored, records)
 
@@ -135,12 +135,14 @@ class CoarsePass:
             rows = strip if ys.size == grid.height else ys[strip]
             surface = fft.irfft(spare[:, rows], grid.width, norm="forward", workers=1)
             if xs.size < grid.width:
-                surface = surface[..., xs]
+                surface = surface.take(xs, 2, mode="wrap")
             if guesses is not None:
                 far_y, far_x = abs(ys[strip] - guesses[:, :1]), abs(xs - guesses[:, 1:])
                 surface[(far_y[:, :, None] > GUESS_RADIUS) | (far_x[:, None] > GUESS_RADIUS)] = -np.inf
-            surface.max(2, out=ridges.tops[:, strip])
-            xs.take(surface.argmax(2), out=ridges.places[:, strip], mode="clip")
+            columns = surface.argmax(2)
+            starts = np.arange(0, surface.size, xs.size).reshape(columns.shape)
+            surface.take(starts + columns, out=ridges.tops[:, strip], mode="clip")
+            xs.take(columns, out=ridges.places[:, strip], mode="clip")
             del surface  # before the next is made
 
     def _climb(self, mirrored: Array, records: Array) -> None:

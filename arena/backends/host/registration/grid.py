@@ -43,8 +43,9 @@ class Loader(Protocol):
 
 
 def transform_columns(transform: Callable[..., Array], spectra: Array, **options: Any) -> None:
-    # NumPy skips the copy where SciPy has worked in place.
-    spectra[...] = transform(spectra, axis=1, overwrite_x=True, workers=1, **options)
+    result = transform(spectra, axis=1, overwrite_x=True, workers=1, **options)
+    if result.__array_interface__["data"] != spectra.__array_interface__["data"]:
+        spectra[...] = result
 
 
 class Grid:
