@@ -63,7 +63,7 @@ def _on_device(
         ours = prepare(*operands)
         result = ours().get()
         _check_close(result[inside], theirs().get()[inside], tolerance)
-        peer_time, our_time = medians(finished(theirs), finished(ours), per=per)
+        peer_time, our_time = medians(finished(theirs), finished(ours), repeats=31, per=per)
         our_peak = pool.stats().peak - before
     return Result(
         peer_time=peer_time,
