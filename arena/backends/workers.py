@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import queue
 import threading
@@ -53,9 +52,27 @@ class _Job:
                 pass
 
 
-# A queue for each worker: those that sleep on a shared one can only wake one after the other.
-_queues: list[queue.SimpleQueue[tuple[_Job, int]]] = []
-_turn = itertools.count()
+class _Worker:
+    """It has a queue of its own: threads that sleep on a shared one can only wake one after the other."""
+
+    def __init__(self) -> None:
+        self.calls: queue.SimpleQueue[tuple[_Job, int]] = queue.SimpleQueue()
+        self.busy = False
+
+    def backlog(self) -> int:
+        return self.busy + self.calls.qsize()
+
+    @shutdown.rests
+    def serve(self) -> None:
+        while True:
+            job, seat = self.calls.get()
+            self.busy = True
+            job.help(seat)
+            del job
+            self.busy = False
+
+
+_workers: list[_Worker] = []
 
 
 def run_all(tasks: Iterable[Task], threads: int = MOST_THREADS) -> None:
@@ -63,8 +80,8 @@ def run_all(tasks: Iterable[Task], threads: int = MOST_THREADS) -> None:
     job = _Job(tasks, min(threads, thread_count()) - 1)
     try:
         _hire(len(job.seats))
-        for seat in range(min(len(job.seats), len(_queues))):
-            _queues[next(_turn) % len(_queues)].put((job, seat))
+        for seat, worker in enumerate(sorted(_workers, key=_Worker.backlog)[: len(job.seats)]):
+            worker.calls.put((job, seat))
         job.work()
     finally:
         job.tasks.clear()
@@ -79,21 +96,15 @@ def run_all(tasks: Iterable[Task], threads: int = MOST_THREADS) -> None:
 
 
 def _hire(count: int) -> None:
-    while len(_queues) < count:
-        calls: queue.SimpleQueue[tuple[_Job, int]] = queue.SimpleQueue()
-        thread = threading.Thread(target=_serve, args=(calls,), name="arena-worker", daemon=True)
+    while len(_workers) < count:
+        worker = _Worker()
+        thread = threading.Thread(target=worker.serve, name="arena-worker", daemon=True)
         try:
             thread.start()
         except RuntimeError:  # no more threads, or the process is exiting: the caller does the work
             return
-        _queues.append(calls)
-
-
-@shutdown.rests
-def _serve(calls: queue.SimpleQueue[tuple[_Job, int]]) -> None:
-    while True:
-        _Job.help(*calls.get())
+        _workers.append(worker)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_queues.clear)
+    os.register_at_fork(after_in_child=_workers.clear)

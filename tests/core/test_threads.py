@@ -252,3 +252,22 @@ def test_a_forked_child_can_use_the_host_and_is_told_about_cuda(backend):
         print(process.exitcode, int(array.sum()))
     """
     assert run_silently(program).split() == ["works" if backend == "host" else "spawn"] * 4 + ["0", "3"]
+
+
+def test_a_job_goes_to_the_workers_that_are_idle(monkeypatch):
+    from arena.backends import workers
+
+    monkeypatch.setattr(workers, "thread_count", lambda: 8)
+    workers.run_all([int] * 8)
+    occupied, done = threading.Barrier(4, timeout=30), threading.Event()
+    other = threading.Thread(target=workers.run_all, args=([lambda: (occupied.wait(), done.wait())] * 3,))
+    other.start()
+    try:
+        occupied.wait()
+        for _ in range(8):
+            places, together = [], threading.Barrier(3, timeout=10)
+            workers.run_all([lambda meet=together, note=places.append: note(meet.wait())] * 3)
+            assert sorted(places) == [0, 1, 2]
+    finally:
+        done.set()
+        other.join()
