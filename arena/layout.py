@@ -71,9 +71,8 @@ def numeric_array(data: Any) -> NDArray[Any]:
         raise TypeError("a masked array would lose its mask here: pass its filled() data")
     array = np.asarray(data)
     if array.dtype.kind == "O" and not isinstance(data, np.ndarray):
-        hint = (
-            ": read it into a NumPy array first, or pass its frames one by one" if np.iterable(data) else ""
-        )
+        unread = np.iterable(data) and hasattr(data, "__getitem__") and not array.ndim
+        hint = ": read it into a NumPy array first" if unread or isinstance(data, Iterator) else ""
         raise TypeError(f"an array of numbers is needed, not {type(data).__name__} (dtype object){hint}")
     stored_dtype(array.dtype)
     return array

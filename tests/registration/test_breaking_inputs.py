@@ -63,6 +63,21 @@ def test_hot_pixels_with_despike(pool, method, value, size):
     assert_found(register(*both, method=method, despike=True, arena=pool), SHIFT, 0.1)
 
 
+@pytest.mark.parametrize("row", [0, 40])
+@pytest.mark.parametrize("start", [0, 40])
+@pytest.mark.parametrize("value", [300, -300])
+def test_a_hot_row_that_meets_a_hot_column(pool, row, start, value):
+    both = np.array(pair(2), "float32")
+    both[:, row] = both[:, start:, 50] = value
+    assert_found(register(*both, despike=True, arena=pool), SHIFT, 0.1)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_steep_ramp_in_float64(pool, axis):
+    reference, frame = np.array(pair(1), "float64")
+    assert_found(register(reference, frame + 1e8 * np.indices(frame.shape)[axis], arena=pool), SHIFT)
+
+
 def test_despike_leaves_a_clean_scene_alone(pool):
     assert_found(register(*pair(1, FRACTIONAL), despike=True, arena=pool), FRACTIONAL, 0.002)
 

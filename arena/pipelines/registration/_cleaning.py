@@ -96,8 +96,8 @@ def _stands_out(pixel: Any, low: Any, high: Any, least: Any) -> Any:
     return (pixel - high > allowed) | (low - pixel > allowed)
 
 
-def _despiked(pixel: Any, steps: Any, per_step: Any, *neighbours: Any) -> Any:
-    """`neighbours` are the eight that touch it, then the eight twice as far."""
+def _spiked(pixel: Any, steps: Any, per_step: Any, *neighbours: Any) -> Any:
+    """Infinite at a spike. `neighbours` are the eight that touch it, then the eight twice as far."""
     near, least = neighbours[:8], steps * per_step
     (low, high), (far_low, far_high) = _usual_range(near), _usual_range(neighbours[8:])
     # A cluster hides among its near neighbours. Unlike a star, it falls to the far ones' level in one step,
@@ -106,7 +106,13 @@ def _despiked(pixel: Any, steps: Any, per_step: Any, *neighbours: Any) -> Any:
     far_low = np.where(inside, np.minimum(far_low, high), far_low)
     far_high = np.where(inside, np.maximum(far_high, low), far_high)
     spike = _stands_out(pixel, low, high, least) | _stands_out(pixel, far_low, far_high, least)
-    return np.where(spike, np.nan, pixel)
+    return np.where(spike, np.inf, pixel)
+
+
+def _uncrossed(pixel: Any, *arms: Any) -> Any:
+    """Spikes as holes, and so the pixel where lines of them meet, which has too many like it to stand out."""
+    meeting = sum(np.isinf(arm).astype(np.uint8) for arm in arms) > 2
+    return np.where(np.isinf(pixel) | meeting, np.nan, pixel)
 
 
 def _widened(pixel: Any) -> Any:
@@ -163,9 +169,9 @@ class Cleaner:
         spare, *levels = (level[: len(frames)] for level in self._levels.spans(memory))
         pixels = _inside(levels[0], shape)
         good = np.True_ if mask is None else mask
-        call.map(_marked, _inside(spare, shape) if despike else pixels, frames, self._gap, good)
+        call.map(_marked, pixels, frames, self._gap, good)
         if despike:
-            self._despike(block, spare, pixels)
+            self._despike(block, levels[0], spare)
 
         rungs = list(zip(levels, levels[1:], self._shapes[1:], strict=False))
         for fine, coarse, half in rungs:
@@ -184,7 +190,7 @@ class Cleaner:
         call.map(_relaxed, pixels, pixels, *(_inside(spare, shape, *side) for side in _SIDES))
         return pixels
 
-    def _despike(self, block: Span, source: Span, target: Span) -> None:
+    def _despike(self, block: Span, source: Span, spare: Span) -> None:
         shape = self._shapes[0]
         _, sums, work = self._packing.spans(block)
         steps = sums[0, : len(source)]
@@ -194,7 +200,9 @@ class Cleaner:
             _inside(source, shape, far * y, far * x) for far in (1, 2) for y, x in _SIDES + _CORNERS
         )
         per_step = SPIKE_STEPS / (shape[0] * shape[1])
-        self._call.map(_despiked, target, _inside(source, shape), steps[:, None, None], per_step, *neighbours)
+        pixels, spiked = _inside(source, shape), _inside(spare, shape)
+        self._call.map(_spiked, spiked, pixels, steps[:, None, None], per_step, *neighbours)
+        self._call.map(_uncrossed, pixels, spiked, *(_inside(spare, shape, *side) for side in _SIDES))
 
     def totals(self, block: Span, frames: Span) -> Span:
         """The sum of each frame's pixels, or NaN if it has a sentinel or one that is not finite."""

@@ -164,9 +164,8 @@ class Registration:
         """Goes through `frames` once."""
         shape, parts, start = self._estimator.options.shape, [], 0
         if out is not None and tuple(getattr(out, "shape", ()))[1:] != shape:
-            raise ValueError(
-                f"out= must be a stack of frames of shape {shape}, not {getattr(out, 'shape', out)}"
-            )
+            found = getattr(out, "shape", f"a {type(out).__name__}")
+            raise ValueError(f"out= must be a stack of frames of shape {shape}, not {found}")
         if out is not None and not is_lazy_output(out):
             checked = kept_apart(self._arena, stream, frames, out)
             frames = list(checked) if isinstance(frames, Sequence) else checked  # before anything is written

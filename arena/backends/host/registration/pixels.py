@@ -92,9 +92,13 @@ def _laplacian(frames: Array, rows: slice, scale: float, out: Array) -> None:
         result[...] = 0
     if height >= SHORTEST_AXIS:
         rise = rises(pixels, width)
-        result[:, width - first :] += rise[:, : size - width + first]
-        below = rise[:, first : first + size]
-        result[:, : below.shape[1]] -= below
+        inner = result[:, width - first : rise.shape[1] - first]  # the rows that have both neighbours
+        above, below = rise[:, :-width], rise[:, width:]
+        if rise.dtype == inner.dtype:
+            inner += above
+            inner -= below
+        else:  # a ramp has to cancel before it is rounded
+            inner += above - below
 
 
 def _moved(image: Array, rows: slice, shift: Array) -> Array:
