@@ -21,7 +21,7 @@ lint: .venv/installed-dev
 sanitize: .venv/installed-dev
 	for tool in memcheck racecheck; do \
 	  compute-sanitizer --tool $$tool --error-exitcode 1 --report-api-errors no \
-	    $(BIN)/python -m pytest --require-gpu tests/kernels/test_sweep.py || exit; \
+	    $(BIN)/python -m pytest --require-gpu tests/project/test_kernels_run.py || exit; \
 	done
 
 benchmark: .venv/installed-dev

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from arena.core.arena import Arena
+from arena.arrays.arena import Arena
 from arena.errors import (
     ArenaClosed,
     ArenaError,
@@ -20,10 +20,13 @@ if TYPE_CHECKING:
     from arena import dask as dask
     from arena import fft as fft
     from arena import io as io
-    from arena.pipelines.correlation import Correlator, convolve, correlate
-    from arena.pipelines.deconvolution import richardson_lucy
-    from arena.pipelines.matching import match_template
-    from arena.pipelines.registration import Offsets, Registration, build_reference, register
+    from arena.registration.api import Registration, register
+    from arena.registration.offsets import Offsets
+    from arena.registration.reference import build_reference
+    from arena.signal.correlation import convolve, correlate
+    from arena.signal.correlator import Correlator
+    from arena.signal.deconvolution import richardson_lucy
+    from arena.signal.matching import match_template
 
 __version__ = "0.1.0"
 
@@ -49,10 +52,13 @@ __all__ = [
 # Loaded on first use, so that importing the package stays light.
 _SUBPACKAGES = ("compat", "dask", "fft", "io")
 _PIPELINES = {
-    "correlation": ("Correlator", "convolve", "correlate"),
-    "deconvolution": ("richardson_lucy",),
-    "matching": ("match_template",),
-    "registration": ("Offsets", "Registration", "build_reference", "register"),
+    "registration.api": ("Registration", "register"),
+    "registration.offsets": ("Offsets",),
+    "registration.reference": ("build_reference",),
+    "signal.correlation": ("convolve", "correlate"),
+    "signal.correlator": ("Correlator",),
+    "signal.deconvolution": ("richardson_lucy",),
+    "signal.matching": ("match_template",),
 }
 
 if not TYPE_CHECKING:
@@ -62,7 +68,7 @@ if not TYPE_CHECKING:
             return importlib.import_module(f"arena.{name}")
         for module, names in _PIPELINES.items():
             if name in names:
-                globals()[name] = getattr(importlib.import_module(f"arena.pipelines.{module}"), name)
+                globals()[name] = getattr(importlib.import_module(f"arena.{module}"), name)
                 return globals()[name]
         raise AttributeError(f"module 'arena' has no attribute {name!r}")
 

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from arena import Arena, Offsets, Registration
-from arena.io._arrays import Pixels
-from arena.io._chunks import runs
-from arena.io._libraries import require
-from arena.io._stack import Stack
+from arena.arrays.arena import Arena
+from arena.io.chunks import runs
+from arena.io.lazy_arrays import Pixels
+from arena.io.optional import require
+from arena.io.stack import Stack
+from arena.registration.api import Registration
+from arena.registration.offsets import Offsets
 
 __all__ = ["register"]
 

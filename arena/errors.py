@@ -1,34 +1,35 @@
 """The library's errors. Bad arguments raise ValueError or TypeError instead."""
 
-__all__ = [
-    "ArenaClosed",
-    "ArenaError",
-    "ArenaExhausted",
-    "BackendUnavailable",
-    "BufferOverrun",
-    "StaleArrayError",
-]
-
 
 class ArenaError(Exception):
     """Base of the library's errors."""
+
+    __module__ = "arena"
 
 
 # In the other order it cannot be unpickled by tblib, which carries errors back from Dask workers.
 class ArenaExhausted(MemoryError, ArenaError):
     """A request does not fit in the arena, which stays usable."""
 
+    __module__ = "arena"
+
 
 class StaleArrayError(ArenaError):
     """The data of an array were touched after its lease ended."""
+
+    __module__ = "arena"
 
 
 class ArenaClosed(ArenaError):
     """An arena or a pipeline object was used after ``close()``."""
 
+    __module__ = "arena"
+
 
 class BackendUnavailable(ArenaError):
     """The back end that was asked for cannot run here."""
+
+    __module__ = "arena"
 
 
 class ContextError(ArenaError, ValueError):
@@ -37,3 +38,5 @@ class ContextError(ArenaError, ValueError):
 
 class BufferOverrun(ArenaError):
     """Debug mode found a write outside an array."""
+
+    __module__ = "arena"

@@ -65,6 +65,19 @@ def stored_dtype(dtype: DType) -> DType:
     return dtype if dtype in _NATIVE else checked_dtype(dtype.newbyteorder("="))
 
 
+def working_dtype(*dtypes: DType) -> DType:
+    """The float or complex dtype in which data of these dtypes are computed."""
+    return np.result_type(*(np.result_type(dtype, np.float32) for dtype in dtypes))
+
+
+def checked_count(count: Any, name: str) -> int:
+    if isinstance(count, bool) or not hasattr(count, "__index__"):
+        raise TypeError(f"{name} is a whole number, not {count!r}")
+    if operator.index(count) < 0:
+        raise ValueError(f"{name} must be 0 or more, not {count}")
+    return operator.index(count)
+
+
 def numeric_array(data: Any) -> NDArray[Any]:
     """Host data as a NumPy array of numbers, without a copy if it is one."""
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,15 +16,11 @@ from numpy.typing import NDArray
 from arena.layout import DType, Layout, Shape, Span, WorkArea
 from arena.memory.records import Fence, Reservation
 
-if TYPE_CHECKING:
-    from arena.backends.registration import Registrar, Settings
-    from arena.backends.steps import Steps
-
 # A back end's own token for a stream. None is the legacy default stream, and the only one on the host.
 Stream: TypeAlias = Any
 Scalar: TypeAlias = complex | np.generic
 # A ufunc, or a module-level function of one element of each operand, written with NumPy: arithmetic,
-# comparisons, `& | ~`, the ufuncs listed in `cuda/formula.py`, `np.where`, `.real`, `.imag` and `.astype`.
+# comparisons, `& | ~`, the ufuncs listed in `codegen/formula.py`, `np.where`, `.real`, `.imag` and `.astype`.
 # The host calls it on strips; the GPU traces it, once, into a kernel. It cannot branch on values, and
 # numbers that vary go in as scalar operands, not in a closure.
 Formula: TypeAlias = Callable[..., Any]
@@ -75,12 +71,9 @@ class Plan(Protocol):
 class Backend(Protocol):
     """The memory and arithmetic of one CUDA context, or of the host."""
 
-    @property
-    def name(self) -> Literal["cuda", "host"]: ...
-
-    @property
-    def lasting(self) -> bool:
-        """Whether it lives as long as the process, as a context that the user made does not."""
+    name: Literal["cuda", "host"]
+    lasting: bool  # whether it lives as long as the process, as a context that the user made does not
+    reduce_work: Layout  # what `reduce` needs to borrow
 
     def describe(self) -> dict[str, str]:
         """The device and its libraries, for people."""
@@ -144,9 +137,6 @@ class Backend(Protocol):
         An operand either is `out`, element for element, or does not overlap it.
         """
 
-    def reduce_work(self, shape: Shape, rows: int = 1) -> Layout:
-        """What `reduce` needs to borrow for operands of `shape` and `rows` results."""
-
     def reduce(
         self,
         fold: np.ufunc,
@@ -164,7 +154,3 @@ class Backend(Protocol):
 
     def make_plan(self, key: PlanKey) -> Plan:
         """A new plan. `Call.plan` caches them."""
-
-    def make_registrar(self, settings: Settings) -> Registrar: ...
-
-    def steps(self) -> Steps: ...

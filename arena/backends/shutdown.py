@@ -1,7 +1,7 @@
 """A quiet exit while daemon threads are at work.
 
 The interpreter ends a daemon thread wherever it next asks for the lock. Inside C++, or with a PyCUDA context
-pushed, that aborts the process. So such threads are brought to rest first, after all exit handlers.
+pushed, that aborts the process. So such threads are parked first, after all exit handlers.
 """
 
 from __future__ import annotations
@@ -24,39 +24,42 @@ exiting = False
 # One entry for each open `activate()`: its thread. The user's code there never passes a checkpoint.
 activations: list[int] = []
 
-_LIBRARY = str(Path(__file__).parents[1] / "_")[:-1]
-_resting: set[CodeType] = set()
+LIBRARY_FOLDER = str(Path(__file__).parents[1] / "_")[:-1]
+_idle_code: set[CodeType] = set()
 _exiting_thread = 0
 
 
-def rests(function: F) -> F:
+def idle(function: F) -> F:
     """Mark a function whose own frame only waits."""
-    _resting.add(function.__code__)
+    _idle_code.add(function.__code__)
     return function
 
 
 def checkpoint() -> None:
     """Stop a daemon thread for good if the process is exiting."""
     if exiting and threading.get_ident() != _exiting_thread:
-        _rest_forever()
+        _sleep_forever()
 
 
-@rests
-def _rest_forever() -> None:
+@idle
+def _sleep_forever() -> None:
     while True:
         time.sleep(3600)
 
 
 def _at_work(thread: int, frame: FrameType | None) -> bool:
-    if thread == _exiting_thread or frame is None or frame.f_code in _resting:
+    if thread == _exiting_thread or frame is None or frame.f_code in _idle_code:
         return False
-    while frame is not None and not frame.f_code.co_filename.startswith(_LIBRARY):
+    while frame is not None and not frame.f_code.co_filename.startswith(LIBRARY_FOLDER):
         frame = frame.f_back
     return frame is not None or thread in activations
 
 
-class _LastWord:
-    """Dies when `atexit` drops its handlers, which is after all of them have run."""
+class _ExitHook:
+    """Waits until daemon threads are idle or outside the library.
+
+    That must follow every exit handler, so it is a finalizer: `atexit` drops its arguments last.
+    """
 
     def __del__(self) -> None:
         global exiting, _exiting_thread
@@ -73,4 +76,4 @@ class _LastWord:
             time.sleep(0.002)
 
 
-atexit.register(id, _LastWord())
+atexit.register(id, _ExitHook())

@@ -15,9 +15,12 @@ MOST_THREADS = 16
 Task = Callable[[], object]
 
 
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MOST_THREADS)
+    return min(core_count(), MOST_THREADS)
 
 
 class _Job:
@@ -45,7 +48,7 @@ class _Job:
                 self.tasks.clear()
                 self.errors.append(error)
 
-    @shutdown.rests
+    @shutdown.idle
     def wait(self) -> None:
         for seat in self.seats:
             with seat:
@@ -62,7 +65,7 @@ class _Worker:
     def backlog(self) -> int:
         return self.busy + self.calls.qsize()
 
-    @shutdown.rests
+    @shutdown.idle
     def serve(self) -> None:
         while True:
             job, seat = self.calls.get()
@@ -79,7 +82,7 @@ def run_all(tasks: Iterable[Task], threads: int = MOST_THREADS) -> None:
     """Run `tasks` on this thread and idle workers. Even if it raises, none is running any more."""
     job = _Job(tasks, min(threads, thread_count()) - 1)
     try:
-        _hire(len(job.seats))
+        _start_workers(len(job.seats))
         for seat, worker in enumerate(sorted(_workers, key=_Worker.backlog)[: len(job.seats)]):
             worker.calls.put((job, seat))
         job.work()
@@ -95,7 +98,7 @@ def run_all(tasks: Iterable[Task], threads: int = MOST_THREADS) -> None:
         raise job.errors.pop()
 
 
-def _hire(count: int) -> None:
+def _start_workers(count: int) -> None:
     while len(_workers) < count:
         worker = _Worker()
         thread = threading.Thread(target=worker.serve, name="arena-worker", daemon=True)

@@ -1,5 +1,5 @@
 """The `arena` command."""
 
-from arena.cli._main import main
+from arena.cli.entry import main
 
 __all__ = ["main"]

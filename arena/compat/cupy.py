@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from arena.core.arena import Arena
+from arena.arrays.arena import Arena
 from arena.errors import ContextError
 from arena.layout import Layout
+from arena.runtime import dispatch
 
 if TYPE_CHECKING:
     from arena.backends.cuda.backend import CudaBackend
@@ -33,7 +34,7 @@ def use(arena: Arena) -> Iterator[None]:
 
     from arena.backends.cuda.registry import is_primary
 
-    if not is_primary(cast("CudaBackend", arena._open_backend())):
+    if not is_primary(cast("CudaBackend", arena._allocator.open_backend())):
         raise ContextError(
             "CuPy works in the primary context, and this arena is in another: make it with device="
         )
@@ -44,9 +45,11 @@ def use(arena: Arena) -> Iterator[None]:
 def _allocate(arena: Arena, nbytes: int) -> Any:
     import cupy
 
-    device = cast("CudaBackend", arena._open_backend()).context.device
+    device = cast("CudaBackend", arena._allocator.open_backend()).context.device
     if cupy.cuda.get_device_id() != device:
         raise ContextError(f"CuPy is on device {cupy.cuda.get_device_id()}, and the arena on device {device}")
-    array = arena._take(Layout.of((nbytes,), np.uint8), cupy.cuda.get_current_stream(), "CuPy")
+    array = dispatch.empty(
+        arena._allocator, Layout.of((nbytes,), np.uint8), cupy.cuda.get_current_stream(), "CuPy"
+    )
     memory = cupy.cuda.UnownedMemory(array.ptr, nbytes, (array, array._pin()), device)
     return cupy.cuda.MemoryPointer(memory, 0)

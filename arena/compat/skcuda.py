@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from arena.arrays.arena import Arena, allocator_for
 from arena.backends.protocol import PlanKey
-from arena.core.arena import Arena
-from arena.core.call import Call, Data
-from arena.core.results import check_writable
-from arena.fft._common import make_hermitian, own_mirrors
+from arena.fft.buffers import make_hermitian, own_mirrors
 from arena.layout import DType, Layout, Shape, ShapeLike, Span, checked_shape
+from arena.runtime.call import Call, Data
+from arena.runtime.output import check_writable
 
 __all__ = ["Plan", "fft", "ifft"]
 
@@ -77,7 +77,7 @@ class Plan:
 
     @property
     def worksize(self) -> int:
-        with Call(self._arena, None, "skcuda plan") as call:
+        with Call(allocator_for(self._arena), None, "skcuda plan") as call:
             return call.plan(self._key).work.nbytes
 
     def set_work_area(self, work_area: Any) -> None:
@@ -113,7 +113,7 @@ def ifft(x_gpu: Any, y_gpu: Any, plan: Plan, scale: bool = False) -> None:
 def _run(x: Any, y: Any, plan: Plan, key: PlanKey, scale: bool) -> None:
     check_writable(y, "y_gpu")
     real = key.dtype.kind == "f"
-    with Call(plan._arena, plan._stream, "skcuda fft", x, y) as call:
+    with Call(allocator_for(plan._arena, x, y), plan._stream, "skcuda fft") as call:
         whole_x, whole_y = call.source(x), call.source(y)
         source = _as_planned(whole_x, plan._layouts[0], "input")
         target = _as_planned(whole_y, plan._layouts[1], "output")

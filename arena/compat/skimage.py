@@ -8,22 +8,20 @@ from __future__ import annotations
 
 import math
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.compat._periods import choose_period
-from arena.compat._zoom import Zoom
-from arena.core.call import Call, Data
+from arena.arrays.arena import Arena, allocator_for
+from arena.compat.disambiguation import choose_period
+from arena.compat.upsampled_dft import UpsampledDft
 from arena.layout import DType, Layout, Span
-from arena.pipelines._peaks import PeakFinder
-from arena.pipelines._spectra import Transforms
-from arena.pipelines._tally import Tally, require_transformable
-from arena.pipelines.masked import MaskedCorrelation
-
-if TYPE_CHECKING:
-    from arena.core.arena import Arena
+from arena.runtime.call import Call, Data
+from arena.signal.checks import Reductions, require_transformable
+from arena.signal.masked import MaskedCorrelation
+from arena.signal.peaks import PeakFinder
+from arena.signal.spectra import Transforms
 
 __all__ = ["phase_cross_correlation"]
 
@@ -54,7 +52,7 @@ def phase_cross_correlation(
     the results are on the host. With a mask, only `overlap_ratio` applies, and the last two results are NaN.
     """
     given = (reference_image, moving_image, reference_mask, moving_mask)
-    with Call(arena, stream, "phase_cross_correlation", *given) as call:
+    with Call(allocator_for(arena, *given), stream, "phase_cross_correlation") as call:
         reference, moving = call.source(reference_image), call.source(moving_image)
         if reference_mask is not None or moving_mask is not None:
             masks = [None if mask is None else call.source(mask) for mask in (reference_mask, moving_mask)]
@@ -108,17 +106,17 @@ class _Pair:
         self._real = _precision(reference, moving)
         shape, dtype = reference.shape, np.result_type(self._real, np.complex64)
         self._transforms = Transforms(call, shape, dtype)
-        self._tally = Tally(call, shape)
-        self._zoom = None if upsampling == 1 else Zoom(call, shape, dtype, upsampling)
-        self._finder = PeakFinder(call, self._tally, shape)
-        tallies, self._work, self._first, self._second, indices, zoomed = call.scratch(
-            self._tally.layout,
+        self._reductions = Reductions(call)
+        self._zoom = None if upsampling == 1 else UpsampledDft(call, shape, dtype, upsampling)
+        self._finder = PeakFinder(call, self._reductions, shape)
+        slots, self._work, self._first, self._second, indices, zoomed = call.scratch(
+            self._reductions.layout,
             self._transforms.work,
             *[self._transforms.buffer] * 2,
             self._finder.layout,
             None if self._zoom is None else self._zoom.layout,
         )
-        self._tally.use(tallies)
+        self._reductions.use(slots)
         self._finder.use(indices)
         if self._zoom is not None:
             self._zoom.use(zoomed)
@@ -130,8 +128,8 @@ class _Pair:
             call.load(buffer, source)
             if not self._in_fourier:
                 self._transforms.forward(buffer, self._work)
-            self._tally.sum(_power, buffer)
-        powers = self._tally.read()
+            self._reductions.sum(_power, buffer)
+        powers = self._reductions.read()
         if not all(map(math.isfinite, powers)):
             raise ValueError(_NAN_FOUND)
         if whiten:
@@ -207,20 +205,20 @@ def _masked_shift(
 
     dtype = _precision(reference, moving)
     masked = MaskedCorrelation(call, reference.shape, moving.shape, dtype)
-    tally = Tally(call, masked.shape, reference.shape, moving.shape)
-    finder = PeakFinder(call, tally, masked.shape)
+    reductions = Reductions(call)
+    finder = PeakFinder(call, reductions, masked.shape)
     sources = (reference, reference_mask, moving, moving_mask)
     layouts = [Layout.of(image.shape, kind) for image in (reference, moving) for kind in (dtype.name, "bool")]
-    tallies, indices, *rest = call.scratch(tally.layout, finder.layout, *layouts, *masked.layouts)
-    tally.use(tallies)
+    slots, indices, *rest = call.scratch(reductions.layout, finder.layout, *layouts, *masked.layouts)
+    reductions.use(slots)
     finder.use(indices)
     masked.use(rest[len(sources) :])
     first, first_good, second, second_good = loaded = rest[: len(sources)]
     for span, source in zip(loaded, sources, strict=True):
         call.load(span, source)
-    tally.sum(_unmasked_non_finite, first, first_good)
-    tally.sum(_unmasked_non_finite, second, second_good)
-    if any(tally.read()):
+    reductions.sum(_unmasked_non_finite, first, first_good)
+    reductions.sum(_unmasked_non_finite, second, second_good)
+    if any(reductions.read()):
         raise ValueError(_NAN_FOUND)
     masked.set_first(first, first_good)
     centre = finder.centre_of_highest(masked.run(second, second_good, ratio))

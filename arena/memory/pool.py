@@ -9,9 +9,9 @@ from heapq import heappop, heappush
 from typing import ParamSpec, Protocol, TypeVar
 
 from arena.errors import ArenaClosed, ArenaError
-from arena.memory.records import Block, Details, Fence, Lease, Pin, PinTicket, Reservation, Shelf, Ticket
+from arena.memory.records import Block, Bucket, Details, Fence, Lease, Pin, PinTicket, Reservation, Ticket
 from arena.memory.report import Stats
-from arena.memory.store import Store
+from arena.memory.slabs import Slabs
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class Device(Protocol):
     def reserve(self, nbytes: int) -> Reservation: ...
 
     def retire(self, ticket: Ticket, details: Details) -> Collection[Fence]:
-        """Take leave of a block, and return the fences that its next user must wait for."""
+        """Finish with a returned block, and give the fences that its next user must wait for."""
 
     def record_all(self) -> Fence: ...
 
@@ -55,9 +55,9 @@ class Pool:
         self.state = IDLE
         self._device: Device | None = device
         self._first_size = capacity
-        self._store = Store(device.reserve, limit)
-        self._store.add_slab(capacity)
-        self._first_slab = next(iter(self._store.slabs))
+        self._memory = Slabs(device.reserve, limit)
+        self._memory.add_slab(capacity)
+        self._first_slab = next(iter(self._memory.slabs))
         # Re-entrant, so that a finalizer which calls in meets an error and not a deadlock.
         self._lock = threading.RLock()
         self._held: set[Ticket] = set()
@@ -70,7 +70,7 @@ class Pool:
     def takes(self) -> int:
         return self._hits + self._misses
 
-    def take_cached(self, shelf: Shelf) -> Lease | None:
+    def take_cached(self, bucket: Bucket) -> Lease | None:
         """The fast path: a cached block that no stream but the default has used, if there is one."""
         with self._lock:
             if self.state:
@@ -81,9 +81,9 @@ class Pool:
                 last = returned[0] if len(returned) == 1 else None
                 if (
                     type(last) is Ticket
-                    and last.shelf is shelf
-                    and not (last.details or shelf.blocks)
-                    and not (shelf.former and shelf.former[0] < last.block)
+                    and last.bucket is bucket
+                    and not (last.details or bucket.blocks)
+                    and not (bucket.former and bucket.former[0] < last.block)
                     and last in held
                 ):
                     # A loop's usual round: the block passes straight on, and the accounts stay as they are.
@@ -91,22 +91,22 @@ class Pool:
                     lease = Lease()
                     lease.ticket = ticket = Ticket(lease, self._give_back)
                     ticket.block = last.block
-                    ticket.shelf = shelf
+                    ticket.bucket = bucket
                     ticket.ended = False
                     ticket.details = None
                     held.remove(last)
                     held.add(ticket)
                 else:
                     self._drain()
-                    blocks, former = shelf.blocks, shelf.former
+                    blocks, former = bucket.blocks, bucket.former
                     if (
                         not blocks
-                        or blocks[0].address in self._store.fences
+                        or blocks[0].address in self._memory.fences
                         or (former and former[0] < blocks[0])
                     ):
                         self.state = IDLE
                         return None
-                    lease = self._lease(shelf, heappop(blocks))
+                    lease = self._lease(bucket, heappop(blocks))
                 self._hits += 1
                 self.state = IDLE
             except BaseException:
@@ -114,9 +114,9 @@ class Pool:
                 raise
         return lease
 
-    def take_all(self, shelves: Sequence[Shelf], *, grow: bool = False) -> Taken | None:
-        """A lease for each shelf, with the fences to wait for in its details, or None and nothing taken."""
-        return self._locked(self._take_all, shelves, grow)
+    def take_all(self, buckets: Sequence[Bucket], *, grow: bool = False) -> Taken | None:
+        """A lease for each bucket, with the fences to wait for in its details, or None and nothing taken."""
+        return self._locked(self._take_all, buckets, grow)
 
     def release(self, ticket: Ticket) -> None:
         if not ticket.ended:
@@ -139,7 +139,7 @@ class Pool:
 
     def forget_places(self) -> None:
         """Let the next requests pack afresh."""
-        self._locked(lambda: self._store.former.forget())
+        self._locked(lambda: self._memory.placement.forget())
 
     def drain(self) -> None:
         self._locked(lambda: None)
@@ -157,9 +157,9 @@ class Pool:
                 if ticket.details is not None:
                     ticket.details.streams.clear()
                     ticket.details.fences.clear()
-            self._store.forget_cache()
+            self._memory.forget_cache()
             # A slab goes back to the driver now, or with the last pin on it.
-            self._store = Store(_refuse, 0)
+            self._memory = Slabs(_refuse, 0)
             self._device = None
             self._held.clear()
             self._pins.clear()
@@ -208,7 +208,7 @@ class Pool:
 
     def _rebuild(self) -> None:
         assert self._device is not None
-        self._store.rebuild([ticket.block for ticket in self._held], self._device.record_all())
+        self._memory.rebuild([ticket.block for ticket in self._held], self._device.record_all())
         # An ended lease counts as in use until the next drain sorts it out again.
         self._in_use = sum(ticket.block.size for ticket in self._held)
         self._exported = 0
@@ -222,15 +222,15 @@ class Pool:
             if record() is None:
                 self._give_back(record)
 
-    def _lease(self, shelf: Shelf, block: Block) -> Lease:
+    def _lease(self, bucket: Bucket, block: Block) -> Lease:
         lease = Lease()
         lease.ticket = ticket = Ticket(lease, self._give_back)
         ticket.block = block
-        ticket.shelf = shelf
+        ticket.bucket = bucket
         ticket.ended = False
         ticket.details = None
         self._held.add(ticket)
-        self._in_use = in_use = self._in_use + shelf.size
+        self._in_use = in_use = self._in_use + bucket.size
         if in_use > self._peak:
             self._peak = in_use
         return lease
@@ -243,11 +243,11 @@ class Pool:
                 self._settle(ticket, ticket.details)
             elif ticket in held:  # a released lease comes back again when it dies
                 held.remove(ticket)
-                shelf = ticket.shelf
-                self._in_use -= shelf.size
-                if not shelf.blocks:
-                    self._store.shelves.add(shelf)
-                heappush(shelf.blocks, ticket.block)
+                bucket = ticket.bucket
+                self._in_use -= bucket.size
+                if not bucket.blocks:
+                    self._memory.buckets.add(bucket)
+                heappush(bucket.blocks, ticket.block)
 
     def _settle(self, record: Ticket | PinTicket, details: Details) -> None:
         """Account for the end of a lease with details, or of a pin."""
@@ -267,34 +267,34 @@ class Pool:
             assert self._device is not None
             fences = self._device.retire(ticket, details)
             if fences and ticket.block.size:
-                self._store.fences[ticket.block.address] = fences
+                self._memory.fences[ticket.block.address] = fences
             self._held.remove(ticket)
             self._exported -= ticket.block.size
-            self._store.shelves.add(ticket.shelf)
-            heappush(ticket.shelf.blocks, ticket.block)
+            self._memory.buckets.add(ticket.bucket)
+            heappush(ticket.bucket.blocks, ticket.block)
 
-    def _take_all(self, shelves: Sequence[Shelf], grow: bool) -> Taken | None:
-        store = self._store
-        found = store.take_all(shelves)
+    def _take_all(self, buckets: Sequence[Bucket], grow: bool) -> Taken | None:
+        memory = self._memory
+        found = memory.take_all(buckets)
         if found is None and grow and self.limit > self._first_size:
-            found = store.take_growing(shelves)
+            found = memory.take_growing(buckets)
         if found is None:
             return None
         blocks, hits = found
         self._hits += hits
         self._misses += len(blocks) - hits
-        leases = [self._lease(shelf, block) for shelf, block in zip(shelves, blocks, strict=True)]
+        leases = [self._lease(bucket, block) for bucket, block in zip(buckets, blocks, strict=True)]
         for lease in leases:
             details = lease.ticket.details = Details()
-            details.fences.update(store.fences.pop(lease.ticket.block.address, ()))
-        return Taken(leases, [store.slabs[block.slab].reservation for block in blocks if block.size])
+            details.fences.update(memory.fences.pop(lease.ticket.block.address, ()))
+        return Taken(leases, [memory.slabs[block.slab].reservation for block in blocks if block.size])
 
     def _pin(self, ticket: Ticket) -> Pin | None:
         if ticket.over:
             return None
         if ticket.details is None:
             ticket.details = Details()
-        slab = self._store.slabs.get(ticket.block.slab)
+        slab = self._memory.slabs.get(ticket.block.slab)
         pin = Pin(ticket.details, slab.reservation if slab else None)
         record = PinTicket(pin, self._give_back)
         record.details = ticket.details
@@ -303,24 +303,24 @@ class Pool:
         return pin
 
     def _trim(self) -> None:
-        store = self._store
-        first = store.slabs.get(self._first_slab)
-        store.drop_empty_slabs(keep=self._first_slab if first and first.size == self._first_size else None)
-        if not store.slabs and store.grow(self._first_size):
-            self._first_slab = next(iter(store.slabs))
+        memory = self._memory
+        first = memory.slabs.get(self._first_slab)
+        memory.drop_empty_slabs(keep=self._first_slab if first and first.size == self._first_size else None)
+        if not memory.slabs and memory.grow(self._first_size):
+            self._first_slab = next(iter(memory.slabs))
 
     def _stats(self) -> Stats:
-        store = self._store
+        memory = self._memory
         return Stats(
-            capacity=store.capacity,
+            capacity=memory.capacity,
             in_use=self._in_use,
             exported=self._exported,
-            cached=store.cached,
+            cached=memory.cached,
             peak=self._peak,
-            largest_free=store.largest_free,
+            largest_free=memory.largest_free,
             hits=self._hits,
             misses=self._misses,
-            reservations=store.reservations,
+            reservations=memory.reservations,
         )
 
 

@@ -39,7 +39,7 @@ class Block(NamedTuple):
     slab: int  # the slab's address, 0 for an empty block; a reference would keep it alive
 
 
-class Shelf:
+class Bucket:
     """The cached blocks of one shape and dtype."""
 
     __slots__ = ("blocks", "former", "layout", "size", "spelling")
@@ -49,7 +49,7 @@ class Shelf:
         self.size = size
         self.spelling: object = ()  # a caller's shape object that is known to be sound
         self.blocks: list[Block] = []  # a heap
-        self.former: list[Block] = []  # sorted; see FormerPlaces
+        self.former: list[Block] = []  # sorted; see Placement
 
 
 class Details:
@@ -82,9 +82,9 @@ class Details:
 class Ticket(weakref.ref["Lease"]):
     """The pool's record of a lease."""
 
-    __slots__ = ("block", "details", "ended", "shelf")
+    __slots__ = ("block", "bucket", "details", "ended")
     block: Block
-    shelf: Shelf
+    bucket: Bucket
     ended: bool
     details: Details | None
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from arena.memory.records import Shelf, Ticket
+from arena.memory.records import Bucket, Ticket
 from arena.memory.sizes import format_size
 
 HOLDERS_IN_AN_ERROR = 5
@@ -33,7 +33,7 @@ class Stats:
 
 
 def describe_ticket(ticket: Ticket) -> str:
-    text = str(ticket.shelf.layout)
+    text = str(ticket.bucket.layout)
     details = ticket.details
     if details is not None:
         text += f" ({details.label})" if details.label else ""
@@ -60,9 +60,9 @@ def describe_accounts(stats: Stats) -> str:
     )
 
 
-def describe_exhaustion(shelves: Sequence[Shelf], limit: int, stats: Stats, tickets: list[Ticket]) -> str:
-    size = sum(shelf.size for shelf in shelves)
-    wanted = Counter(str(shelf.layout) for shelf in shelves if shelf.size)
+def describe_exhaustion(buckets: Sequence[Bucket], limit: int, stats: Stats, tickets: list[Ticket]) -> str:
+    size = sum(bucket.size for bucket in buckets)
+    wanted = Counter(str(bucket.layout) for bucket in buckets if bucket.size)
     request = " + ".join(layout if count == 1 else f"{count} x {layout}" for layout, count in wanted.items())
     if size > limit:
         advice = f"That is more than its limit of {format_size(limit)}: give it a larger capacity or limit."

@@ -6,13 +6,14 @@ missing one skips only its row.
 """
 
 import functools
-import os
 import platform
 import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+from arena.backends.workers import core_count
 
 Work = Callable[[], object]
 
@@ -103,8 +104,7 @@ def hardware() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     model = next((line.split(":")[1].strip() for line in lines if "model name" in line), platform.machine())
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    processor = f"{cores} cores of {model}"
+    processor = f"{core_count()} cores of {model}"
     try:
         import cupy
 

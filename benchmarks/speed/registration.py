@@ -132,7 +132,7 @@ def single() -> Iterator[Result]:
         peer = finished(lambda: _cucim(drift.reference, views))
         peer_time, our_time, from_cupy = medians(peer, *ours, repeats=5, per=count)
     with (
-        mock.patch("arena.backends.cuda.registration.runner.RUNS_BEFORE_GRAPH", math.inf),
+        mock.patch("arena.registration.translation.fused.replay.RUNS_BEFORE_GRAPH", math.inf),
         _checked(drift, drift.reference, drift.frames) as (pool, registration),
     ):
         (plain,) = medians(_one_by_one(drift, registration, pool.asarray(drift.frames)), repeats=5, per=count)

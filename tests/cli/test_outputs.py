@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from arena import Offsets
-from arena.cli._means import Comparison
-from arena.cli._plot import compose
+from arena.cli.means import Comparison
+from arena.cli.plot import compose
 from arena.io import open_stack
 from tests.io.samples import COLUMNS, ROWS, drift, frames, save_pictures
 
@@ -79,14 +79,51 @@ def test_a_character_that_no_font_has_is_escaped_in_the_title(register):
     assert r"é\uffff\U000e0fff.npy: 6 frames" in Path("a.svg").read_text("utf-8")
 
 
-@pytest.mark.parametrize("stack", [frames(1), np.zeros((3, 2, 900)), np.full((2, 40, 40), np.nan)])
-def test_a_plot_of_next_to_nothing(register, stack):
+@pytest.fixture
+def figures(monkeypatch):
+    """The figures that the command draws."""
+    drawn = []
+    monkeypatch.setattr("arena.cli.plot.compose", lambda *parts: drawn.append(compose(*parts)) or drawn[-1])
+    return drawn
+
+
+def share_of(colour, path):
+    with Image.open(path) as picture:
+        return np.mean(np.abs(np.asarray(picture.convert("RGB"), int) - colour).max(axis=-1) < 4)
+
+
+BLUE, ORANGE, PALE_RED = (0, 114, 178), (230, 159, 0), (245, 201, 201)
+
+
+def test_the_plot_shows_the_drift_and_both_means(register, figures):
+    assert register("stack.npy", "--plot", "drift.png").status == 0
+    panel, before, after = figures[0].axes
+    np.testing.assert_allclose(np.transpose([line.get_ydata() for line in panel.lines]), drift(6), atol=0.05)
+    np.testing.assert_allclose(before.images[0].get_array(), frames().mean(axis=0))
+    np.testing.assert_allclose(after.images[0].get_array()[INNER], frames()[0][INNER], atol=1)
+    assert min(share_of(BLUE, "drift.png"), share_of(ORANGE, "drift.png")) > 3e-4
+    assert share_of(PALE_RED, "drift.png") < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("stack", "title"),
+    [
+        (frames(1), "1 frame, 0 invalid"),
+        (np.zeros((3, 2, 900)), "3 frames, 3 invalid"),
+        (np.full((2, 40, 40), np.nan), "2 frames, 2 invalid"),
+    ],
+)
+def test_a_plot_of_next_to_nothing(register, figures, stack, title):
     np.save("odd.npy", stack)
     result = register("odd.npy", "--plot", "drift.png")
     assert result.status == 0
     assert "warning" not in result.err
-    with Image.open("drift.png") as picture:
-        assert picture.width > 1000
+    assert figures[0].get_suptitle() == f"odd.npy: {title}"
+    any_valid, mean = " 0 invalid" in title, figures[0].axes[1]
+    assert [text.get_text() for text in mean.texts] == ([] if any_valid else ["no valid frames"])
+    assert (share_of(PALE_RED, "drift.png") > 0.2) != any_valid
+    if any_valid:
+        np.testing.assert_array_equal(mean.images[0].get_array(), stack[0])
 
 
 def test_the_means_leave_out_margins_bad_pixels_and_invalid_frames():

@@ -12,7 +12,7 @@ import pytest
 
 import arena
 import arena.dask
-from arena.cli import _cluster, main
+from arena.cli import main
 from arena.io import open_stack
 from tests.io.samples import frames, save_pictures
 
@@ -148,7 +148,7 @@ def test_a_workers_refusal_reaches_the_command(client, tmp_path, capsys):
 
 
 def test_the_command_without_a_scheduler_at_the_address(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(_cluster, "_PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr("arena.cli.cluster._PATIENCE_SECONDS", 0.3)
     np.save(tmp_path / "stack.npy", STACK[:2])
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from arena import Arena, fft
 from arena.backends.protocol import PlanKey
-from arena.core.call import Call
-from arena.core.plans import MOST_PLANS
-from arena.fft._common import fast_length
+from arena.fft.sizes import fast_length
+from arena.runtime.allocator import MOST_PLANS
+from arena.runtime.call import Call
 from tests.support import assert_matches, on_threads, random_array
 
 NAMES = ["fftn", "ifftn", "rfftn", "irfftn"]
@@ -142,12 +142,12 @@ def test_200_shapes_keep_few_plans_and_need_only_the_largest_work_area(pool):
             assert complex(fft.fftn(data[:length].fill(1), inplace=True)[0]) == pytest.approx(
                 length, rel=1e-4
             )
-            with Call(pool, None, "test") as call:
+            with Call(pool._allocator, None, "test") as call:
                 work_areas.append(call.plan(PlanKey((length,), data.dtype)).work.nbytes)
-    assert len(pool._plans) == MOST_PLANS
+    assert len(pool._allocator.plans) == MOST_PLANS
     assert pool.stats().peak <= data.nbytes + max(work_areas) + 512
     pool.trim()
-    assert len(pool._plans) == 0
+    assert len(pool._allocator.plans) == 0
 
 
 def test_threads_share_one_plan(pool):
@@ -156,7 +156,7 @@ def test_threads_share_one_plan(pool):
         return max(np.abs(fft.fftn(signal, arena=pool) - np.fft.fftn(signal)).max() for _ in range(5))
 
     assert max(on_threads(error, 8)) < 1e-9
-    assert len(pool._plans) == 1
+    assert len(pool._allocator.plans) == 1
 
 
 def test_transforms_stay_within_their_guards(backend):

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from arena.io import _arrays, open_stack
+from arena.io import lazy_arrays, open_stack
 from tests.io.samples import assert_reads, cut, frames, refusal
 
 
@@ -20,7 +20,7 @@ def saved(tmp_path):
 @pytest.mark.parametrize("dtype", ["bool", "int8", ">u2", "int64", "float16", ">f4", "float64"])
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_types_and_orders(saved, dtype, order, monkeypatch):
-    monkeypatch.setattr(_arrays, "_WINDOW_BYTES", 30_000)
+    monkeypatch.setattr(lazy_arrays, "_WINDOW_BYTES", 30_000)
     stack = np.asarray(frames(dtype=dtype), order=order)
     assert_reads(saved(stack), stack)
 

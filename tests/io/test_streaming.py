@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from arena.io import open_stack
-from arena.io._chunks import ReadAhead
+from arena.io.chunks import ReadAhead
 from tests.io.samples import COLUMNS, ROWS, assert_reads, cut, frames, refusal, save_pictures
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import tifffile
 
-from arena.io import _writers
-from arena.io._output import Output
-from arena.io._writers import StackWriter
+from arena.io import writers
+from arena.io.atomic import Output
+from arena.io.writers import StackWriter
 from tests.io.samples import assert_reads, frames
 
 LOADERS = {"tif": tifffile.imread, "npy": np.load, "h5": lambda path: h5py.File(path)["data"][:]}
@@ -37,7 +37,7 @@ def test_each_formats_own_library_reads_it_back(tmp_path, suffix, dtype, count):
 
 @pytest.mark.parametrize(("threshold", "big"), [(2**32, False), (frames().nbytes, True)])
 def test_bigtiff_only_when_needed(tmp_path, monkeypatch, threshold, big):
-    monkeypatch.setattr(_writers, "_CLASSIC_TIFF_BYTES", threshold)
+    monkeypatch.setattr(writers, "_CLASSIC_TIFF_BYTES", threshold)
     write(tmp_path / "out.tif", frames())
     with tifffile.TiffFile(tmp_path / "out.tif") as tiff:
         assert tiff.is_bigtiff == big

@@ -57,8 +57,18 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_readme_lists_every_page_and_the_api_page_every_name():
-    readme, api = (page.read_text(encoding="utf-8") for page in (PAGES[0], ROOT / "docs" / "api.md"))
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
-    names = [*arena.__all__, *arena.fft.__all__, *(name for name in dir(arena.Arena) if name[0] != "_")]
-    assert [name for name in names if name not in api] == []
+
+
+def test_links_to_headings_lead_to_one():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    for page in PAGES:
+        for target, anchor in re.findall(
+            r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text(encoding="utf-8")
+        ):
+            assert anchor in anchors(page.parent / (target or page.name)), (page.name, target)

@@ -1,59 +1,135 @@
 """The direction of imports, and what importing costs."""
 
 import ast
+import graphlib
 import sys
 
 import pytest
 
 from tests.support import ROOT, run_silently
 
-# Each may import from itself and from those before it.
+# Each may import from itself and from the lines above it. "arena" is the package's own list of names.
 LAYERS = [
-    "errors",
-    "memory",
-    "layout",
-    "backends",
-    "core",
-    "fft",
-    "pipelines",
-    "compat",
-    "io",
-    "dask",
-    "cli",
-    "__main__",
+    ["errors", "cache", "layout"],
+    ["memory"],
+    ["backends"],
+    ["runtime"],
+    ["arrays"],
+    ["fft"],
+    ["signal"],
+    ["registration"],
+    ["compat", "io", "pipelines"],
+    ["dask"],
+    ["arena"],
+    ["cli"],
+    ["__main__"],
 ]
-BACK_END_LIBRARIES = ("scipy.fft", "pycuda", "cuda", "nvmath")
-MODULES = [path for path in sorted((ROOT / "arena").rglob("*.py")) if path != ROOT / "arena" / "__init__.py"]
+HEIGHTS = {name: height for height, names in enumerate(LAYERS) for name in names}
+# Where the GPU's libraries may be imported.
+GPU_LIBRARIES = {
+    "cuda": ("arena.backends.cuda",),
+    "nvmath": ("arena.backends.cuda",),
+    "pycuda": ("arena.backends.cuda", "arena.arrays.gpu"),
+}
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+def sources_in(root):
+    """The text of each module, by name."""
+    paths = {path.relative_to(root).with_suffix(""): path for path in sorted(root.glob("arena/**/*.py"))}
+    return {
+        ".".join(stem.parts).removesuffix(".__init__"): path.read_text("utf-8")
+        for stem, path in paths.items()
+    }
 
 
-def layer_of(path):
-    return path.relative_to(ROOT / "arena").parts[0].removesuffix(".py")
+def import_graph(sources):
+    """What each module imports: at its top, inside functions, or only for annotations."""
+
+    def imported(source):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, "imports are absolute"
+                for alias in node.names:
+                    inner = f"{node.module}.{alias.name}"
+                    yield inner if inner in sources else node.module
+
+    return {name: set(imported(source)) for name, source in sources.items()}
 
 
-def allowed(layer, name):
-    package, inner = f"{name}.".split(".")[:2]
-    if package == "arena":
-        needed = inner if inner in LAYERS else "pipelines"  # the package's own names
-        return LAYERS.index(needed) <= LAYERS.index(layer)
-    if layer in ("errors", "memory"):
-        return package in sys.stdlib_module_names
-    return layer == "backends" or not any(f"{name}.".startswith(f"{each}.") for each in BACK_END_LIBRARIES)
+def circle_in(graph):
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return set(error.args[1])
+    return None
 
 
-def test_imports_run_one_way():
-    wrong = [
-        (path.name, name) for path in MODULES for name in imports(path) if not allowed(layer_of(path), name)
+def is_allowed(importer, imported):
+    layer, needed = ([*name.split("."), "arena"][1] for name in (importer, imported))
+    library = imported.partition(".")[0]
+    if library == "arena":
+        return layer == needed or HEIGHTS[needed] < HEIGHTS[layer]
+    if layer in ("errors", "cache", "memory"):
+        return library in sys.stdlib_module_names
+    return importer.startswith(GPU_LIBRARIES.get(library, ""))
+
+
+def against_the_layout(graph):
+    return [
+        (name, other) for name, others in graph.items() for other in others if not is_allowed(name, other)
     ]
-    assert wrong == []
+
+
+SOURCES = sources_in(ROOT)
+
+
+def with_import(module, statement):
+    return import_graph(SOURCES | {module: f"{SOURCES[module]}\n{statement}"})
+
+
+def test_no_files_import_each_other():
+    assert circle_in(import_graph(SOURCES)) is None
+
+
+def test_imports_follow_the_layout():
+    assert against_the_layout(import_graph(SOURCES)) == []
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import arena.runtime.call",
+        "from arena.runtime import call",
+        "def late():\n    from arena.runtime.call import Call",
+        "if TYPE_CHECKING:\n    from arena.runtime.call import Call",
+    ],
+)
+def test_a_circle_is_found_however_it_is_spelled(statement):
+    assert {"arena.runtime.allocator", "arena.runtime.call"} <= circle_in(
+        with_import("arena.runtime.allocator", statement)
+    )
+
+
+@pytest.mark.parametrize(
+    ("module", "imported"),
+    [
+        ("arena.backends.workers", "arena.registration.offsets"),
+        ("arena.compat.cupy", "arena.io.errors"),
+        ("arena.signal.peaks", "arena"),
+        ("arena.memory.ranges", "numpy"),
+        ("arena.signal.peaks", "pycuda.driver"),
+    ],
+)
+def test_an_import_against_the_layout_is_found(module, imported):
+    assert against_the_layout(with_import(module, f"import {imported}")) == [(module, imported)]
+
+
+def test_no_module_is_marked_private_by_its_name():
+    """The API page says what is public. The one exception is a path in old pickles."""
+    marked = [name for name in SOURCES if "._" in name and not name.endswith("__")]
+    assert marked == ["arena.pipelines.registration._offsets"]
 
 
 @pytest.mark.parametrize("statement", ["import arena", "from arena import *"])

@@ -148,7 +148,7 @@ def test_a_large_shift_under_a_large_mask(pool, monkeypatch):
     found = register(reference, frames, mask=mask, arena=pool)
     assert found.valid.tolist() == [True, True, False, True]
     np.testing.assert_allclose(found.shift[found.valid], [shift, (0, 0), shift], atol=0.05)
-    monkeypatch.setattr("arena.pipelines.registration._estimator.MANY_HOLES", 1)
+    monkeypatch.setattr("arena.registration.translation.estimator.MANY_HOLES", 1)
     assert not register(reference, frame, mask=mask, arena=pool).valid  # so the masked correlation found it
 
 

@@ -8,6 +8,7 @@ import pytest
 from skimage.registration import phase_cross_correlation
 
 from arena import Arena, ArenaClosed, Offsets, Registration, register
+from arena.registration.translation.host.grid import Grid
 from tests.registration.scenes import (
     FRACTIONAL,
     METHODS,
@@ -264,7 +265,10 @@ def test_the_hosts_strips_and_groups_change_nothing(monkeypatch, method, dtype, 
             return register(reference, frames, method=method, max_shift=9, arena=pool)
 
     whole = measured()
-    for module in ("grid", "coarse", "registrar"):
-        for name in ("TRANSFORM_PIXELS", "SUM_PIXELS"):
-            monkeypatch.setattr(f"arena.backends.host.registration.{module}.{name}", rows * 64, raising=False)
+    host = "arena.registration.translation.host"
+    for name in ("grid.TRANSFORM", "grid.SUM", "coarse.TRANSFORM", "solver.TRANSFORM", "solver.SUM"):
+        monkeypatch.setattr(f"{host}.{name}_PIXELS", rows * 64)
+    strips, cut = [], Grid.cut
+    monkeypatch.setattr(Grid, "cut", lambda *arguments: strips.append(cut(*arguments)) or strips[-1])
     assert_alike(measured(), whole)
+    assert {strip[0].stop for strip in strips} == {rows}

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from arena import Arena, ArenaExhausted, Registration, build_reference, register
-from arena.pipelines.registration import _frames, _measuring
-from arena.pipelines.registration._sizing import bytes_needed
+from arena.registration.footprint import bytes_needed
 from tests.registration.scenes import METHODS, Lazy, assert_alike, assert_found, drifting, noise
 
 
@@ -43,8 +42,8 @@ def test_a_frame_too_large_for_the_arena(backend):
 
 def test_a_lazy_stack_is_read_once_in_batches_with_flat_memory(backend, monkeypatch):
     reference, frames, shifts = drifting(10)
-    monkeypatch.setattr(_frames, "BATCH_BYTES", 3 * frames[0].nbytes)
-    monkeypatch.setattr(_measuring, "RECORDS_AT_ONCE", 8)
+    monkeypatch.setattr("arena.registration.frames.BATCH_BYTES", 3 * frames[0].nbytes)
+    monkeypatch.setattr("arena.registration.translation.stack_passes.RECORDS_AT_ONCE", 8)
     peaks = []
     for repeats in (1, 10):
         lazy = Lazy(np.tile(frames, (repeats, 1, 1)))
@@ -65,7 +64,7 @@ def test_a_failing_read_leaves_the_arena_as_it_was(pool, monkeypatch):
             return super().__getitem__(index)
 
     reference, frames, shifts = drifting(6)
-    monkeypatch.setattr(_frames, "BATCH_BYTES", 2 * frames[0].nbytes)
+    monkeypatch.setattr("arena.registration.frames.BATCH_BYTES", 2 * frames[0].nbytes)
     with Registration(reference, arena=pool) as registration:
         held = pool.stats().in_use
         with pytest.raises(OSError, match="the disk"):

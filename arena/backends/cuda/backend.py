@@ -4,42 +4,36 @@ from __future__ import annotations
 
 import contextlib
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.backends.cuda import elementwise, fft, foreign, libraries, memory, streams
+from arena.backends.cuda import elementwise, fft, interop, libraries, memory, streams
 from arena.backends.cuda.context import Context
 from arena.backends.cuda.driver import CudaError, check, cu
-from arena.backends.cuda.kernels import Kernels, Limits
+from arena.backends.cuda.launch import Kernels
 from arena.backends.cuda.streams import ContextFence, Event, Stream
 from arena.backends.cuda.transfers import Transfers
 from arena.backends.protocol import Formula, Plan, PlanKey, Scalar, identity
-from arena.layout import Layout, Shape, Span
-
-if TYPE_CHECKING:
-    from arena.backends.registration import Registrar, Settings
-    from arena.backends.steps import Steps
+from arena.layout import Layout, Span
 
 
 class CudaBackend:
-    name: Literal["cuda"] = "cuda"
+    name: Literal["cuda", "host"] = "cuda"
+    reduce_work = elementwise.REDUCE_WORK
 
     def __init__(self, context: Context) -> None:
         self.context = context
         self.lasting = context.lasting
-        self.limits = Limits.of(context.device)
-        self.run = context.run
-        self._kernels = Kernels(context, self.limits)
-        self.kernel = self._kernels.get
-        self._transfers = Transfers(context, self._kernels)
+        self.kernels = Kernels(context)
+        self._transfers = Transfers(context, self.kernels)
         self._side_streams = streams.SideStreams(context)
 
     def describe(self) -> dict[str, str]:
         name = check(cu.cuDeviceGetName(256, self.context.device)).split(b"\0")[0].decode()
         return {
-            "device": f"{name} (device {self.context.device}, {self.limits.arch})",
+            "device": f"{name} (device {self.context.device}, {self.kernels.limits.arch})",
             **libraries.versions(),
         }
 
@@ -49,7 +43,7 @@ class CudaBackend:
         return memory.DeviceSlab(self.context, nbytes)
 
     def free_memory(self) -> int:
-        returned = self.run(cu.cuMemGetInfo)
+        returned = self.context.run(cu.cuMemGetInfo)
         check(returned)
         return int(returned[1])
 
@@ -63,16 +57,12 @@ class CudaBackend:
         return None
 
     def borrow_device(self, data: Any, stream: Stream | None) -> tuple[Span, object]:
-        return foreign.borrow(self.context, data, stream)
+        return interop.borrow(self.context, data, stream)
 
     # Streams
 
     def stream(self, stream: Any) -> Stream | None:
         return None if stream is None else streams.from_user(self.context, stream)
-
-    @staticmethod
-    def stream_handle(stream: Stream | None) -> int:
-        return 0 if stream is None else stream.handle
 
     def side_stream(self) -> Stream:
         return self._side_streams.lend()
@@ -118,10 +108,7 @@ class CudaBackend:
             if not isinstance(source, Span) and not any(np.asarray(source).tobytes()):
                 self.fill_bytes(out.address, out.nbytes, 0, stream)
                 return
-        elementwise.map_elements(self._kernels, formula, out, operands, stream)
-
-    def reduce_work(self, shape: Shape, rows: int = 1) -> Layout:
-        return elementwise.REDUCE_WORK
+        elementwise.map_elements(self.kernels, formula, out, operands, stream)
 
     def reduce(
         self,
@@ -132,17 +119,7 @@ class CudaBackend:
         work: Span,
         stream: Stream | None,
     ) -> None:
-        elementwise.fold_elements(self._kernels, fold, formula, out, operands, work, stream)
+        elementwise.fold_elements(self.kernels, fold, formula, out, operands, work, stream)
 
     def make_plan(self, key: PlanKey) -> Plan:
-        return fft.make_plan(self.context, self._kernels, key)
-
-    def make_registrar(self, settings: Settings) -> Registrar:
-        from arena.backends.cuda.registration import make_registrar
-
-        return make_registrar(self, settings)
-
-    def steps(self) -> Steps:
-        from arena.backends.cuda.steps import CudaSteps
-
-        return CudaSteps(self)
+        return fft.make_plan(self.context, self.kernels, key)

@@ -15,7 +15,7 @@ import pycuda.driver
 
 from arena.backends import shutdown
 from arena.backends.cuda.driver import check, cu, pointer_facts
-from arena.backends.cuda.handover import Home
+from arena.backends.cuda.owner_thread import OwnerThread
 from arena.errors import ArenaError, ContextError
 from arena.memory.pool import FORKED_MESSAGE
 
@@ -66,7 +66,7 @@ class Context:
 
     def __init__(self, owner: Any, *, lasting: bool) -> None:
         self._witness = 0
-        self._home = Home.here()
+        self._owner_thread = OwnerThread.here()
         self.owner = owner
         self.lasting = lasting
         self.handle: int = owner.handle
@@ -82,7 +82,7 @@ class Context:
     def __del__(self, may_clean_up: Callable[[], bool] = may_clean_up) -> None:
         if self._witness and may_clean_up():
             self.dispose(cu.cuMemFree, self._witness)
-            self._home.hand_over([self.__dict__.pop("owner")])
+            self._owner_thread.defer_release([self.__dict__.pop("owner")])
 
     @property
     def alive(self) -> bool:

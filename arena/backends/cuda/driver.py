@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from cuda.bindings import driver as cu
 
 from arena.errors import ArenaError
 
-__all__ = ["CudaError", "check", "cu", "pointer_facts"]
+__all__ = ["CudaError", "check", "cu", "pointer_facts", "when_idle"]
 
 OUT_OF_MEMORY = 2
 NOT_READY = 600
@@ -32,6 +33,11 @@ def check(returned: tuple[Any, ...]) -> Any:
             raise CudaOutOfMemory(f"{name}: the driver needs memory outside the arena; give the arena less")
         raise CudaError(f"{name}: {text}. The cause may be an earlier kernel; compute-sanitizer finds it")
     return returned[-1]
+
+
+def when_idle(destroy: Callable[[Any], object]) -> Callable[[Any], object]:
+    """`destroy` behind a wait for the context: the driver does not promise that it waits for its users."""
+    return lambda handle: (cu.cuCtxSynchronize(), destroy(handle))
 
 
 def pointer_facts(address: int, *names: str) -> list[int]:

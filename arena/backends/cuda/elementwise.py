@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from arena.backends.cuda.formula import scalar_kind
-from arena.backends.cuda.kernels import Kernels
-from arena.backends.cuda.recipes import Recipe, recipe
+from arena.backends.cuda.codegen.elementwise import KernelSpec, kernel_spec
+from arena.backends.cuda.codegen.formula import scalar_kind
+from arena.backends.cuda.launch import Kernels
 from arena.backends.cuda.streams import Stream
 from arena.backends.protocol import Formula, Scalar
 from arena.layout import Layout, Span
@@ -24,7 +24,7 @@ REDUCE_WORK = Layout.of((MOST_PARTIALS,), np.complex128)
 
 def _prepared(
     formula: Formula, fold: np.ufunc | None, out: Span, operands: Sequence[Span | Scalar]
-) -> tuple[Recipe, list[Any]]:
+) -> tuple[KernelSpec, list[Any]]:
     kinds: list[Any] = []
     addresses, scalars = [out.address], []
     for operand in operands:
@@ -34,17 +34,17 @@ def _prepared(
         else:
             kinds.append(kind := scalar_kind(operand))
             scalars.append(np.array(operand, kind).tobytes())
-    made = recipe(formula, fold, out.layout, *kinds)
-    return made, [*addresses, *made.geometry, *scalars]
+    spec = kernel_spec(formula, fold, out.layout, *kinds)
+    return spec, [*addresses, *spec.geometry, *scalars]
 
 
 def map_elements(
     kernels: Kernels, formula: Formula, out: Span, operands: Sequence[Span | Scalar], stream: Stream | None
 ) -> None:
-    made, arguments = _prepared(formula, None, out, operands)
-    if made.elements:
-        launch = kernels.get(made.source, "map_elements", made.signature)
-        launch(-(-made.elements // MAPPED_PER_BLOCK), THREADS, stream, *arguments)
+    spec, arguments = _prepared(formula, None, out, operands)
+    if spec.elements:
+        launch = kernels.get(spec.source, "map_elements", spec.signature)
+        launch(-(-spec.elements // MAPPED_PER_BLOCK), THREADS, stream, *arguments)
 
 
 def fold_elements(
@@ -59,11 +59,11 @@ def fold_elements(
     rows = out.size
     if not rows:
         return
-    made, arguments = _prepared(formula, fold, out, operands)
-    parts = max(min(made.elements // FOLDED_PER_BLOCK, MOST_PARTIALS // rows), 1)
-    launch = kernels.get(made.source, "fold_elements", made.signature + "Pi")
+    spec, arguments = _prepared(formula, fold, out, operands)
+    parts = max(min(spec.elements // FOLDED_PER_BLOCK, MOST_PARTIALS // rows), 1)
+    launch = kernels.get(spec.source, "fold_elements", spec.signature + "Pi")
     launch(rows * parts, THREADS, stream, *arguments, work.address, parts)
     if parts > 1:
-        kernels.get(made.source, "fold_partials", "PPi")(
+        kernels.get(spec.source, "fold_partials", "PPi")(
             rows, THREADS, stream, out.address, work.address, parts
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from typing import Any
 
@@ -9,9 +10,9 @@ import numpy as np
 from nvmath.bindings import cufft
 
 from arena.backends.cuda.context import Context, Resource
-from arena.backends.cuda.driver import CudaError, CudaOutOfMemory, cu
+from arena.backends.cuda.driver import CudaError, CudaOutOfMemory, when_idle
 from arena.backends.cuda.elementwise import map_elements
-from arena.backends.cuda.kernels import Kernels
+from arena.backends.cuda.launch import Kernels
 from arena.backends.cuda.streams import Stream
 from arena.backends.protocol import Plan, PlanKey, identity
 from arena.layout import Span, WorkArea
@@ -39,7 +40,7 @@ class CufftPlan:
         self._direction = (_INVERSE if key.inverse else _FORWARD,) if key.dtype.kind == "c" else ()
         self._running = threading.RLock()  # the stream and the work area are state of the plan
         self._context = context
-        self._plan = Resource(context, self._checked(cufft.create), _destroy_when_idle)
+        self._plan = Resource(context, self._checked(cufft.create), when_idle(_destroy))
         self.work = WorkArea.of((self._checked(self._make, cufft.Type[name]),), np.uint8)
 
     def run(self, source: Span, target: Span, work: Span, stream: Stream | None) -> None:
@@ -76,12 +77,9 @@ class CufftPlan:
             raise CudaError(text) from None
 
 
-def _destroy_when_idle(plan: int) -> None:
-    cu.cuCtxSynchronize()
-    try:
+def _destroy(plan: int) -> None:
+    with contextlib.suppress(cufft.cuFFTError):  # the context has failed, and its user has been told
         cufft.destroy(plan)
-    except cufft.cuFFTError:  # the context has failed, and its user has been told
-        return
 
 
 class _CopyingPlan:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.backends.cuda.context import Context, Resource, may_clean_up, run_raw
-from arena.backends.cuda.driver import CudaError, cu, pointer_facts
+from arena.backends.cuda.driver import CudaError, cu, pointer_facts, when_idle
 from arena.backends.host.memory import aligned_empty
 from arena.layout import Layout
 
@@ -21,12 +21,7 @@ _LARGEST_REQUEST = 1 << 62
 class DeviceSlab(Resource):
     def __init__(self, context: Context, nbytes: int) -> None:
         self.address = int(context.call(cu.cuMemAlloc, min(nbytes, _LARGEST_REQUEST)))
-        super().__init__(context, self.address, _free_when_idle)
-
-
-def _free_when_idle(address: int) -> None:
-    cu.cuCtxSynchronize()  # the driver does not promise that a free waits for the work that uses it
-    cu.cuMemFree(address)
+        super().__init__(context, self.address, when_idle(cu.cuMemFree))
 
 
 def pinned(context: Context, layout: Layout) -> NDArray[Any]:

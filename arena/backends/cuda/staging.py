@@ -6,7 +6,7 @@ import itertools
 import threading
 
 from arena.backends.cuda.context import Context, Resource
-from arena.backends.cuda.driver import cu
+from arena.backends.cuda.driver import cu, when_idle
 from arena.backends.cuda.streams import Event
 
 
@@ -44,11 +44,6 @@ class Slots:
             if not self._slots:
                 nbytes = self._count * self.size
                 start = int(context.call(cu.cuMemHostAlloc, nbytes, cu.CU_MEMHOSTALLOC_DEVICEMAP))
-                self._memory = Resource(context, start, _free_when_idle)
+                self._memory = Resource(context, start, when_idle(cu.cuMemFreeHost))
                 self._slots = [Slot(context, address) for address in range(start, start + nbytes, self.size)]
         return self._slots
-
-
-def _free_when_idle(address: int) -> None:
-    cu.cuCtxSynchronize()
-    cu.cuMemFreeHost(address)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from arena.backends.cuda.context import Context
 from arena.backends.cuda.driver import check, cu
 from arena.backends.cuda.elementwise import map_elements
-from arena.backends.cuda.kernels import Kernels
+from arena.backends.cuda.launch import Kernels
 from arena.backends.cuda.memory import is_pinned
 from arena.backends.cuda.staging import Slots
 from arena.backends.cuda.streams import Event, Stream, raw

@@ -6,7 +6,7 @@ import contextlib
 import platform
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import psutil
@@ -19,12 +19,8 @@ from arena.backends.workers import thread_count
 from arena.errors import ContextError
 from arena.layout import Layout, Shape, Span, as_ndarray, span_of
 
-if TYPE_CHECKING:
-    from arena.backends.registration import Registrar, Settings
-    from arena.backends.steps import Steps
 
-
-class _Passed:
+class _DoneFence:
     def order(self, stream: None) -> None:
         pass
 
@@ -37,8 +33,9 @@ def _broadcast(operands: Sequence[Span | Scalar], shape: Shape) -> list[Any]:
 
 
 class HostBackend:
-    name: Literal["host"] = "host"
+    name: Literal["cuda", "host"] = "host"
     lasting = True
+    reduce_work = Layout.of((0,), np.uint8)
 
     def describe(self) -> dict[str, str]:
         return {"device": f"{platform.machine()} CPU, {thread_count()} threads"}
@@ -76,11 +73,11 @@ class HostBackend:
     def follow_default(self, stream: None) -> None:
         pass
 
-    def record(self, stream: None) -> _Passed:
-        return _Passed()
+    def record(self, stream: None) -> _DoneFence:
+        return _DoneFence()
 
-    def record_all(self) -> _Passed:
-        return _Passed()
+    def record_all(self) -> _DoneFence:
+        return _DoneFence()
 
     def synchronize(self, stream: None) -> None:
         pass
@@ -98,9 +95,6 @@ class HostBackend:
     def map(self, formula: Formula, out: Span, *operands: Span | Scalar, stream: None) -> None:
         elementwise.map_strips(formula, as_ndarray(out), _broadcast(operands, out.shape))
 
-    def reduce_work(self, shape: Shape, rows: int = 1) -> Layout:
-        return Layout.of((0,), np.uint8)
-
     def reduce(
         self, fold: np.ufunc, formula: Formula, out: Span, *operands: Span | Scalar, work: Span, stream: None
     ) -> None:
@@ -115,16 +109,6 @@ class HostBackend:
         from arena.backends.host.fft import HostPlan
 
         return HostPlan(key)
-
-    def make_registrar(self, settings: Settings) -> Registrar:
-        from arena.backends.host.registration import make_registrar
-
-        return make_registrar(self, settings)
-
-    def steps(self) -> Steps:
-        from arena.backends.host.steps import HostSteps
-
-        return HostSteps()
 
 
 HOST = HostBackend()

@@ -15,6 +15,13 @@ from arena.backends.workers import thread_count
 from arena.layout import Span, WorkArea, as_ndarray
 
 
+def transform_in_place(transform: Any, data: NDArray[Any], **options: Any) -> None:
+    result = transform(data, overwrite_x=True, **options)
+    # SciPy may overwrite, but does not promise to.
+    if result.__array_interface__["data"] != data.__array_interface__["data"]:
+        data[...] = result
+
+
 class HostPlan:
     work = WorkArea.of((0,), np.uint8)
 
@@ -44,9 +51,7 @@ class HostPlan:
             return
         transform, norm = (scipy.fft.ifftn, "forward") if self._key.inverse else (scipy.fft.fftn, "backward")
         workers = max(min(data.size // THREAD_SHARE, thread_count()), 1)
-        result = transform(data, axes=axes, norm=norm, overwrite_x=True, workers=workers)
-        if result.ctypes.data != data.ctypes.data:  # SciPy may overwrite, but does not promise to
-            data[...] = result
+        transform_in_place(transform, data, axes=axes, norm=norm, workers=workers)
 
     @staticmethod
     def _rows(target: NDArray[Any], source: NDArray[Any], transform: Any) -> None:

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.layout import Layout, as_ndarray
+from arena.layout import Layout
 from arena.memory.sizes import ALIGNMENT
-
-__all__ = ["HostSlab", "aligned_empty", "as_ndarray"]
 
 
 def aligned_empty(layout: Layout, alignment: int = ALIGNMENT) -> NDArray[Any]:

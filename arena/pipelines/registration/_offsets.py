@@ -1,24 +1,3 @@
-"""What a measurement returns."""
+"""Pickles from version 0.1.0 look for `Offsets` under this path."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
-
-import numpy as np
-from numpy.typing import NDArray
-
-
-@dataclass(frozen=True, eq=False)
-class Offsets:
-    """The measured shifts of n frames. For a single frame, the arrays have no leading axis.
-
-    `shift`, (n, 2), is (row, column) in pixels, to apply to the frame to put it on the reference; it is
-    always finite. `sigma` is the expected distance from the true shift, in pixels, and infinite without
-    a peak. `score`, from 0 to 1, is how well the phases of the two spectra agree at that shift. `valid` is
-    False where the shift should not be trusted.
-    """
-
-    shift: NDArray[np.float64]
-    sigma: NDArray[np.float64]
-    score: NDArray[np.float64]
-    valid: NDArray[np.bool_]
+from arena.registration.offsets import Offsets as Offsets

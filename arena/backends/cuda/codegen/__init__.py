@@ -1,0 +1,1 @@
+"""From formulas to C++. It needs no GPU."""

@@ -1,0 +1,31 @@
+"""The C++ type of each dtype, as `cu/numeric.cuh` names them."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from arena.layout import DType
+
+# Python's number types stand for scalars that take the precision of what they meet.
+Kind: TypeAlias = DType | type
+
+C_TYPES = {
+    "bool": "bool",
+    "int8": "signed char",
+    "int16": "short",
+    "int32": "int",
+    "int64": "long long",
+    "uint8": "unsigned char",
+    "uint16": "unsigned short",
+    "uint32": "unsigned int",
+    "uint64": "unsigned long long",
+    "float16": "Half",
+    "float32": "float",
+    "float64": "double",
+    "complex64": "Complex<float>",
+    "complex128": "Complex<double>",
+}
+
+
+def c_type(kind: Kind) -> str:
+    return C_TYPES[np.dtype(kind).name]

@@ -1,0 +1,97 @@
+"""Kernel sources to cubins, through NVRTC and a cache on disk. It needs neither a GPU nor PyCUDA.
+
+The cache is not `cuda.core`'s, because importing that package would slow every start that compiles nothing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from cuda.bindings import nvrtc
+
+from arena.backends.cuda.driver import CudaError
+
+PACKAGE = Path(__file__).parents[2]
+HEADERS = Path(__file__).parent / "cu"
+STANDARD = "c++17"
+
+
+class Source(NamedTuple):
+    """A file, by its path within the package, with the macros that specialise it.
+
+    It may include the headers beside it, and those in HEADERS.
+    """
+
+    file: str
+    defines: tuple[tuple[str, object], ...] = ()
+
+    def text(self) -> str:
+        values = ((name, int(value) if isinstance(value, bool) else value) for name, value in self.defines)
+        macros = "".join(f"#define {name} {value}\n" for name, value in values)
+        return f'{macros}#include "{Path(self.file).name}"\n'
+
+    @property
+    def folders(self) -> tuple[Path, Path]:
+        return (PACKAGE / self.file).parent, HEADERS
+
+
+@functools.cache
+def _digest(folder: Path) -> str:
+    """It changes with any file that could be included."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.glob("*.cu*")))).hexdigest()
+
+
+def compile_cubin(source: Source, arch: str = "sm_90") -> bytes:
+    """Code that a device of `arch` loads: PTX, if the device is newer than NVRTC."""
+    inputs = (source.text(), *map(_digest, source.folders), arch, STANDARD, nvrtc.nvrtcVersion()[1:])
+    key = hashlib.sha256(repr(inputs).encode()).hexdigest()
+    name = f"{Path(source.file).stem}-{key[:32]}"
+    code = _read(name)
+    if code is None:
+        code = _compile(source, arch)
+        _write(name, code)
+    return code
+
+
+def _compile(source: Source, arch: str) -> bytes:
+    from cuda.core import Program, ProgramOptions
+
+    newest = max(nvrtc.nvrtcGetSupportedArchs()[1])
+    target = "cubin"
+    if int(arch.removeprefix("sm_")) > newest:
+        target, arch = "ptx", f"compute_{newest}"
+    options = ProgramOptions(arch=arch, std=STANDARD, include_path=list(map(str, source.folders)))
+    try:
+        return bytes(Program(source.text(), "c++", options).compile(target).code)
+    except Exception as error:  # cuda.core exports no class for it
+        raise CudaError(f"NVRTC could not compile {source.file} for {arch}: {error}") from None
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pycuda-arena"
+
+
+def _read(name: str) -> bytes | None:
+    """An entry is a SHA-256 and the code that it covers. A damaged one is compiled again."""
+    try:
+        entry = (_folder() / name).read_bytes()
+    except (OSError, RuntimeError):
+        return None
+    digest, code = entry[:32], entry[32:]
+    return code if hashlib.sha256(code).digest() == digest else None
+
+
+def _write(name: str, code: bytes) -> None:
+    with contextlib.suppress(OSError, RuntimeError):  # without a writable home, each process compiles
+        folder = _folder()
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            written = Path(scratch, name)
+            written.write_bytes(hashlib.sha256(code).digest() + code)
+            written.replace(folder / name)

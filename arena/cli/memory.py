@@ -1,0 +1,46 @@
+"""The arena that a job runs in."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from arena.arrays.arena import Arena
+from arena.backends.selection import select
+from arena.cli.arguments import Job
+from arena.errors import ArenaExhausted
+from arena.io.errors import dimensions
+from arena.memory.sizes import format_size, parse_size
+from arena.registration.footprint import bytes_needed
+
+# Without --memory, the arena starts small and grows as far as this.
+_DEFAULT_LIMIT = "90%"
+_FIRST_BYTES = 1 << 20
+
+
+def make_arena(job: Job, frame_shape: tuple[int, ...], dtype: np.dtype[Any]) -> Arena:
+    """An arena in which the job fits, or a refusal that says what would do."""
+    backend = select(job.backend, None, None)
+    limit = parse_size(job.memory or _DEFAULT_LIMIT, "--memory", backend.free_memory)
+    with Arena(_FIRST_BYTES, backend=backend.name) as probe:
+        needed = bytes_needed(
+            probe,
+            (frame_shape[0], frame_shape[1]),
+            dtype,
+            method=job.method,
+            max_shift=job.max_shift,
+            despike=job.despike,
+            masked=job.mask is not None,
+            align=bool(job.aligned or job.plot),
+            mean=job.reference == "mean",
+        )
+    if needed > limit:
+        mebibytes = math.ceil(needed / 2**20)
+        need = f"frames of {dimensions(frame_shape)} need {mebibytes} MiB on the {backend.name} back end"
+        if job.memory:
+            raise ArenaExhausted(
+                f"{need}, but --memory is {format_size(limit)}; give --memory {mebibytes}MiB"
+            )
+        way_out = "use --backend host" if backend.name == "cuda" else "use a larger machine"
+        raise ArenaExhausted(f"{need}, but {format_size(limit)} can be had; crop or bin them, or {way_out}")
+    return Arena(limit if job.memory else needed, limit=limit, backend=backend.name)

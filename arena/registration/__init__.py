@@ -1,0 +1,1 @@
+"""Measuring and undoing the motion of frames against a reference. Private: import from `arena`."""

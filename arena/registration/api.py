@@ -1,0 +1,243 @@
+"""`Registration` and `register`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from arena.arrays.arena import Arena, allocator_for
+from arena.errors import ArenaClosed
+from arena.layout import Layout
+from arena.registration.align import (
+    align,
+    check_count,
+    checked_shifts,
+    is_lazy_output,
+    kept_apart,
+)
+from arena.registration.frames import (
+    Reader,
+    Stack,
+    batches,
+    frame_shape,
+    is_iterable_of_frames,
+    stacks_of,
+)
+from arena.registration.offsets import Offsets
+from arena.registration.options import checked_options
+from arena.registration.packing import Packing
+from arena.registration.translation.estimator import Estimator, Preparation
+from arena.registration.translation.holes import find_holes
+from arena.registration.translation.single_batch import SingleBatch, spare_layout
+from arena.registration.translation.solver import solver_for
+from arena.registration.translation.stack_passes import LABEL, Prepared, measure
+from arena.registration.translation.validity import Estimates, as_offsets, estimates_layout
+from arena.runtime import dispatch
+from arena.runtime.allocator import Allocator
+from arena.runtime.buffer import on_device
+from arena.runtime.call import Call, NewArray
+
+
+def allocator_for_frames(arena: Arena | None, *operands: Any) -> Allocator:
+    """As `allocator_for`, also looking at the first of a list of frames."""
+    return allocator_for(
+        arena, *(each[0] if isinstance(each, list | tuple) and each else each for each in operands)
+    )
+
+
+def estimator_for(allocator: Allocator, stream: Any, stack: Stack, options: dict[str, Any]) -> Estimator:
+    """The estimator for these options and the holes that a frame from each third of the stack shares."""
+    checked = checked_options((stack.shape[-2], stack.shape[-1]), **options)
+    shared = None
+    for start, stop in batches([(0, stack.count)], math.ceil(stack.count / 3)):
+        for index in range(start, stop):
+            with Call(allocator, stream, LABEL) as call:
+                holes = find_holes(call, Reader(call, stack), index)
+            if holes is None or not holes.all():  # a dropped frame says nothing of the others
+                break
+        shared = holes if holes is None or shared is None else holes & shared
+        if shared is None or not shared.any():
+            shared = None
+            break
+    with Call(allocator, stream, LABEL) as call:
+        return Estimator(call, checked, shared)
+
+
+def _checked_reference(reference: Any) -> Stack:
+    stack = Stack(reference)
+    frame_shape(stack.shape, "the reference")
+    return stack
+
+
+def _offsets(
+    allocator: Allocator,
+    stream: Any,
+    estimator: Estimator,
+    reference: Prepared | Stack,
+    frames: Any,
+    single_batch: SingleBatch | None = None,
+) -> Offsets:
+    def estimates_of(stack: Stack) -> Estimates:
+        first = None if single_batch is None else single_batch.measure(allocator, stream, stack)
+        return measure(allocator, stream, estimator, reference, stack, first)
+
+    shape = estimator.options.shape
+    if is_iterable_of_frames(frames):
+        parts = map(estimates_of, stacks_of(frames, shape))
+        return as_offsets(np.concatenate([np.empty(estimates_layout(0).shape), *parts]))
+    stack = Stack(frames).fitting(shape)
+    return as_offsets(estimates_of(stack)[0] if stack.single else estimates_of(stack))
+
+
+class Registration:
+    """Measures and undoes the 2-D translation of frames against one reference, which is transformed once.
+
+    A shift is (row, column), to apply to the frame to put it on the reference, as in scikit-image: a frame
+    equal to ``np.roll(reference, (3, -2), (0, 1))`` has shift (-3, 2).
+
+    `method` is "precise", "fast" or "phase" (plain phase correlation, with no window). `max_shift` bounds the
+    shift, in pixels: one number, or one for each axis. `mask` is True where pixels are good, in the reference
+    and in every frame. Pixels that are not finite, or the largest value of a 32-bit integer type, count as
+    masked. `despike` ignores hot pixels and cosmic rays, and with them any real feature of a pixel or two.
+
+    It is a context manager, and safe to call from several threads.
+    """
+
+    __module__ = "arena"
+
+    def __init__(
+        self,
+        reference: Any,
+        *,
+        method: Literal["precise", "fast", "phase"] | str = "precise",
+        subpixel: bool = True,
+        max_shift: float | tuple[float | None, float | None] | None = None,
+        mask: Any = None,
+        despike: bool = False,
+        arena: Arena | None = None,
+        stream: Any = None,
+    ) -> None:
+        image = _checked_reference(reference)
+        options = {
+            "method": method,
+            "subpixel": subpixel,
+            "max_shift": max_shift,
+            "mask": mask,
+            "despike": despike,
+        }
+        self._allocator = allocator_for(arena, reference, mask)
+        self._estimator = estimator = estimator_for(self._allocator, stream, image, options)
+        with Call(self._allocator, stream, LABEL) as call:
+            own = Packing(estimator.kept.layout, spare_layout(call, estimator))
+            reader, request = Reader(call, image), NewArray(own.layout, kept=True)
+            preparation = Preparation(call, estimator, reader.dtype, filling=estimator.has_holes)
+            kept, buffer, block, *scratch = call.scratch(
+                request,
+                reader.buffer_layout(1),
+                preparation.layout,
+                *solver_for(call, estimator.settings).batch_layouts(1),
+            )
+            scale = preparation.run(block, reader.read(0, 1, buffer), kept, scratch)
+        prepared = Prepared(request.array, scale)
+        self._prepared: Prepared | None = prepared
+        self._single_batch = (
+            None if estimator.cleans_all else SingleBatch(estimator, prepared, own.spans(kept)[1])
+        )
+
+    def measure(self, frames: Any, *, stream: Any = None) -> Offsets:
+        """The offsets of one frame, a stack, anything with `shape` and slicing, or an iterable of frames."""
+        return _offsets(self._allocator, stream, self._estimator, self._open(), frames, self._single_batch)
+
+    def align(self, frames: Any, offsets: Any = None, *, out: Any = None, stream: Any = None) -> Any:
+        """The frames moved onto the reference by `offsets` or plain shifts, which are measured if not given.
+
+        Pixels that come from more than half a pixel outside the frame are 0. The result is float unless `out`
+        says otherwise; integers are rounded and clipped. Pixels without a value are filled from their
+        neighbours first, while `mask` and `despike` bear only on measuring.
+        """
+        self._open()
+        if is_iterable_of_frames(frames):
+            return self._align_each(frames, None if offsets is None else checked_shifts(offsets), out, stream)
+        stack = Stack(frames).fitting(self._estimator.options.shape)
+        shifts = checked_shifts(self.measure(stack.data, stream=stream) if offsets is None else offsets)
+        with Call(self._allocator, stream, "align") as call:
+            return align(call, stack, shifts, out)
+
+    def _align_each(self, frames: Iterable[Any], shifts: Any, out: Any, stream: Any) -> Any:
+        """Goes through `frames` once."""
+        shape, parts, start = self._estimator.options.shape, [], 0
+        if out is not None and tuple(getattr(out, "shape", ()))[1:] != shape:
+            found = getattr(out, "shape", f"a {type(out).__name__}")
+            raise ValueError(f"out= must be a stack of frames of shape {shape}, not {found}")
+        if out is not None and not is_lazy_output(out):
+            checked = kept_apart(self._allocator, stream, frames, out)
+            frames = list(checked) if isinstance(frames, Sequence) else checked  # before anything is written
+        for stack in stacks_of(frames, shape):
+            stop = start + stack.count
+            for given, what in ((shifts, "shifts in offsets"), (out, "frames in out=")):
+                if given is not None and stop > given.shape[0]:
+                    raise ValueError(f"there are more frames than the {given.shape[0]} {what}")
+            place = start if stack.single else slice(start, stop)
+            own = None if shifts is None else shifts[start:stop]
+            if out is None:
+                parts.append(self.align(stack.data, own, stream=stream))
+            elif is_lazy_output(out):
+                out[place] = self.align(stack.data, own, out=np.empty(stack.shape, out.dtype), stream=stream)
+            else:
+                self.align(stack.data, own, out=out[place], stream=stream)
+            start = stop
+        if shifts is not None:
+            check_count(len(shifts), start)
+        if out is not None and out.shape[0] != start:
+            raise ValueError(f"out= has room for {out.shape[0]} frames, but there were {start}")
+        return self._joined(parts, start, stream) if out is None else out
+
+    def _joined(self, parts: list[Any], count: int, stream: Any) -> Any:
+        shape = (count, *self._estimator.options.shape)
+        dtype = np.result_type(np.float32, *{part.dtype for part in parts})
+        whole: Any = (
+            dispatch.empty(self._allocator, Layout.of(shape, dtype), stream)
+            if on_device(*parts)
+            else np.empty(shape, dtype)
+        )
+        while parts:
+            part = parts.pop()
+            start = count - (1 if part.ndim == 2 else len(part))
+            whole[start:count], count = part, start
+        return whole
+
+    def _open(self) -> Prepared:
+        if (prepared := self._prepared) is None:
+            raise ArenaClosed("this Registration is closed: make a new one")
+        return prepared
+
+    def close(self) -> None:
+        """Give the reference's memory back. Idempotent."""
+        prepared, self._prepared = self._prepared, None
+        if prepared is not None:
+            prepared.kept.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        options, state = self._estimator.options, ", closed" if self._prepared is None else ""
+        return f"<Registration {options.shape}, {options.method}, on {self._allocator.backend_name}{state}>"
+
+
+def register(
+    reference: Any, frames: Any, *, arena: Arena | None = None, stream: Any = None, **options: Any
+) -> Offsets:
+    """``Registration(reference, **options).measure(frames)``, with nothing left in the arena.
+
+    It keeps no memory while it waits for more, so many threads can share an arena with room for one.
+    """
+    image = _checked_reference(reference)
+    allocator = allocator_for_frames(arena, reference, frames, options.get("mask"))
+    return _offsets(allocator, stream, estimator_for(allocator, stream, image, options), image, frames)

@@ -1,0 +1,72 @@
+"""The least arena in which a registration works, for refusing a frame before any pixel is read."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from arena.arrays.arena import Arena
+from arena.layout import Layout
+from arena.registration.align import align_layouts
+from arena.registration.bad_pixels import may_have_holes
+from arena.registration.frames import pixel_dtype
+from arena.registration.options import checked_options
+from arena.registration.preprocessing import Preprocessor
+from arena.registration.reference import averaging_layouts
+from arena.registration.translation.estimator import Estimator, Preparation
+from arena.registration.translation.masked_guess import MaskedGuess
+from arena.registration.translation.solver import solver_for
+from arena.runtime.call import Call
+
+# For rounding, debug guards, records, and a reduction's work area.
+SLACK = 64 << 10
+
+
+def bytes_needed(
+    pool: Arena,
+    shape: tuple[int, int],
+    dtype: DTypeLike,
+    *,
+    masked: bool = False,
+    align: bool = False,
+    mean: bool = False,
+    **options: Any,
+) -> int:
+    """A capacity for `Registration` and `measure`, and `align` and `build_reference` if asked.
+
+    `masked` stands for a mask that has not been read yet, and so may be the costliest.
+    """
+    dtype, double = pixel_dtype(np.dtype(dtype)), np.dtype(np.float64)
+    checked = checked_options(shape, **options)
+    frame = Layout.of(shape, dtype)
+    with Call(pool._allocator, None, "bytes_needed") as call:
+        estimator = Estimator(call, checked, None)
+        solver = solver_for(
+            call,
+            checked.settings(
+                weighted=checked.refines(1) and (masked or estimator.has_holes or may_have_holes(dtype))
+            ),
+        )
+        weights, scratch = Layout.of(shape, np.float32), solver.batch_layouts(1)
+        flags, guessed = Layout.of(shape, bool), masked or estimator.guess_mask is not None
+        kept = [flags, *[flags, weights] * guessed, *solver.reference_layouts()]
+        # The reference may be a file of any type.
+        preparing = [
+            Layout.of(shape, double),
+            Preparation(call, estimator, double, filling=True).layout,
+            weights,
+        ]
+        steps = [
+            [*kept, *preparing, *scratch],
+            [*kept, frame, Preprocessor(call, shape, dtype, 1).layout, *scratch],
+        ]
+        if guessed:
+            steps[1].append(MaskedGuess(call, estimator.settings, 1).layout)
+        if align:
+            steps.append([*kept, frame, *align_layouts(call, shape, dtype, 1, double)])
+        if mean:
+            averaging = averaging_layouts(call, estimator, dtype, 1)
+            steps.append([*kept, frame, weights, *averaging, *scratch])
+    return max(sum(layout.footprint for layout in step) for step in steps) + SLACK

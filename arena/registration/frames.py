@@ -1,0 +1,203 @@
+"""The forms in which frames come, as stacks that can be read in batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.layout import DType, Layout, Shape, Span, numeric_array, stored_dtype
+from arena.runtime.buffer import on_device
+from arena.runtime.call import Call, Data
+
+# How much is read, stacked or uploaded at a time.
+BATCH_BYTES = 32 << 20
+
+
+def frame_shape(shape: Shape, what: str) -> tuple[int, int]:
+    if len(shape) != 2 or 0 in shape:
+        hint = "; choose one frame or one channel" if len(shape) > 2 else ""
+        raise ValueError(f"{what} must be a 2-D image with at least one pixel, not shape {shape}{hint}")
+    return shape[0], shape[1]
+
+
+def pixel_dtype(dtype: DType) -> DType:
+    """The dtype in which a back end reads such pixels."""
+    if dtype.kind not in "biuf":
+        raise TypeError(f"registration needs real pixels, not dtype {dtype}")
+    return np.dtype(np.uint8) if dtype.kind == "b" else stored_dtype(dtype)
+
+
+def on_host(data: Any) -> NDArray[Any]:
+    """A mask or a table, wherever it lies, as a NumPy array."""
+    if on_device(data):
+        data = data.get() if hasattr(data, "get") else np.from_dlpack(data, device="cpu")
+    return numeric_array(data)
+
+
+def _interface_shape(data: Any) -> Any:
+    if not hasattr(data, "__cuda_array_interface__"):
+        raise TypeError(f"this {type(data).__name__} does not say its shape: pass pool.asarray() of it")
+    return data.__cuda_array_interface__["shape"]
+
+
+class Stack:
+    """One frame or a stack of them: an array, here or on the device, or a lazy one that slicing reads."""
+
+    def __init__(self, data: Any) -> None:
+        self.on_device, self.lazy = on_device(data), False
+        if not self.on_device:
+            sliceable = hasattr(data, "__getitem__") and not isinstance(data, np.ndarray)
+            axes = len(getattr(data, "shape", ())) if sliceable else 0
+            self.lazy = axes > 2
+            if not self.lazy:
+                data = numeric_array(data[:] if axes and not hasattr(data, "__array__") else data)
+        self.data = data
+        self.shape = tuple(data.shape if hasattr(data, "shape") else _interface_shape(data))
+        self.single = len(self.shape) == 2
+        self.count = 1 if self.single or not self.shape else self.shape[0]
+
+    def fitting(self, shape: tuple[int, int]) -> Stack:
+        if len(self.shape) > 3 or self.shape[-2:] != shape:
+            raise ValueError(
+                f"frames of shape {self.shape} do not match the reference's {shape}: "
+                f"give one frame of that shape, or a stack of shape (n, {shape[0]}, {shape[1]})"
+            )
+        return self
+
+
+def is_iterable_of_frames(frames: Any) -> bool:
+    if hasattr(frames, "shape") and hasattr(frames, "__getitem__"):
+        return False
+    if isinstance(frames, str | bytes | Mapping) or hasattr(frames, "__fspath__"):
+        raise TypeError(
+            f"frames are arrays, not a {type(frames).__name__}: open a file with arena.io.open_stack first"
+        )
+    if isinstance(frames, list | tuple) and frames and not hasattr(frames[0], "shape"):
+        return np.ndim(frames[0]) == 2  # else nested lists of numbers
+    if isinstance(frames, list | tuple) and frames:
+        return len(frames[0].shape) >= 2
+    return np.iterable(frames) and not hasattr(frames, "__array__") and not on_device(frames)
+
+
+def stacks_of(frames: Iterable[Any], shape: tuple[int, int]) -> Iterator[Stack]:
+    """Runs of host frames, copied as they come since a camera may reuse its buffer; device frames singly."""
+    gathered, count = np.empty(0), 0
+    for index, item in enumerate(frames):
+        frame = Stack(item)
+        if frame.shape != shape:
+            raise ValueError(f"frame {index} has shape {frame.shape}, but the reference has shape {shape}")
+        dtype = None if frame.on_device else pixel_dtype(frame.data.dtype)
+        if count and (dtype is None or dtype != gathered.dtype or count == len(gathered)):
+            yield Stack(gathered[:count])
+            count = 0
+        if dtype is None:
+            yield frame
+            continue
+        if not count:
+            gathered = np.empty((max(BATCH_BYTES // frame.data.nbytes, 1), *shape), dtype)
+        gathered[count] = frame.data
+        count += 1
+    if count:
+        yield Stack(gathered[:count])
+
+
+class Reader:
+    """A stack inside one call. Frames that the back end cannot read where they lie go through a buffer."""
+
+    def __init__(self, call: Call, stack: Stack) -> None:
+        self.count, self.shape = stack.count, stack.shape[-2:]
+        self._call, self.lazy = call, stack.lazy
+        source: Any = stack.data if stack.lazy else call.source(stack.data)
+        known = isinstance(getattr(source, "dtype", None), np.dtype)
+        self.dtype = pixel_dtype(source.dtype if known else numeric_array(source[:1]).dtype)
+        self.direct = False
+        if isinstance(source, Span):
+            pitch, size = self.shape[1] * self.dtype.itemsize, self.dtype.itemsize
+            strides = (0, *source.strides)[-3:]
+            source = Span(source.address, Layout((self.count, *self.shape), self.dtype, strides))
+            self.direct = strides[1:] == (pitch, size) and not strides[0] % size and not source.address % size
+        elif stack.single:
+            source = source[None]
+        self._source, self.uploads = source, not isinstance(source, Span)
+
+    @property
+    def batch_limit(self) -> int:
+        """How many frames make a batch of BATCH_BYTES."""
+        return max(BATCH_BYTES // (self.shape[0] * self.shape[1] * self.dtype.itemsize), 2)
+
+    def buffer_layout(self, count: int) -> Layout | None:
+        return None if self.direct else Layout.of((count, *self.shape), self.dtype)
+
+    def data(self, start: int, stop: int) -> Data:
+        if not self.lazy:
+            whole: Data = self._source if stop - start == self.count else self._source[start:stop]
+            return whole
+        with self._call.user_code():
+            frames = numeric_array(self._source[start:stop])
+        if frames.shape != (stop - start, *self.shape):
+            raise ValueError(f"reading frames {start}:{stop} of shape {self.shape} gave shape {frames.shape}")
+        return frames
+
+    def read(self, start: int, stop: int, buffer: Span | None) -> Span:
+        """The frames, in place or in `buffer`."""
+        frames = self.data(start, stop)
+        if buffer is None:
+            assert isinstance(frames, Span)
+            return frames
+        self._call.load(buffer[: stop - start], frames)
+        return buffer[: stop - start]
+
+    def move_to(self, whole: Span) -> None:
+        """Load all frames into `whole`, and read them from there."""
+        for start, stop in batches([(0, self.count)], self.batch_limit):
+            self.read(start, stop, whole[start:])
+        self._source, self.lazy = whole, False
+
+
+def batches(runs: Iterable[tuple[int, int]], size: int) -> Iterator[tuple[int, int]]:
+    for first, last in runs:
+        for start in range(first, last, size):
+            yield start, min(start + size, last)
+
+
+class DoubleBuffer:
+    """Reads batches in turn. Of two buffers, one is filled on a side stream while the other is in use."""
+
+    def __init__(self, call: Call, reader: Reader, first: Span | None, second: Span | None) -> None:
+        self._call, self._reader, self._next, self._other = call, reader, first, second
+        if second is not None:
+            self._side = call.backend.side_stream()
+            self._freed = call.backend.record(call.stream)
+
+    @staticmethod
+    def layouts(call: Call, reader: Reader, count: int, total: int) -> tuple[Layout | None, Layout | None]:
+        """Batches of one frame get one buffer, so that room for one frame does for any stack."""
+        layout = reader.buffer_layout(count)
+        return (
+            layout,
+            layout if total > count > 1 and reader.uploads and call.backend.name == "cuda" else None,
+        )
+
+    def __enter__(self) -> DoubleBuffer:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._other is not None:
+            self._call.backend.synchronize(self._side)  # pinned frames are being read until then
+
+    def read(self, start: int, stop: int) -> Span:
+        """The caller queues all its work on one batch before it reads the next."""
+        if self._next is None or self._other is None:
+            return self._reader.read(start, stop, self._next)
+        backend, stream = self._call.backend, self._call.stream
+        buffer, frames = self._next[: stop - start], self._reader.data(start, stop)
+        assert not isinstance(frames, Span)
+        self._next, self._other = self._other, self._next
+        self._freed.order(self._side)
+        self._freed = backend.record(stream)  # behind the work on the buffer that is filled next
+        backend.upload(buffer, frames, self._side, wait=self._reader.lazy)
+        backend.record(self._side).order(stream)
+        return buffer

@@ -1,0 +1,1 @@
+"""The estimator of 2-D shifts."""

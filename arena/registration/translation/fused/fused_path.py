@@ -1,0 +1,94 @@
+"""Transforms in our own kernels, which keep the steps between two transforms out of memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from arena.layout import Layout
+from arena.registration.translation.fused import kernels
+from arena.registration.translation.fused.steps import Buffers, Images, Launch, Steps
+from arena.registration.translation.fused.tiles import WARP, FusedGrid
+from arena.registration.translation.settings import LONGEST_STEP, NEWTON_STEPS, Settings
+
+# Starting and draining a chunk's kernels costs about as much as 2^23 points, so chunks are long.
+CHUNK_POINTS = 2**28
+LONGEST_CHUNK = 2**15  # frames, which are an axis of a launch's grid
+# A reference of more bins than this would leave the cache from one frame to the next, so all frames go
+# through one group of its columns after another.
+CACHED_BINS = 2**19
+GROUP_COLUMNS = 32
+# The rows past the search that a climb may read: half a warp of them, around a shift that has moved.
+CLIMB_MARGIN = WARP // 2 + math.ceil(NEWTON_STEPS * LONGEST_STEP)
+
+
+class FusedPath:
+    """A `Path` for sides that are powers of two. Its spectra are [kx][ky], without the Nyquist column."""
+
+    transposed = True
+
+    def __init__(self, settings: Settings, grid: FusedGrid) -> None:
+        self._settings, phase_only = settings, settings.method == "phase"
+        down, across, search = grid
+        self._down, self._across = down, across
+        self.height, self.width = down.side, across.side
+        self.line_bins, self.lines = self.height, self.width // 2
+        self._row_blocks = self.height // (2 * across.lines)
+
+        # Frequencies past the band, and rows of the surface past the radius, are never stored.
+        band = 1.0 if phase_only else settings.band
+        self.coarse_lines = math.ceil(band * self.lines / down.lines) * down.lines
+        self._surface = surface = kernels.Surface(phase_only, band, self.coarse_lines, 2 * search.lines)
+        self.surface_bins = self.coarse_lines * self.height // (2 if phase_only else 1)
+        bands_each_way = settings.radius[0] // surface.band_rows + 1
+        self._reach = bands_each_way * surface.band_rows + CLIMB_MARGIN
+        self._bands = min(2 * bands_each_way, self.height // surface.band_rows)
+        self.row_keys = 0 if phase_only else math.ceil(search.warps / search.lines)
+        self.key_count = self._bands * (self.row_keys * surface.band_rows or search.warps)
+        self.total_count = self.coarse_lines // down.lines * down.warps
+
+        self._forward_columns = kernels.forward_columns(down, surface)
+        self._correlate_columns = kernels.correlate_columns(down, surface)
+        self._search_rows = kernels.search_rows(search, surface)
+
+    def capacity(self, count: int) -> int:
+        points = self.height * self.width * (2 if self._settings.passes else 1)
+        return min(count, CHUNK_POINTS // points, LONGEST_CHUNK)
+
+    def work_layouts(self, capacity: int) -> Sequence[Layout]:
+        return ()
+
+    def _rows(self, images: Images, target: int, lines: int) -> Launch:
+        reading = kernels.Reading.of(self._settings, images.dtype, images.weighted)
+        grid, arguments = (self._row_blocks, images.length, 1), (*images.frames, *images.taper, target, lines)
+        return Launch(kernels.forward_rows(self._across, reading), grid, arguments)
+
+    def _column_grid(self, lines: int, frames: int) -> tuple[int, int, int]:
+        group = lines if lines * self.height <= CACHED_BINS else math.gcd(lines, GROUP_COLUMNS)
+        return group // self._down.lines, frames, lines // group
+
+    def transform(self, images: Images, target: int, buffers: Buffers) -> Steps:
+        yield self._rows(images, target, self.lines)
+        yield Launch(self._forward_columns, self._column_grid(self.lines, images.length), (target,))
+
+    def correlate(
+        self, images: Images, reference: int, search: tuple[int, int, int], buffers: Buffers
+    ) -> Steps:
+        yield self._rows(images, buffers.spectra, self.coarse_lines)
+        arguments = (
+            buffers.spectra,
+            reference,
+            buffers.surfaces,
+            buffers.totals,
+            self._settings.subpixel,
+            self._reach,
+        )
+        yield Launch(self._correlate_columns, self._column_grid(self.coarse_lines, images.length), arguments)
+        grid = (self._bands, images.length, 1)
+        yield Launch(self._search_rows, grid, (*search, buffers.surfaces, buffers.keys, self.height))
+
+    def climb(self, length: int, records: int, free: tuple[bool, bool], buffers: Buffers) -> Launch | None:
+        if self._surface.phase_only:  # it fills the whole band, so no few rows determine it
+            return None
+        layout = (self.height, self.width, self.coarse_lines, self._surface.band_rows)
+        return Launch(kernels.CLIMB_ROWS, (1, length, 1), (buffers.surfaces, records, *layout, *free))

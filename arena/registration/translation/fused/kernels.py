@@ -1,0 +1,159 @@
+"""The registration kernels: what each is compiled with, its arguments, and the size of its blocks."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from arena.backends.cuda.codegen.types import c_type
+from arena.backends.cuda.nvrtc import Source
+from arena.layout import DType, working_dtype
+from arena.registration.translation import settings as rules
+from arena.registration.translation.fused.tiles import WARP, Tile
+
+BLOCK = 128  # threads, in the kernels that do no transform
+CLIMB_BLOCK = 256
+STRIP_ROWS = 8  # that one thread of load_frames takes
+RUN_LANES = 8  # the threads of sum_rings that share a line of the spectrum
+FINE_RINGS = rules.RING_SCALE  # those inside |k| = pi
+# From sums.cuh, which checks them: how many sums the two sweeps make, and the places of two of them.
+SURFACE_SUMS, RING_SUMS = 6, 18
+SIZE, POWER_A = 6, 7
+
+# The structures that kernels take by value, in the notation of `struct`.
+FRAMES, TAPER, SEARCH, GRID, FREEDOM = "Pqdii", "PPfi", "Pii", "ii", "ii"
+
+Defines = dict[str, int | float | str]
+
+_RULES = (
+    *("SHORTEST_AXIS", "RING_SCALE", "RINGS", "RADIAL_STEPS", "LONGEST_STEP", "LONGEST_FINE_STEP"),
+    *("GUESS_RADIUS", "RING_FLOOR", "SPECTRUM_FLOOR", "SIGNIFICANCE", "FINE_LOW_PASS", "PATTERN_RING"),
+    *("PATTERN_DAMPING", "CHECK_LAG", "CHECK_GRID", "RECORD_FLOATS", "NEWTON_STEPS"),
+)
+_COMMON: Defines = {
+    **{name: getattr(rules, name) for name in _RULES},
+    **{"BLOCK": BLOCK, "STRIP_ROWS": STRIP_ROWS, "RUN_LANES": RUN_LANES, "FINE_RINGS": FINE_RINGS},
+    **{"HOST_SURFACE_SUMS": SURFACE_SUMS, "HOST_RING_SUMS": RING_SUMS},
+    **{"CLIMB_BLOCK": CLIMB_BLOCK, "HOST_SIZE": SIZE, "HOST_POWER_A": POWER_A},
+}
+
+
+class Kernel(NamedTuple):
+    source: Source
+    name: str
+    signature: str
+    block: int = BLOCK
+    shared: int = 0
+
+
+class Reading(NamedTuple):
+    """How a kernel reads frames."""
+
+    dtype: DType
+    phase_only: bool
+    lags: tuple[bool, bool]  # whether each axis is long enough to be differenced and tapered
+    weighted: bool
+
+    @classmethod
+    def of(cls, settings: rules.Settings, dtype: DType, weighted: bool = False) -> Reading:
+        rows, columns = settings.shape
+        lags = rows >= rules.SHORTEST_AXIS, columns >= rules.SHORTEST_AXIS
+        return cls(dtype, settings.method == "phase", lags, weighted)
+
+    def defines(self) -> Defines:
+        return {
+            **_pixel_types(self.dtype),
+            **{"PHASE_ONLY": self.phase_only, "WEIGHTED": self.weighted},
+            **{"LAG_Y": self.lags[0], "LAG_X": self.lags[1]},
+        }
+
+
+def _pixel_types(dtype: DType) -> Defines:
+    real = c_type(working_dtype(dtype))
+    return {
+        "PIXEL": c_type(dtype),
+        "EXACT": "int" if dtype.kind != "f" and real == "float" else real,
+        "REAL": real,
+    }
+
+
+def _source(file: str, defines: Defines | None = None) -> Source:
+    def literal(value: int | float | str) -> str:
+        return (
+            f"{value!r}f" if isinstance(value, float) else value if isinstance(value, str) else f"{value:d}"
+        )
+
+    pairs = tuple((name, literal(value)) for name, value in (_COMMON | (defines or {})).items())
+    return Source(f"registration/translation/fused/cu/{file}", pairs)
+
+
+def _tiled(file: str, name: str, signature: str, tile: Tile, defines: Defines) -> Kernel:
+    shape: Defines = {
+        **{"SIDE": tile.side, "LINE_POINTS": tile.points, "LINES": tile.lines},
+        **{"PITCH": tile.pitch, "RESIDENT_BLOCKS": tile.resident},
+    }
+    return Kernel(_source(file, shape | defines), name, signature, tile.threads, tile.shared)
+
+
+@functools.cache
+def forward_rows(tile: Tile, reading: Reading) -> Kernel:
+    return _tiled("rows.cu", "forward_rows", f"{FRAMES}{TAPER}Pi", tile, reading.defines())
+
+
+class Surface(NamedTuple):
+    """What the last two fused kernels agree on: see surface.cuh."""
+
+    phase_only: bool
+    band: float
+    columns: int
+    band_rows: int
+
+    def defines(self) -> Defines:
+        return {name.upper(): value for name, value in self._asdict().items()}
+
+
+def forward_columns(tile: Tile, surface: Surface) -> Kernel:
+    return _tiled("columns.cu", "forward_columns", "P", tile, surface.defines())
+
+
+def correlate_columns(tile: Tile, surface: Surface) -> Kernel:
+    return _tiled("columns.cu", "correlate_columns", "PPPPii", tile, surface.defines())
+
+
+def search_rows(tile: Tile, surface: Surface) -> Kernel:
+    return _tiled("peaks.cu", "search_rows", f"{SEARCH}PPi", tile, surface.defines())
+
+
+@functools.cache
+def load_frames(reading: Reading) -> Kernel:
+    return Kernel(_source("load.cu", reading.defines()), "load_frames", f"{FRAMES}{TAPER}Pii")
+
+
+@functools.cache
+def check_phase(dtype: DType) -> Kernel:
+    return Kernel(_source("check.cu", _pixel_types(dtype)), "check_phase", f"{FRAMES}PP")
+
+
+class SpectrumKernels(NamedTuple):
+    """The kernels that work on finished spectra, in one of their two layouts."""
+
+    weigh_reference: Kernel
+    sum_surface: Kernel
+    sum_rings: Kernel
+
+    @classmethod
+    def of(cls, transposed: bool) -> SpectrumKernels:
+        source = _source("spectra.cu", {"TRANSPOSED": transposed})
+        return cls(
+            Kernel(source, "weigh_reference", f"PPP{GRID}f"),
+            Kernel(source, "sum_surface", f"PqPP{GRID}f"),
+            Kernel(source, "sum_rings", f"PPqPP{GRID}f"),
+        )
+
+
+CROSS_SPECTRA = Kernel(_source("cufft_path.cu"), "cross_spectra", "PPPPiii")
+SEARCH_SURFACES = Kernel(_source("cufft_path.cu"), "search_surfaces", f"{SEARCH}PPii")
+RECORD_PEAK = Kernel(_source("records.cu"), "record_peak", "PPPiiiiiif")
+CLIMB_SURFACE = Kernel(_source("records.cu"), "climb_surface", f"PPi{FREEDOM}", WARP)
+CLIMB_ROWS = Kernel(_source("records.cu"), "climb_rows", f"PPiiii{FREEDOM}", CLIMB_BLOCK)
+CLIMB_RINGS = Kernel(_source("records.cu"), "climb_rings", f"PPi{FREEDOM}f", FINE_RINGS * RING_SUMS)

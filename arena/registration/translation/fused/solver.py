@@ -1,0 +1,207 @@
+"""The GPU's solver: the estimator as a sequence of kernels, around either path's transforms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from arena.backends.protocol import identity
+from arena.cache import BoundedCache
+from arena.layout import Layout, Span
+from arena.registration.translation import settings as rules
+from arena.registration.translation.fused import kernels
+from arena.registration.translation.fused.cufft_path import CufftPath
+from arena.registration.translation.fused.fused_path import FusedPath
+from arena.registration.translation.fused.kernels import BLOCK, FINE_RINGS, RING_SUMS, RUN_LANES
+from arena.registration.translation.fused.replay import Replayer
+from arena.registration.translation.fused.steps import Buffers, Images, Launch, Path, Steps
+from arena.registration.translation.fused.tiles import WARP, fused_grid
+from arena.registration.translation.weights import coarse_weights
+
+if TYPE_CHECKING:
+    from arena.backends.cuda.backend import CudaBackend
+
+# `measure` works through a batch in chunks, so a long batch costs no memory and saves the caller's overhead.
+BATCH_PIXELS = 2**28
+LONGEST_BATCH = 2**16
+# How many lines of a spectrum each group of threads sweeps. It sets the order of the sums, so it does not
+# depend on the batch: a frame's result is the same in any company.
+LINES_A_RUN = 2
+PAST_THE_CORNERS = 2.0  # a radius, in units of pi radians a pixel
+BIN_BYTES = 8
+MOST_BATCH_SIZES = 32
+
+
+class CudaSolver:
+    def __init__(self, backend: CudaBackend, settings: rules.Settings, path: Path | None = None) -> None:
+        if path is None:
+            grid = fused_grid(settings, backend.kernels.limits)
+            path = FusedPath(settings, grid) if grid else CufftPath(backend.make_plan, settings)
+        self._backend, self._settings, self._path = backend, settings, path
+        self._spectrum_kernels = kernels.SpectrumKernels.of(path.transposed)
+        self._replayer = Replayer(backend.kernels)
+        self._layouts = BoundedCache(MOST_BATCH_SIZES)
+        pixels = math.prod(settings.shape)
+        self.batch_limit = min(max(BATCH_PIXELS // pixels, 1), LONGEST_BATCH)
+
+        self._phase_only = settings.method == "phase"
+        self._size = (path.height, path.width)
+        self._filled = pixels / (path.height * path.width)
+        self._free = (settings.radius[0] > 0, settings.radius[1] > 0)
+        self._bins, self._coarse_bins = path.lines * path.line_bins, path.coarse_lines * path.line_bins
+        self._band = PAST_THE_CORNERS if self._phase_only else settings.band
+        swept_lines = (path.width if path.transposed else path.height) / 2
+        self._ring_blocks = math.ceil(swept_lines / (LINES_A_RUN * BLOCK // RUN_LANES))
+        self._surface_blocks = math.ceil(min(self._band, 1) * swept_lines / (LINES_A_RUN * BLOCK // WARP))
+
+    def reference_layouts(self) -> Sequence[Layout]:
+        return [Layout.of((self._coarse_bins,), np.complex64), *self._settings.kept_images]
+
+    def batch_layouts(self, count: int) -> Sequence[Layout]:
+        capacity = self._path.capacity(max(count, 1))
+        return self._layouts.get(capacity, lambda: self._scratch_layouts(capacity))
+
+    def _scratch_layouts(self, capacity: int) -> Sequence[Layout]:
+        path, settings = self._path, self._settings
+        bins = max(self._bins * (2 if settings.passes else 1), self._coarse_bins + path.surface_bins)
+        ring_sums = rules.RINGS * self._ring_blocks * RING_SUMS
+        sums = max(ring_sums, self._surface_blocks * kernels.SURFACE_SUMS, rules.RADIAL_STEPS)
+        return [
+            Layout.of((capacity, bins), np.complex64),
+            Layout.of((capacity, path.key_count), np.uint64),
+            Layout.of((capacity, path.total_count, 2), np.float32),
+            Layout.of((capacity, sums), np.float32),
+            *path.work_layouts(capacity),
+        ]
+
+    def _buffers(self, scratch: Sequence[Span]) -> Buffers:
+        spectra, keys, totals, partials, *work = scratch
+        start, capacity = spectra.address, len(spectra)
+        surfaces = start + capacity * self._coarse_bins * BIN_BYTES
+        second = start + capacity * self._bins * BIN_BYTES
+        return Buffers(
+            start, surfaces, second, keys.address, totals.address, partials.address, work, capacity
+        )
+
+    def set_reference(
+        self,
+        reference: Span,
+        weights: Span | None,
+        kept: Sequence[Span],
+        scratch: Sequence[Span],
+        stream: Any,
+    ) -> None:
+        for target, image in zip(kept[1:], (reference, weights), strict=False):
+            if image is not None:
+                self._backend.map(identity, target, image, stream=stream)
+        buffers = self._buffers(scratch)
+        frames = (reference.address, 0, 1.0, *self._settings.shape)
+        images = Images(1, reference.dtype, frames, (0, 0, rules.COARSE_TAPER, 0))
+        self._replayer.run(self._path.transform(images, buffers.spectra, buffers), stream)
+        table = 0 if self._phase_only else self._make_table(buffers, stream)
+        arguments = (buffers.spectra, table, kept[0].address, *self._size, self._settings.softening)
+        self._replayer.run(
+            [Launch(self._spectrum_kernels.weigh_reference, (self._path.coarse_lines, 1, 1), arguments)],
+            stream,
+        )
+
+    def _make_table(self, buffers: Buffers, stream: Any) -> int:
+        """The address of the radial weights for the spectrum in the scratch. This waits for the device."""
+        self._replayer.run([self._sum_rings(buffers, buffers.spectra, 0, rules.RINGS, 1)], stream)
+        sums = np.empty((rules.RINGS, self._ring_blocks, RING_SUMS), np.float32)
+        self._backend.download(sums, Span(buffers.partials, Layout.of(sums.shape, sums.dtype)), stream)
+        rings = sums.sum(axis=1, dtype=float)
+        table = coarse_weights(self._settings, rings[:, kernels.POWER_A], rings[:, kernels.SIZE])
+        self._backend.upload(Span(buffers.partials, Layout.of(table.shape, table.dtype)), table, stream)
+        return buffers.partials
+
+    def measure(
+        self,
+        frames: Span,
+        scale: float,
+        guesses: Span | None,
+        kept: Sequence[Span],
+        scratch: Sequence[Span],
+        records: Span,
+        stream: Any,
+    ) -> None:
+        buffers = self._buffers(scratch)
+        steps = self._steps(frames, scale, guesses, kept, buffers, records)
+        # cuFFT cannot join an explicit graph, and several chunks hide their own launches.
+        if buffers.work or guesses is not None or not 0 < len(frames) <= buffers.capacity:
+            return self._replayer.run(steps, stream)
+        addresses = [span.address for span in (records, *kept, *scratch)]
+        key = (frames.layout, scale, buffers.capacity, *addresses)
+        self._replayer.repeat(key, cast(Iterable[Launch], steps), frames.address, stream)
+
+    def _steps(
+        self,
+        frames: Span,
+        scale: float,
+        guesses: Span | None,
+        kept: Sequence[Span],
+        buffers: Buffers,
+        records: Span,
+    ) -> Steps:
+        settings, stride = self._settings, frames.strides[0]
+        for first in range(0, len(frames), buffers.capacity):
+            pixels = (
+                frames.address + first * stride,
+                stride // frames.dtype.itemsize,
+                scale,
+                *settings.shape,
+            )
+            length = min(buffers.capacity, len(frames) - first)
+            images = Images(length, frames.dtype, pixels, (0, 0, rules.COARSE_TAPER, 0))
+            near = 0 if guesses is None else guesses.address + first * guesses.strides[0]
+            results = records.address + first * records.strides[0]
+            yield from self._coarse_pass(images, near, kept, buffers, results)
+            for _ in range(settings.passes):
+                yield from self._refining_pass(images, kept, buffers, results)
+
+    def _coarse_pass(
+        self, images: Images, guesses: int, kept: Sequence[Span], buffers: Buffers, records: int
+    ) -> Steps:
+        path, each_frame = self._path, (1, images.length, 1)
+        yield from path.correlate(images, kept[0].address, (guesses, *self._settings.radius), buffers)
+        rivals = (path.row_keys, self._settings.rival_distance)
+        counts = (path.key_count, path.total_count, *self._size, *rivals, self._filled)
+        yield Launch(kernels.RECORD_PEAK, each_frame, (buffers.keys, buffers.totals, records, *counts))
+        if self._settings.subpixel:
+            yield from self._climb(images.length, buffers, records)
+        if self._phase_only:
+            yield Launch(
+                kernels.check_phase(images.dtype), each_frame, (*images.frames, kept[1].address, records)
+            )
+
+    def _climb(self, length: int, buffers: Buffers, records: int) -> Steps:
+        if shortcut := self._path.climb(length, records, self._free, buffers):
+            yield shortcut
+            return
+        blocks = self._surface_blocks
+        arguments = (buffers.spectra, self._coarse_bins, records, buffers.partials, *self._size, self._band)
+        for _ in range(rules.NEWTON_STEPS):
+            yield Launch(self._spectrum_kernels.sum_surface, (blocks, length, 1), arguments)
+            yield Launch(
+                kernels.CLIMB_SURFACE, (1, length, 1), (buffers.partials, records, blocks, *self._free)
+            )
+
+    def _refining_pass(self, images: Images, kept: Sequence[Span], buffers: Buffers, records: int) -> Steps:
+        reference, settings, length = kept[1], self._settings, images.length
+        taper = (records, kept[2].address if settings.weighted else 0, rules.FINE_TAPER)
+        fixed = Images(length, reference.dtype, (reference.address, 0, 1.0, *settings.shape), (*taper, 1))
+        moved = images._replace(taper=(*taper, -1))
+        for branch, (source, target) in enumerate([(fixed, buffers.spectra), (moved, buffers.second)], 1):
+            for step in self._path.transform(source, target, buffers):
+                yield step._replace(branch=branch) if isinstance(step, Launch) else step
+        yield self._sum_rings(buffers, buffers.second, records, FINE_RINGS, length)
+        arguments = (buffers.partials, records, self._ring_blocks, *self._free, self._filled)
+        yield Launch(kernels.CLIMB_RINGS, (1, length, 1), arguments)
+
+    def _sum_rings(self, buffers: Buffers, second: int, records: int, rings: int, length: int) -> Launch:
+        spectra = (buffers.spectra, second, self._bins)
+        arguments = (*spectra, records, buffers.partials, *self._size, self._settings.softening)
+        return Launch(self._spectrum_kernels.sum_rings, (self._ring_blocks, rings, length), arguments)

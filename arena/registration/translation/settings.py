@@ -1,0 +1,127 @@
+"""The constants, the record and the settings that both solvers share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from arena.fft.sizes import fast_length
+from arena.layout import Layout
+
+Method = Literal["precise", "fast", "phase"]
+
+# The share of a side that the Tukey window tapers, for the coarse peak and for the refining passes.
+COARSE_TAPER = 0.4
+FINE_TAPER = 0.25
+# An axis shorter than this is neither differenced nor tapered, and its shift is 0.
+SHORTEST_AXIS = 4
+
+# Frames under this side are padded alike on both back ends, or their results would differ by over 0.01 px.
+SMALL_SIDE = 256
+# A power of two a side, from this one up, is taken where it makes at most this many times the pixels.
+LEAST_PADDED_SIDE = 64
+MOST_PADDING = 3.0
+
+# Frequency k, in radians a pixel, lies in ring min(int(RING_SCALE * sqrt(|k| / pi)), RINGS - 1).
+RING_SCALE = 16
+RINGS = 18
+# Entry int(RADIAL_STEPS * |k| / pi) of a radial table holds its value at k.
+RADIAL_STEPS = 512
+
+NEWTON_STEPS = 3
+LONGEST_STEP = 0.5
+LONGEST_FINE_STEP = 1.0
+# How far from a guess, in whole pixels, the peak is sought.
+GUESS_RADIUS = 2
+
+# Floors under a refining pass's noise: a share of the ring's own power, and of the strongest ring's.
+RING_FLOOR = 1e-4
+SPECTRUM_FLOOR = 1e-6
+# A ring counts only for the coherence that it has above this many standard errors.
+SIGNIFICANCE = 2.0
+# A refining pass weights k by exp(-FINE_LOW_PASS * |k|^2), since aliasing grows toward Nyquist.
+FINE_LOW_PASS = 0.4
+# The sensor's fixed pattern is read from this ring outward. Near zero shift it cannot be told from the
+# scene, and the damping takes its estimate to 0.
+PATTERN_RING = 14
+PATTERN_DAMPING = 0.05
+# The noise floor is the weakest of this many outermost rings.
+FLOOR_RINGS = 3
+
+# "phase" compares pixel differences over this lag, on a grid of at most this many points a side.
+CHECK_LAG = 2
+CHECK_GRID = 32
+
+# What a solver writes for each frame. Pairs are (y, x); symmetric matrices are (yy, yx, xx).
+# Variances are divided by the share of the transform that the frame fills, so padding does not change them.
+RECORD = np.dtype(
+    [
+        ("shift", "f4", 2),
+        ("peak", "f4"),  # the coarse surface at its top
+        ("mass", "f4"),  # sum of |C|, before any normalisation; not finite if a pixel was not
+        ("energy", "f4"),  # sum of |C|^2, which is the variance of the coarse surface
+        ("height", "f4"),  # the last surface climbed, at its top
+        ("curvature", "f4", 3),  # minus its second derivatives there
+        ("scatter", "f4", 3),  # "precise": the variance of its slope
+        ("check", "f4"),  # 1 - rival / peak at whole pixels; "phase": a correlation of pixel differences
+        ("residual", "f4"),  # "precise": the variance of its height
+        ("step", "f4", 2),  # "precise": the last pass's correction
+    ]
+)
+RECORD_FLOATS = RECORD.itemsize // 4
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a solver is built for. `radius` bounds the whole-pixel peak; 0 pins that axis."""
+
+    shape: tuple[int, int]
+    method: Method
+    subpixel: bool
+    radius: tuple[int, int]
+    weighted: bool = False  # whether `set_reference` brings weights for the refining passes
+
+    @property
+    def power_of_two_grid(self) -> tuple[int, int] | None:
+        """The transform that the GPU's own FFT kernels would use, unless that takes too much padding."""
+        height, width = (max(1 << (side - 1).bit_length(), LEAST_PADDED_SIDE) for side in self.shape)
+        allowed = (1 if self.method == "phase" else MOST_PADDING) * self.shape[0] * self.shape[1]
+        return (height, width) if height * width <= allowed and min(self.shape) >= SHORTEST_AXIS else None
+
+    @property
+    def fast_grid(self) -> tuple[int, int]:
+        """The transform for any other FFT. Without a window, a frame cannot be padded."""
+        rows, columns = (fast_length(side, largest_prime=5) for side in self.shape)
+        return self.shape if self.method == "phase" else (rows, columns)
+
+    @property
+    def kept_images(self) -> list[Layout]:
+        """What a solver keeps behind a reference's spectrum: the image and its weights, where needed."""
+        count = 1 + self.weighted if self.passes else int(self.method == "phase")
+        return [Layout.of(self.shape, np.float32)] * count
+
+    @property
+    def softening(self) -> float:
+        """Added to the Laplacian's response before dividing by it: about the lowest frequency, squared."""
+        sides = [side for side in self.shape if side >= SHORTEST_AXIS] or [1]
+        return (2 * np.pi) ** 2 / (sides[0] * sides[-1])
+
+    @property
+    def band(self) -> float:
+        """The coarse cross-spectrum is zero from |k| = band * pi outward, except for "phase"."""
+        return 0.5 if min(self.shape) >= 256 else 0.75
+
+    @property
+    def rival_distance(self) -> int:
+        """A rival is the highest point of a row, or of a like part of the surface, this far from the peak."""
+        return max(6, min(self.shape) // 16)
+
+    @property
+    def passes(self) -> int:
+        """How often the windows move. Their pull toward the last estimate fades as frames grow."""
+        if self.method != "precise" or not self.subpixel:
+            return 0
+        side = min(self.shape)
+        return 1 if side >= 384 else 2 if side >= 192 else 3

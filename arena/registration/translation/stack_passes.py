@@ -1,0 +1,163 @@
+"""Measuring a stack in batches that fit the arena, with few waits for the device."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.arrays.array import Array
+from arena.layout import Span
+from arena.registration.frames import DoubleBuffer, Reader, Stack, batches
+from arena.registration.packing import largest
+from arena.registration.preprocessing import Preprocessor
+from arena.registration.translation.estimator import Estimator, Matcher, Preparation, records_layout
+from arena.registration.translation.masked_guess import MaskedGuess
+from arena.registration.translation.solver import solver_for
+from arena.registration.translation.validity import SCORE, SOUND, VALID, Estimates, estimates_layout
+from arena.runtime.allocator import Allocator
+from arena.runtime.call import Call
+
+LABEL = "Registration"
+# Records wait on the device until there are about this many.
+RECORDS_AT_ONCE = 4096
+CLEANED_PIXELS = 1 << 24
+
+
+class Prepared(NamedTuple):
+    """A reference that stays in the arena. A plain `Stack` is one that each call prepares in its scratch."""
+
+    kept: Array
+    scale: float
+
+
+class _Effort(enum.IntEnum):
+    PLAIN = 0
+    CLEANED = 1
+    GUESSED = 2
+
+
+def measure(
+    allocator: Allocator,
+    stream: Any,
+    estimator: Estimator,
+    reference: Prepared | Stack,
+    stack: Stack,
+    estimates: Estimates | None = None,
+) -> Estimates:
+    """Every frame is measured the cheapest way that may do, and again with more effort if it did not.
+
+    `estimates` are those of the plain first measurement, if the caller has made it.
+    """
+    if not stack.count:
+        return np.empty(estimates_layout(0).shape)
+
+    def run_pass(runs: list[tuple[int, int]], effort: _Effort) -> Estimates:
+        with Call(allocator, stream, LABEL) as call:
+            return _Pass(call, estimator, reference, stack, runs, effort).run()
+
+    if estimates is None:
+        estimates = run_pass([(0, stack.count)], _Effort.CLEANED if estimator.cleans_all else _Effort.PLAIN)
+    if not estimator.cleans_all and np.count_nonzero(estimates[:, SOUND]) < stack.count:
+        again = np.flatnonzero(estimates[:, SOUND] == 0)
+        estimates[again] = run_pass(_runs(again), _Effort.CLEANED)
+    if estimator.guess_mask is not None:
+        again = np.flatnonzero((estimates[:, VALID] == 0) & (estimates[:, SCORE] > 0))
+        if again.size:
+            guessed = run_pass(_runs(again), _Effort.GUESSED)
+            better = guessed[:, VALID] == 1
+            estimates[again[better]] = guessed[better]
+    return estimates
+
+
+def _runs(indices: NDArray[np.intp]) -> list[tuple[int, int]]:
+    return [
+        (int(run[0]), int(run[-1]) + 1) for run in np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1)
+    ]
+
+
+class _Pass:
+    """Measures the frames in `runs`, from one request for scratch."""
+
+    def __init__(
+        self,
+        call: Call,
+        estimator: Estimator,
+        reference: Prepared | Stack,
+        stack: Stack,
+        runs: list[tuple[int, int]],
+        effort: _Effort,
+    ) -> None:
+        self._call, self._estimator, self._runs, self._effort = call, estimator, runs, effort
+        self._solver, self._reader = solver_for(call, estimator.settings), Reader(call, stack)
+        self._total = sum([stop - start for start, stop in runs])
+        self._preparation: Preparation | None = None
+        if isinstance(reference, Prepared):
+            self._held: tuple[Any, Any] = call.span(reference.kept), None
+            self._scale = reference.scale
+        else:
+            self._image = Reader(call, reference)
+            self._preparation = Preparation(call, estimator, self._image.dtype, filling=estimator.has_holes)
+            self._held = estimator.kept.layout, self._image.buffer_layout(1)
+
+    def _largest_batch(self) -> int:
+        reader = self._reader
+        most = min(max([stop - start for start, stop in self._runs]), self._solver.batch_limit)
+        if not reader.direct:
+            most = min(most, reader.batch_limit)
+        if self._effort:
+            most = min(most, max(CLEANED_PIXELS // (reader.shape[0] * reader.shape[1]), 1))
+        return most
+
+    def _requests(self, count: int) -> list[Any]:
+        """This also sets up the helpers for batches of `count`."""
+        call, reader = self._call, self._reader
+        self._preprocessor = Preprocessor(call, reader.shape, reader.dtype, count) if self._effort else None
+        self._guesser = (
+            MaskedGuess(call, self._estimator.settings, count) if self._effort is _Effort.GUESSED else None
+        )
+        shared = [step.layout for step in (self._preparation, self._preprocessor) if step is not None]
+        waiting = count if count in (1, self._total) else max(count, RECORDS_AT_ONCE)
+        return [
+            *self._held,
+            largest(*shared) if shared else None,
+            None if self._guesser is None else self._guesser.layout,
+            records_layout(waiting),
+            estimates_layout(waiting),
+            *DoubleBuffer.layouts(call, reader, count, self._total),
+            *self._solver.batch_layouts(count),
+        ]
+
+    def run(self) -> Estimates:
+        call = self._call
+        count, spans = call.scratch_batches(self._largest_batch(), self._requests)
+        kept, image_buffer, block, guessing, waiting, estimates_work, first, second, *scratch = spans
+        if self._preparation is not None:
+            self._scale = self._preparation.run(block, self._image.read(0, 1, image_buffer), kept, scratch)
+        matcher = Matcher(self._estimator, kept, scratch)
+        if self._guesser is not None:
+            matcher.set_up(self._guesser, guessing)
+
+        estimates, queued = [], 0
+        with DoubleBuffer(call, self._reader, first, second) as buffers:
+            for start, stop in batches(self._runs, count):
+                if queued + count > len(waiting):
+                    estimates.append(matcher.validate(call, _rows(waiting, 0, queued), estimates_work))
+                    queued = 0
+                self._measure(matcher, block, buffers.read(start, stop), _rows(waiting, queued, stop - start))
+                queued += stop - start
+            estimates.append(matcher.validate(call, _rows(waiting, 0, queued), estimates_work))
+        return np.concatenate(estimates)
+
+    def _measure(self, matcher: Matcher, block: Span, frames: Span, records: Span) -> None:
+        if self._preprocessor is None:
+            return matcher.measure(self._call, frames, self._scale, records)
+        standard, _ = self._preprocessor.standardise(block, matcher.fill(self._preprocessor, block, frames))
+        guesses = None if self._guesser is None else matcher.guess(self._guesser, frames, standard)
+        matcher.measure(self._call, standard, 1.0, records, guesses)
+
+
+def _rows(records: Span, start: int, count: int) -> Span:
+    return Span(records.address + start * records.strides[0], records_layout(count))

@@ -1,0 +1,228 @@
+"""From a solver's records to estimates: how certain a shift is, and whether its peak is real.
+
+The rules are a formula, which the back end applies while the caller waits for it anyway.
+"""
+
+from __future__ import annotations
+
+import math
+from types import SimpleNamespace
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.backends.protocol import Formula
+from arena.layout import Layout, Span
+from arena.registration.offsets import Offsets
+from arena.registration.translation.settings import Settings
+from arena.runtime.call import Call
+
+# The coarse peak must stand this many standard errors above the highest that noise alone would reach.
+PEAK_MARGIN = 4.0
+# A peak under this many times the surface's RMS rests on so few frequencies that any two frames fit.
+LEAST_CONTRAST = 2.5
+# What the refining passes must show besides, in standard errors, and what is enough with half that margin.
+LEAST_COHERENCE = 12.0
+AMPLE_COHERENCE = 35.0
+# "phase": the least correlation of pixel differences, and its least share of the score.
+LEAST_CHECK = 0.15
+CHECK_SHARE = 0.8
+# Below this score the peak must also lead its rival by a share of its height: this one, less half the score.
+AMPLE_SCORE = 0.75
+LEAST_LEAD = 0.6
+# In pixels. A frame that is less certain than this may well be a whole pixel off.
+LARGEST_SIGMA = 0.4
+LARGEST_LAST_STEP = 0.5
+# A peak near zero that scores less than this may be the sensor's fixed pattern, as with a closed shutter.
+PATTERN_SCORE = 0.85
+# A refining pass's mean squared frequency is 2.3 where all rings are equally coherent, and less for a scene.
+NEARLY_WHITE = 2.0
+BEYOND_WHITE = 2.6
+# In a white scene, a pixel's share of the coherence is under this times score / sqrt(1 - score^2).
+WHITE_COHERENCE = 0.7
+
+# Errors of neighbouring bins are correlated under a window, which the sums do not know.
+SANDWICH_FACTOR = 1.3
+# The edges and aliasing that "phase" suffers add this much to the error that noise explains.
+PHASE_FACTOR = 2.8
+# A fixed window pulls the peak toward zero by about this * shift * (peak width / side)^2.
+WINDOW_PULL = 6.0
+# Filled holes stay put while the scene moves, which costs about this * (their share)^2 pixels.
+FILLING_ERROR = 0.6
+ROUNDING_VARIANCE = 1 / 12
+# Aliasing leaves about this much in a clean photograph, unseen in the sums.
+LEAST_SIGMA = 0.001
+
+# Float32 is safe for frames whose scale is within about this factor of the reference's.
+SCALE_RANGE = 1e5
+
+# A row for each frame. SOUND is 0 if the frame has holes, or a scale far from the reference's.
+Estimates = NDArray[np.float64]
+Y, X, SIGMA, SCORE, VALID, SOUND = COLUMNS = range(6)
+
+# NumPy's functions for plain floats, which judge one frame sooner than a kernel can be launched.
+_FLOATS = SimpleNamespace(
+    sqrt=math.sqrt,
+    where=lambda condition, yes, no: yes if condition else no,
+    clip=lambda value, low, high: min(max(value, low), high),
+)
+
+
+def estimates_layout(count: int) -> Layout:
+    return Layout.of((count, len(COLUMNS)), np.float64)
+
+
+def as_offsets(estimates: Estimates) -> Offsets:
+    """From rows, or from one row."""
+    shift, sigma, score = estimates[..., :SIGMA], estimates[..., SIGMA], estimates[..., SCORE]
+    return Offsets(shift.copy(), sigma.copy(), score.copy(), estimates[..., VALID].astype(bool))
+
+
+class _Record(NamedTuple):
+    """RECORD's columns."""
+
+    y: Any
+    x: Any
+    peak: Any
+    mass: Any
+    energy: Any
+    height: Any
+    curvature_yy: Any
+    curvature_yx: Any
+    curvature_xx: Any
+    scatter_yy: Any
+    scatter_yx: Any
+    scatter_xx: Any
+    check: Any
+    residual: Any
+    step_y: Any
+    step_x: Any
+
+
+class _Numbers(NamedTuple):
+    """What varies from one registration to the next without calling for another kernel."""
+
+    limit_y: float
+    limit_x: float
+    pull_y: float
+    pull_x: float
+    noise_peak: float
+    white_coherence: float
+    filling_variance: float
+    least_variance: float
+    largest_mass: float
+
+
+def _is_scene(record: _Record, score: Any, as_coherent_as_scored: Any) -> Any:
+    """A fixed pattern alone is coherent only at the high frequencies, where the reference's scene is weak."""
+    sharpness = (record.curvature_yy + record.curvature_xx) / record.height
+    broad = (sharpness < NEARLY_WHITE) | ((sharpness < BEYOND_WHITE) & as_coherent_as_scored)
+    return broad | (score > PATTERN_SCORE) | (record.y**2 + record.x**2 > 1)
+
+
+class _Rules(NamedTuple):
+    subpixel: bool
+    phase_only: bool
+    refined: bool
+    free_y: bool
+    free_x: bool
+
+    def __call__(self, column: Any, *operands: Any) -> Any:
+        """The formula: one column of the estimate, from a record's columns and the numbers."""
+        fields = len(_Record._fields)
+        record = _Record(*(value.astype(np.float64) for value in operands[:fields]))
+        chosen, *others = self.estimate(np, record, _Numbers(*operands[fields:]))
+        for index, value in enumerate(others, 1):
+            chosen = np.where(column == index, value, chosen)
+        return chosen
+
+    def estimate(self, ops: Any, record: _Record, numbers: _Numbers) -> tuple[Any, ...]:
+        score = record.peak / (record.energy if self.phase_only else record.mass)
+        peaked = score > 0
+        score = ops.where(peaked, ops.clip(score, 0.0, 1.0), 0.0)
+        y = ops.where(peaked, ops.clip(record.y, -numbers.limit_y, numbers.limit_y), 0.0)
+        x = ops.where(peaked, ops.clip(record.x, -numbers.limit_x, numbers.limit_x), 0.0)
+        variance = (record.y - y) ** 2 + (record.x - x) ** 2  # what `max_shift` cuts off is an error too
+        if self.subpixel:
+            variance = variance + numbers.filling_variance + self._variance(ops, record, numbers, score)
+        variance = ops.where(peaked & (variance >= 0), variance, math.inf)
+        valid = self._is_real(ops, record, numbers, score) & (variance < LARGEST_SIGMA**2)
+        sound = (record.mass > 1 / SCALE_RANGE) & (record.mass < numbers.largest_mass)
+        return y, x, ops.sqrt(variance + numbers.least_variance), score, valid, sound
+
+    def _is_real(self, ops: Any, record: _Record, numbers: _Numbers, score: Any) -> Any:
+        contrast = record.peak / ops.sqrt(record.energy)
+        margin = contrast / ops.sqrt(1.001 - score * score) - numbers.noise_peak
+        if self.phase_only:
+            checked = (record.check > LEAST_CHECK) & (record.check > CHECK_SHARE * score)
+        else:
+            # In a sparse scene, such as stars or beads, chance alone lines up a few features in many places.
+            checked = (score > AMPLE_SCORE) | (record.check > LEAST_LEAD - score / 2)
+        plausible = checked & (contrast > LEAST_CONTRAST)
+        if not self.refined:
+            return plausible & (margin > PEAK_MARGIN)
+        coherence = record.height / ops.sqrt(2 * record.residual)
+        clear = (margin > PEAK_MARGIN) & (coherence > LEAST_COHERENCE)
+        coherent = (margin > PEAK_MARGIN / 2) & (coherence > AMPLE_COHERENCE)
+        settled = record.step_y**2 + record.step_x**2 < LARGEST_LAST_STEP**2
+        expected = numbers.white_coherence * score / ops.sqrt(1.001 - score * score)
+        return plausible & (clear | coherent) & settled & _is_scene(record, score, coherence < expected)
+
+    def _variance(self, ops: Any, record: _Record, numbers: _Numbers, score: Any) -> Any:
+        """Of both axes together. It is NaN unless the surface is a dome."""
+        yy, yx, xx = self._inverse_curvature(ops, record)
+        if self.refined:
+            along = (yy * yy + yx * yx) * record.scatter_yy + (xx * xx + yx * yx) * record.scatter_xx
+            return 2 * SANDWICH_FACTOR**2 * abs(along + 2 * yx * (yy + xx) * record.scatter_yx)
+        # Without the slope's own scatter, the score gives the typical error of a phase.
+        width = record.height * (yy + xx)
+        variance = width * 2 * (1 - score) * record.energy / record.peak**2
+        if self.phase_only:
+            return PHASE_FACTOR**2 * variance
+        return variance + (width * numbers.pull_y * record.y) ** 2 + (width * numbers.pull_x * record.x) ** 2
+
+    def _inverse_curvature(self, ops: Any, record: _Record) -> tuple[Any, Any, Any]:
+        """Over the free axes, and 0 along the others."""
+        if not self.free_y and not self.free_x:
+            return 0.0, 0.0, 0.0
+        yy, xx = record.curvature_yy if self.free_y else 1.0, record.curvature_xx if self.free_x else 1.0
+        yx = record.curvature_yx if self.free_y and self.free_x else 0.0
+        determinant = yy * xx - yx * yx
+        inverse = 1 / ops.where((yy > 0) & (determinant > 0), determinant, math.nan)
+        return xx * inverse if self.free_y else 0.0, -yx * inverse, yy * inverse if self.free_x else 0.0
+
+
+class Validator:
+    def __init__(self, settings: Settings, limits: tuple[float, float], filled: float) -> None:
+        """`filled` is the share of the pixels in use that are filled holes."""
+        (rows, columns), phase_only = settings.shape, settings.method == "phase"
+        free_y, free_x = (radius > 0 for radius in settings.radius)
+        limit_y, limit_x = (float(limit if settings.subpixel else int(limit)) for limit in limits)
+        self._rules = _Rules(settings.subpixel, phase_only, settings.passes > 0, free_y, free_x)
+        self._numbers = _Numbers(
+            limit_y,
+            limit_x,
+            pull_y=WINDOW_PULL / rows**2,
+            pull_x=WINDOW_PULL / columns**2,
+            noise_peak=math.sqrt(2 * math.log(rows * columns)),
+            white_coherence=WHITE_COHERENCE * math.sqrt(rows * columns),
+            filling_variance=(FILLING_ERROR * filled**2) ** 2,
+            least_variance=LEAST_SIGMA**2 + (not settings.subpixel) * (free_y + free_x) * ROUNDING_VARIANCE,
+            largest_mass=SCALE_RANGE * ((rows * columns) ** 1.5 if phase_only else 1),
+        )
+
+    def rows(self, call: Call, records: Span, columns: Span, work: Span) -> Estimates:
+        """`columns` holds COLUMNS, and `work` has room for the estimates. This waits for the device."""
+        column = Layout((len(records), 1), records.dtype, records.strides)
+        fields = [Span(records.address + offset, column) for offset in range(0, *records.strides)]
+        estimates = work.as_layout(estimates_layout(len(records)))
+        call.map(cast(Formula, self._rules), estimates, columns, *fields, *self._numbers)
+        return call.get(estimates)
+
+    def row(self, record: NDArray[np.float32]) -> Estimates | None:
+        """The estimate on one record on the host, or None where that needs infinities."""
+        try:
+            return np.array(self._rules.estimate(_FLOATS, _Record(*record.tolist()), self._numbers), float)
+        except (ArithmeticError, ValueError):
+            return None

@@ -1,0 +1,1 @@
+"""Buffers, scopes, stream order, and the frame around each library call. Private."""

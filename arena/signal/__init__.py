@@ -1,0 +1,1 @@
+"""Correlation, template matching and deconvolution. Private: import from `arena`."""

@@ -1,0 +1,110 @@
+"""Sums and extremes that a pipeline needs on the host, and the checks that rest on them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.backends.protocol import Formula, Scalar
+from arena.fft.arguments import MOST_AXES
+from arena.layout import Layout, Shape, Span
+from arena.runtime.call import Call, Data
+from arena.signal.spectra import packed, unpacked
+
+_SLOTS, _SLOT = Layout.of((32,), np.float64), Layout.of((), np.float64)
+_NOTHING = Layout.of((0,), np.float64)
+
+
+class Reductions:
+    """Up to 32 reductions to float64, which the host reads in one trip.
+
+    Put `layout` in the call's scratch request, and give its span to `use`.
+    """
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._values = np.zeros(_SLOTS.shape)
+        self._in_place = call.backend.borrow_host(self._values)
+        self._parts = (_SLOTS if self._in_place is None else _NOTHING, call.backend.reduce_work)
+        self._used = 0
+        self._watched: list[tuple[str, Data]] = []
+        self.layout = packed(self._parts)
+
+    def use(self, scratch: Span) -> None:
+        in_scratch, self._work = unpacked(scratch, self._parts)
+        self._slots = in_scratch if self._in_place is None else self._in_place
+
+    def fold(self, fold: np.ufunc, formula: Formula, first: Span, *others: Span | Scalar) -> Span:
+        """Queue a reduction over the shape of `first`. The result is an operand until its slot is reused."""
+        assert self._used < len(self._slots)
+        slot = Span(self._slots.address + self._used * _SLOT.dtype.itemsize, _SLOT)
+        self._used += 1
+        self._call.reduce(fold, formula, slot, first, *others, work=self._work)
+        return slot
+
+    def sum(self, formula: Formula, first: Span, *others: Span | Scalar) -> Span:
+        return self.fold(np.add, formula, first, *others)
+
+    def restart(self) -> None:
+        """Use the slots again, unread."""
+        self._used = 0
+
+    def read(self) -> list[float]:
+        """The results since the last read, in order."""
+        used, self._used = self._used, 0
+        values: list[float] = self._call.get(self._slots)[:used].tolist() if used else []
+        return values
+
+    def watch(self, name: str, data: Span, whole: Data | None = None) -> None:
+        """Queue a count for `require_finite`. `whole` is the operand, if `data` is a batch of it."""
+        if data.dtype.kind in "fc":
+            self.sum(_not_finite, data)
+            self._watched.append((name, data if whole is None else whole))
+
+    def require_finite(self, remedy: str = "") -> list[float]:
+        """Refuse what was watched if it is not finite, and `read` the reductions queued after that."""
+        watched, self._watched = self._watched, []
+        values = self.read()
+        for (name, data), count in zip(watched, values, strict=False):
+            if count:
+                refuse_non_finite(
+                    name, count if isinstance(data, Span) else count_on_host(data), data.size, remedy
+                )
+        return values[len(watched) :]
+
+
+def _not_finite(value: Any) -> Any:
+    return ~np.isfinite(value)
+
+
+def count_on_host(stack: NDArray[Any]) -> int:
+    """The non-finite values of a stack that may be too large for temporaries."""
+    return sum(int(np.count_nonzero(_not_finite(frame))) for frame in stack)
+
+
+def refuse_non_finite(name: str, count: float, size: int, remedy: str = "") -> None:
+    if count:
+        raise ValueError(
+            f"{name} has {int(count)} non-finite value{'s' * (count != 1)} (NaN or infinity) among {size}, "
+            f"which an FFT would smear everywhere: replace them, as np.nan_to_num does{remedy}"
+        )
+
+
+def require_transformable(shapes: dict[str, Shape], fewest_axes: int = 1) -> None:
+    """The shapes, by name, have the same number of axes, which an FFT can take, and no empty one."""
+    for name, shape in shapes.items():
+        if not fewest_axes <= len(shape) <= MOST_AXES:
+            raise ValueError(f"{name} has shape {shape}, but needs {fewest_axes} to {MOST_AXES} axes")
+        if 0 in shape:
+            raise ValueError(f"{name} is empty, with shape {shape}: each side must be 1 or more")
+    if len({len(shape) for shape in shapes.values()}) > 1:
+        given = " and ".join(f"{name} has shape {shape}" for name, shape in shapes.items())
+        raise ValueError(f"{given}, but they need the same number of axes")
+
+
+def require_real(operands: dict[str, Data]) -> None:
+    for name, data in operands.items():
+        if data.dtype.kind == "c":
+            raise TypeError(f"{name} is {data.dtype.name}, but must be real: pass its real part or its abs()")

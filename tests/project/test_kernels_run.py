@@ -1,0 +1,56 @@
+"""One short run through every kernel, which `make sanitize` repeats under compute-sanitizer."""
+
+import re
+
+import numpy as np
+import pytest
+from scipy import signal
+
+pytest.importorskip("cuda.core")
+
+from arena import Arena, correlate, match_template, register
+from arena.backends.cuda.nvrtc import PACKAGE
+from arena.compat.skimage import phase_cross_correlation
+from tests.registration.scenes import METHODS, assert_found, crop, noise, pair, texture
+
+KERNEL_NAME = re.compile(r"__global__ void(?:\s+__launch_bounds__\(.*?\))?\s+(\w+)\(", re.DOTALL)
+KERNELS = {name for path in PACKAGE.rglob("*.cu") for name in KERNEL_NAME.findall(path.read_text())}
+SIDES = (64, 128, 256, 512, 1024, 2048, 4096)
+SHAPES = [*((64, side) for side in SIDES), *((side, 128) for side in SIDES), (101, 75), (65, 66)]
+
+
+def sweep(pool):
+    for shape in SHAPES:
+        reference, frame = np.array(pair(0.6, (1, -3), shape), "float32")
+        for method in ("phase", "precise"):
+            assert_found(register(reference, [frame] * 3, method=method, arena=pool), (1, -3))
+    counts = (1000 + 100 * np.array(pair(0.6, (1, -3)))).astype("uint16")
+    for method in METHODS:
+        options = {"mask": noise((128, 128)) < 2.5, "despike": True, "max_shift": 9}
+        assert_found(register(*counts, method=method, arena=pool, **options), (1, -3), 0.1)
+
+    image = crop(texture(1, (500, 470))).astype("float32")
+    for side in (5, 61):
+        patch = image[40 : 40 + side, 70 : 70 + side]
+        expected = signal.correlate(image, patch, method="fft")
+        np.testing.assert_allclose(correlate(image, patch, arena=pool), expected, atol=1e-5 * expected.max())
+        assert match_template(image, patch, arena=pool)[40, 70] > 0.9999
+    shift, _, _ = phase_cross_correlation(image, np.roll(image, 3, 0), upsample_factor=20, arena=pool)
+    np.testing.assert_allclose(shift, (-3, 0))
+
+
+@pytest.mark.gpu
+def test_every_kernel_runs_inside_its_buffers(monkeypatch):
+    loaded = set()
+    # The sanitizer sees a slab as one allocation, so the guards watch the blocks within it.
+    with Arena("256 MiB", backend="cuda", debug=True) as pool:
+        kernels = pool._allocator.open_backend().kernels
+        get = kernels.get
+
+        def noting(source, name, signature):
+            loaded.add(name)
+            return get(source, name, signature)
+
+        monkeypatch.setattr(kernels, "get", noting)
+        sweep(pool)
+    assert loaded == KERNELS
