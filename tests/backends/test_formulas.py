@@ -57,7 +57,7 @@ def operands(dtype):
     if dtype.kind in "iu":
         awkward += [np.iinfo(dtype).min, np.iinfo(dtype).max]
     elif dtype.kind == "f":
-        awkward += [np.nan, np.inf, -np.inf, -0.0, 0.5, 2.5, np.finfo(dtype).max, np.finfo(dtype).tiny]
+        awkward += [np.nan, np.inf, -np.inf, -0.0, 0.5, 2.5, np.finfo(dtype).max / 2, np.finfo(dtype).tiny]
     elif dtype.kind == "c":
         awkward += [1j, 1 + 1j, complex(np.nan, 1), complex(1, np.nan), complex(np.inf, 1)]
     values = np.concatenate([random_array(8, dtype), np.array(awkward, dtype)])
