@@ -7,7 +7,6 @@ import functools
 import html
 import os
 import threading
-from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Self, cast
 
@@ -20,6 +19,7 @@ from arena.backends import shutdown
 from arena.backends.protocol import Backend
 from arena.backends.selection import select
 from arena.errors import ArenaError, ContextError
+from arena.interrupts import Section
 from arena.layout import Layout, ShapeLike, checked_dtype, checked_shape
 from arena.memory.records import Bucket
 from arena.memory.report import Stats, describe_accounts, describe_holders
@@ -145,14 +145,17 @@ class Arena:
         """A NumPy array in page-locked memory, which uploads fastest. It outlives the arena."""
         return self._allocator.open_backend().pinned(Layout.of(checked_shape(shape), checked_dtype(dtype)))
 
-    @contextlib.contextmanager
-    def scratch(self, shape: ShapeLike, dtype: DTypeLike, *, stream: Any = None) -> Iterator[Array]:
+    def scratch(
+        self, shape: ShapeLike, dtype: DTypeLike, *, stream: Any = None
+    ) -> AbstractContextManager[Array]:
         """An array that is released at exit."""
-        array = self.array(shape, dtype, stream=stream)
-        try:
-            yield array
-        finally:
-            array.release()
+
+        def begin(section: Section[Array]) -> Array:
+            array = self.array(shape, dtype, stream=stream)
+            section.defer(array.release)
+            return array
+
+        return Section(begin)
 
     def scope(self) -> AbstractContextManager[Scope]:
         """Releases at exit every array that this thread or task took inside, except those it `keep`s."""
@@ -181,24 +184,13 @@ class Arena:
             ]
         )
 
-    @contextlib.contextmanager
-    def trace(self) -> Iterator[Timeline]:
+    def trace(self) -> AbstractContextManager[Timeline]:
         """Records takes and returns, for `plot(path)`."""
-        allocator, timeline = self._allocator, Timeline()
-        try:
-            allocator.timelines.append(timeline)
-            allocator.plain = False
-            timeline._held_at_start(allocator.pool.snapshot()[1])
-            yield timeline
-        finally:
-            timeline._finish()
-            allocator.timelines.remove(timeline)
-            allocator.plain = not allocator.margin and not allocator.timelines
+        return Section(self._allocator.record_timeline)
 
     def trim(self) -> None:
         """Empty the shape cache, drop idle plans and give empty added slabs back."""
-        self._allocator.pool.trim()
-        self._allocator.plans.entries.clear()
+        self._allocator.trim()
 
     def close(self) -> None:
         """Free everything. Its arrays go stale; exports keep their memory until they end."""

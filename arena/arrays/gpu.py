@@ -16,7 +16,7 @@ from pycuda.gpuarray import GPUArray, splay
 from arena.arrays.array import Array
 from arena.backends.cuda import dlpack, streams
 from arena.backends.cuda.backend import CudaBackend
-from arena.layout import Layout, Span, checked_dtype
+from arena.layout import Layout, checked_dtype
 from arena.memory.records import Pin
 from arena.runtime import dispatch, stream_order
 from arena.runtime.allocator import Allocator
@@ -209,11 +209,10 @@ class ArenaGPUArray(Array, GPUArray):  # type: ignore[misc]
             raise BufferError(
                 f"{self!r} is on DLPack device {device}, not {dl_device}: get() copies it to the host"
             )
-        if copy:
-            return cast(ArenaGPUArray, self.copy()).__dlpack__(stream=stream, max_version=max_version)
         if stream is not None and not isinstance(stream, int):
             raise TypeError(f"DLPack's stream is an integer handle, not {stream!r}")
-        pin = self._pin()
+        array = self.copy() if copy else self
+        pin = array._pin()
         backend = cast(CudaBackend, self._allocator.open_backend())
         if stream != -1:  # which asks for no order
             token = streams.from_handle(backend.context, stream or 0)
@@ -222,4 +221,4 @@ class ArenaGPUArray(Array, GPUArray):  # type: ignore[misc]
             backend.follow_default(token)
         if stream is not None and stream not in streams.DEFAULT_HANDLES:
             stream_order.add_consumer(pin)
-        return dlpack.export(Span(self.ptr, self._layout), pin, device[1], max_version)
+        return dlpack.export(array._span(), pin, device[1], max_version, copied=bool(copy))

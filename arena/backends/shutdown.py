@@ -22,7 +22,7 @@ PATIENCE_S = 2.0
 
 exiting = False
 # One entry for each open `activate()`: its thread. The user's code there never passes a checkpoint.
-activations: list[int] = []
+activations: dict[object, int] = {}
 
 LIBRARY_FOLDER = str(Path(__file__).parents[1] / "_")[:-1]
 _idle_code: set[CodeType] = set()
@@ -52,7 +52,7 @@ def _at_work(thread: int, frame: FrameType | None) -> bool:
         return False
     while frame is not None and not frame.f_code.co_filename.startswith(LIBRARY_FOLDER):
         frame = frame.f_back
-    return frame is not None or thread in activations
+    return frame is not None or thread in activations.copy().values()
 
 
 class _ExitHook:
@@ -66,7 +66,7 @@ class _ExitHook:
         if sys._getframe().f_back is not None:
             return  # not the exit: multiprocessing clears the handlers in a new child
         _exiting_thread, exiting = threading.get_ident(), True
-        for thread in set(activations) - {_exiting_thread}:
+        for thread in set(activations.copy().values()) - {_exiting_thread}:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(SystemExit))
         deadline = time.monotonic() + PATIENCE_S
         while (

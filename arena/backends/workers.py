@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from arena.backends import shutdown
+from arena.interrupts import finishing
 
 MOST_THREADS = 16
 
@@ -49,7 +50,8 @@ class _Job:
                 self.errors.append(error)
 
     @shutdown.idle
-    def wait(self) -> None:
+    def stop(self) -> None:
+        self.tasks.clear()
         for seat in self.seats:
             with seat:
                 pass
@@ -81,18 +83,14 @@ _workers: list[_Worker] = []
 def run_all(tasks: Iterable[Task], threads: int = MOST_THREADS) -> None:
     """Run `tasks` on this thread and idle workers. Even if it raises, none is running any more."""
     job = _Job(tasks, min(threads, thread_count()) - 1)
-    try:
+
+    def start_and_work() -> None:
         _start_workers(len(job.seats))
         for seat, worker in enumerate(sorted(_workers, key=_Worker.backlog)[: len(job.seats)]):
             worker.calls.put((job, seat))
         job.work()
-    finally:
-        job.tasks.clear()
-        try:
-            job.wait()
-        except BaseException:  # an interrupt: the workers still write to memory that the caller will free
-            job.wait()
-            raise
+
+    finishing(job.stop, start_and_work)  # the workers write to memory that the caller will free
     if job.errors:
         del job.errors[1:]
         raise job.errors.pop()

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from heapq import heappop, heappush
-from typing import ParamSpec, Protocol, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 from arena.errors import ArenaClosed, ArenaError
 from arena.memory.records import Block, Bucket, Details, Fence, Lease, Pin, PinTicket, Reservation, Ticket
@@ -36,6 +36,9 @@ class Device(Protocol):
 
     def record_all(self) -> Fence: ...
 
+    def reclaim(self) -> bool:
+        """Have every pool give its spare memory back, and say whether that could be done."""
+
 
 class Taken:
     """The outcome of one request."""
@@ -54,10 +57,8 @@ class Pool:
         self.limit = limit
         self.state = IDLE
         self._device: Device | None = device
-        self._first_size = capacity
         self._memory = Slabs(device.reserve, limit)
-        self._memory.add_slab(capacity)
-        self._first_slab = next(iter(self._memory.slabs))
+        self._memory.add_first_slab(capacity)
         # Re-entrant, so that a finalizer which calls in meets an error and not a deadlock.
         self._lock = threading.RLock()
         self._held: set[Ticket] = set()
@@ -78,15 +79,15 @@ class Pool:
             try:
                 self.state = BUSY
                 returned, held = self._returned, self._held
-                last = returned[0] if len(returned) == 1 else None
+                last: Any = returned[0] if len(returned) == 1 else None
                 if (
-                    type(last) is Ticket
+                    last in held
                     and last.bucket is bucket
                     and not (last.details or bucket.blocks)
                     and not (bucket.former and bucket.former[0] < last.block)
-                    and last in held
                 ):
                     # A loop's usual round: the block passes straight on, and the accounts stay as they are.
+                    last.ended = True
                     returned.popleft()
                     lease = Lease()
                     lease.ticket = ticket = Ticket(lease, self._give_back)
@@ -120,8 +121,8 @@ class Pool:
 
     def release(self, ticket: Ticket) -> None:
         if not ticket.ended:
+            self._give_back(ticket)  # the step that counts: a drain marks the ticket too
             ticket.ended = True
-            self._give_back(ticket)
 
     def pin(self, ticket: Ticket) -> Pin | None:
         """None if the lease is over."""
@@ -137,6 +138,19 @@ class Pool:
         """The bytes under the limit that nobody holds."""
         return self._locked(lambda: self.limit - self._in_use - self._exported)
 
+    def could_grow(self, nbytes: int) -> bool:
+        """Whether the limit has room for such a slab, and the driver did not refuse the last one."""
+        return self._locked(lambda: not self._memory.refused and nbytes <= self._memory.room_to_grow)
+
+    def reclaim(self) -> bool:
+        """If the driver refused the last slab, have other pools make room, and say whether they did."""
+        device = self._device
+        return self._memory.refused and device is not None and device.reclaim()
+
+    def entered(self) -> bool:
+        """Whether this thread is inside the pool."""
+        return bool(self._lock._is_owned())  # type: ignore[attr-defined]
+
     def forget_places(self) -> None:
         """Let the next requests pack afresh."""
         self._locked(lambda: self._memory.placement.forget())
@@ -145,7 +159,7 @@ class Pool:
         self._locked(lambda: None)
 
     def trim(self) -> None:
-        self._locked(self._trim)
+        self._locked(lambda: self._memory.trim())
 
     def close(self) -> None:
         with self._lock:
@@ -238,45 +252,40 @@ class Pool:
     def _drain(self) -> None:
         returned, held = self._returned, self._held
         while returned:
-            ticket = returned.pop()
-            if ticket.details is not None:
-                self._settle(ticket, ticket.details)
-            elif ticket in held:  # a released lease comes back again when it dies
-                held.remove(ticket)
-                bucket = ticket.bucket
-                self._in_use -= bucket.size
-                if not bucket.blocks:
-                    self._memory.buckets.add(bucket)
-                heappush(bucket.blocks, ticket.block)
+            record: Any = returned.pop()
+            # Any other record came back twice, or was interrupted in the making.
+            if record in held:
+                record.ended = True
+                if (details := record.details) is None:
+                    self._in_use -= record.block.size
+                    self._cache(record)
+                elif not details.exported:
+                    details.exported = True
+                    self._in_use -= record.block.size
+                    self._exported += record.block.size
+                    self._retire_if_unpinned(record, details)
+            elif record in self._pins:
+                record.details.pins -= 1
+                self._retire_if_unpinned(self._pins.pop(record), record.details)
 
-    def _settle(self, record: Ticket | PinTicket, details: Details) -> None:
-        """Account for the end of a lease with details, or of a pin."""
-        if isinstance(record, Ticket):
-            ticket = record
-            if ticket not in self._held or details.exported:
-                return
-            details.exported = True
-            self._in_use -= ticket.block.size
-            self._exported += ticket.block.size
-        elif record in self._pins:
-            ticket = self._pins.pop(record)
-            details.pins -= 1
-        else:
-            return
+    def _retire_if_unpinned(self, ticket: Ticket, details: Details) -> None:
         if details.exported and not details.pins:
             assert self._device is not None
             fences = self._device.retire(ticket, details)
             if fences and ticket.block.size:
                 self._memory.fences[ticket.block.address] = fences
-            self._held.remove(ticket)
             self._exported -= ticket.block.size
-            self._memory.buckets.add(ticket.bucket)
-            heappush(ticket.bucket.blocks, ticket.block)
+            self._cache(ticket)
+
+    def _cache(self, ticket: Ticket) -> None:
+        self._held.remove(ticket)
+        self._memory.buckets.add(ticket.bucket)
+        heappush(ticket.bucket.blocks, ticket.block)
 
     def _take_all(self, buckets: Sequence[Bucket], grow: bool) -> Taken | None:
         memory = self._memory
         found = memory.take_all(buckets)
-        if found is None and grow and self.limit > self._first_size:
+        if found is None and grow and self.limit > memory.first_size:
             found = memory.take_growing(buckets)
         if found is None:
             return None
@@ -301,13 +310,6 @@ class Pool:
         self._pins[record] = ticket
         ticket.details.pins += 1
         return pin
-
-    def _trim(self) -> None:
-        memory = self._memory
-        first = memory.slabs.get(self._first_slab)
-        memory.drop_empty_slabs(keep=self._first_slab if first and first.size == self._first_size else None)
-        if not memory.slabs and memory.grow(self._first_size):
-            self._first_slab = next(iter(memory.slabs))
 
     def _stats(self) -> Stats:
         memory = self._memory

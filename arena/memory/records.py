@@ -7,7 +7,9 @@ Arrays hold a `Lease`, and the pool holds its `Ticket`, a weak reference whose c
 from __future__ import annotations
 
 import weakref
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+T = TypeVar("T")
 
 
 class Fence(Protocol):
@@ -79,8 +81,16 @@ class Details:
         self.consumers: set[weakref.ref[Pin]] = set()  # exports that work on streams unknown
 
 
-class Ticket(weakref.ref["Lease"]):
-    """The pool's record of a lease."""
+class _Record(weakref.ref[T]):
+    """A weak reference that is hashed by identity. A plain one that died unhashed cannot be looked up."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__
+    __eq__ = object.__eq__
+
+
+class Ticket(_Record["Lease"]):
+    """The pool's record of a lease. Its fields are set only if the pool holds it."""
 
     __slots__ = ("block", "bucket", "details", "ended")
     block: Block
@@ -111,7 +121,7 @@ class Pin:
         self.reservation = reservation
 
 
-class PinTicket(weakref.ref[Pin]):
+class PinTicket(_Record[Pin]):
     """The pool's record of a pin."""
 
     __slots__ = ("details",)

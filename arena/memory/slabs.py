@@ -43,6 +43,9 @@ class Slabs:
         self.fences: dict[int, Collection[Fence]] = {}  # of cached blocks, by address
         self.placement = Placement()
         self.reservations = 0
+        self.first_size = 0
+        self.refused = False  # whether the driver had no room for the last slab asked of it
+        self._first: int | None = None  # the address of the slab that the arena began with
         self._ending_at: dict[int, tuple[Bucket, Block]] = {}  # blocks that are cached or handed out
         self._reserve = reserve
         self._serials = itertools.count()
@@ -70,46 +73,68 @@ class Slabs:
                 largest = max(largest, run)
         return largest
 
-    def add_slab(self, size: int) -> None:
+    @property
+    def room_to_grow(self) -> int:
+        """The largest slab that the limit allows, in place of the empty ones."""
+        return self.limit - sum(slab.size for slab in self.slabs.values() if not slab.empty)
+
+    def add_first_slab(self, size: int) -> None:
+        self.first_size, self._first = size, self._add_slab(size)
+
+    def trim(self) -> None:
+        """Give the empty added slabs back."""
+        self._drop_empty_slabs(keep_first=True)
+        if not self.slabs and self._try_slab(self.first_size):
+            self._first = next(iter(self.slabs))
+
+    def _add_slab(self, size: int) -> int:
         reservation = self._reserve(size)
         self.slabs[reservation.address] = Slab(reservation, size)
         self.reservations += 1
+        return reservation.address
 
-    def drop_empty_slabs(self, keep: int | None = None) -> None:
+    def _drop_empty_slabs(self, *, keep_first: bool) -> int:
+        """Returns how many bytes that was."""
         self.flush()
         self.placement.forget()
+        before, first = self.capacity, self.slabs.get(self._first or 0)
+        if first is not None and first.empty and not keep_first:
+            self._first = first = None
         self.slabs = {
-            address: slab for address, slab in self.slabs.items() if address == keep or not slab.empty
+            address: slab for address, slab in self.slabs.items() if slab is first or not slab.empty
         }
+        return before - self.capacity
 
-    def grow(self, needed: int) -> bool:
-        """Add a slab of at least `needed` bytes, in place of the empty ones if it must be."""
-        # Doubling keeps the slabs few.
-        generous = max(needed, min(self.capacity, LARGEST_SPARE_GROWTH))
-        if self._try_slab(needed, generous):
-            return True
-        self.flush()
-        spare = sum(slab.size for slab in self.slabs.values() if slab.empty)
-        if not spare or needed > self.limit - self.capacity + spare:
+    def _grow(self, needed: int) -> bool:
+        """Add a slab of at least `needed` bytes, in place of the empty ones, which have proved too small."""
+        if needed > self.room_to_grow:
             return False
-        self.drop_empty_slabs()
-        if self._try_slab(needed, max(generous, spare)):
-            return True
-        self._try_slab(spare, spare)  # a refused request must not cost the arena its room
+        spare = 0
+        for keep_first in (True, False):
+            if any(
+                slab.empty and (address != self._first or not keep_first)
+                for address, slab in self.slabs.items()
+            ):
+                spare += self._drop_empty_slabs(keep_first=keep_first)
+            elif not keep_first:
+                break
+            # Doubling keeps the slabs few. With a whole number of such requests, a run can fill the limit.
+            generous = min(self.capacity, LARGEST_SPARE_GROWTH, self.limit - self.capacity) // needed * needed
+            if any(map(self._try_slab, dict.fromkeys((max(needed, generous, spare), needed)))):
+                return True
+        if spare and self._try_slab(spare):  # a refused request must not cost the arena its room
+            self.refused = True
         return False
 
-    def _try_slab(self, needed: int, generous: int) -> bool:
-        room = self.limit - self.capacity
-        if needed > room:
+    def _try_slab(self, size: int) -> bool:
+        if size > self.limit - self.capacity:
             return False
-        # A whole number of such requests, so that a run of them can fill the limit.
-        for size in dict.fromkeys((min(generous, room) // needed * needed, needed)):
-            try:
-                self.add_slab(size)
-            except MemoryError:
-                continue
-            return True
-        return False
+        try:
+            self._add_slab(size)
+            self.refused = False
+        except MemoryError:
+            self.refused = True
+        return not self.refused
 
     def take_all(self, buckets: Sequence[Bucket]) -> Found | None:
         """A block for each bucket and how many were cached, or None and nothing taken."""
@@ -124,13 +149,13 @@ class Slabs:
     def take_growing(self, buckets: Sequence[Bucket]) -> Found | None:
         """As `take_all`, after it has failed: with a new slab for all of them, or for those left over."""
         needed = sum(bucket.size for bucket in buckets)
-        if not self.grow(needed):
+        if not self._grow(needed):
             rooms = [stop - start for slab in self.slabs.values() for start, stop in slab.free]
             for size in sorted((bucket.size for bucket in buckets), reverse=True):
                 if room := min((room for room in rooms if room >= size), default=0):
                     rooms[rooms.index(room)] -= size
                     needed -= size
-            if not needed or not self._try_slab(needed, needed):
+            if not needed or not self._try_slab(needed):
                 return None
         return self.take_all(buckets)
 

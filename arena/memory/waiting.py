@@ -6,13 +6,13 @@ import contextlib
 import gc
 import math
 import queue
-import sys
 import threading
 import time
 import weakref
 from collections.abc import Sequence
 
 from arena.errors import ArenaExhausted
+from arena.interrupts import finishing
 from arena.memory.pool import Pool, Taken
 from arena.memory.records import Bucket
 from arena.memory.report import describe_exhaustion
@@ -26,22 +26,30 @@ RECHECK_S = 0.05
 USER_CODE_PATIENCE_S = (0.2, 30.0)
 
 
-def take_or_raise(pool: Pool, buckets: Sequence[Bucket]) -> Taken:
-    """Never waits for room."""
+def take_or_raise(pool: Pool, buckets: Sequence[Bucket], *, optional: bool = False) -> Taken:
+    """Never waits for room. An `optional` request has a smaller one behind it, and so tries less hard."""
+    size = sum(bucket.size for bucket in buckets)
     taken = pool.take_all(buckets)
-    if taken is not None:
-        return taken
-    if sum(bucket.size for bucket in buckets) <= pool.limit:
-        for _ in range(MOST_COLLECTIONS):
-            takes = pool.takes
-            _collect_garbage()
+    if taken is None and optional and not pool.could_grow(size):
+        taken = pool.take_all(buckets, grow=True)
+    elif taken is None and size <= pool.limit:
+        taken = _take_after_collecting(pool, buckets)
+        if taken is None and not optional and pool.reclaim():
             taken = pool.take_all(buckets, grow=True)
-            if taken is not None:
-                return taken
-            if pool.takes == takes:  # else other threads may have filled the room with new garbage
-                break
-    pool.forget_places()
-    raise ArenaExhausted(describe_exhaustion(buckets, pool.limit, *pool.snapshot()))
+    if taken is None:
+        pool.forget_places()
+        raise ArenaExhausted(describe_exhaustion(buckets, pool.limit, *pool.snapshot()))
+    return taken
+
+
+def _take_after_collecting(pool: Pool, buckets: Sequence[Bucket]) -> Taken | None:
+    for _ in range(MOST_COLLECTIONS):
+        takes = pool.takes
+        _collect_garbage()
+        taken = pool.take_all(buckets, grow=True)
+        if taken is not None or pool.takes == takes:  # else other threads may have made new garbage
+            break
+    return taken
 
 
 class _Canary:
@@ -66,20 +74,12 @@ def _collect_garbage() -> None:
 class Claim:
     """Says that a library call holds scratch, and will return it soon."""
 
-    __slots__ = ("__weakref__", "frame", "in_user_code_since", "nbytes", "thread")
+    __slots__ = ("__weakref__", "in_user_code_since", "nbytes", "thread")
 
-    def __init__(self, frame: int) -> None:
+    def __init__(self) -> None:
         self.thread = threading.get_ident()
-        self.frame = frame  # the id of the frame that opened the call
         self.nbytes = 0
         self.in_user_code_since = math.inf  # when it began to run the user's code
-
-    def abandoned(self) -> bool:
-        """Whether an interrupt skipped the call's exit, and only a traceback keeps the claim."""
-        frame = sys._current_frames().pop(self.thread, None)
-        while frame is not None and id(frame) != self.frame:
-            frame = frame.f_back
-        return frame is None
 
 
 class WaitQueue:
@@ -102,14 +102,14 @@ class WaitQueue:
         claimed = sum(claim.nbytes for claim in self._current() if claim.thread != me)
         return min(self._pool.unheld() + claimed, self._pool.limit)
 
-    def take(self, claim: Claim, buckets: Sequence[Bucket]) -> Taken:
+    def take(self, claim: Claim, buckets: Sequence[Bucket], optional: bool) -> Taken:
         entry = weakref.ref(claim)
         self._claims.add(entry)
         taken = None if self._line else self._pool.take_all(buckets)
         if taken is None:
             if not claim.nbytes:
                 self._claims.discard(entry)
-            taken = self._wait(claim, buckets)
+            taken = self._wait(claim, buckets, optional)
         claim.nbytes += sum(bucket.size for bucket in buckets)
         return taken
 
@@ -122,25 +122,27 @@ class WaitQueue:
         self._claims.clear()
         self._line.clear()
 
-    def _wait(self, claim: Claim, buckets: Sequence[Bucket]) -> Taken:
+    def _wait(self, claim: Claim, buckets: Sequence[Bucket], optional: bool) -> Taken:
         if sum(bucket.size for bucket in buckets) > self._pool.limit:
             return take_or_raise(self._pool, buckets)
         waiter: queue.SimpleQueue[None] = queue.SimpleQueue()
-        try:
+
+        def wait_in_line() -> Taken:
             self._line[waiter] = claim.thread
-            while True:
-                taken = self._try_turn(claim, buckets, waiter)
-                if taken is not None:
-                    self._claims.add(weakref.ref(claim))
-                    return taken
+            while (taken := self._try_turn(claim, buckets, optional, waiter)) is None:
                 with contextlib.suppress(queue.Empty):
                     waiter.get(timeout=RECHECK_S)
-        finally:
+            self._claims.add(weakref.ref(claim))
+            return taken
+
+        def leave_line() -> None:
             self._line.pop(waiter, None)
             self._wake_first()
 
+        return finishing(leave_line, wait_in_line)
+
     def _try_turn(
-        self, claim: Claim, buckets: Sequence[Bucket], waiter: queue.SimpleQueue[None]
+        self, claim: Claim, buckets: Sequence[Bucket], optional: bool, waiter: queue.SimpleQueue[None]
     ) -> Taken | None:
         holders = self._current()
         line = self._line.copy()
@@ -152,8 +154,8 @@ class WaitQueue:
         overtaking, desperate = (stalled > patience for patience in USER_CODE_PATIENCE_S)
         if not (nested or overtaking or next(iter(line)) is waiter):
             return None
-        if desperate or all(holder.abandoned() for holder in holders):
-            return take_or_raise(self._pool, buckets)
+        if desperate or not holders:
+            return take_or_raise(self._pool, buckets, optional=optional)
         return self._pool.take_all(buckets, grow=overtaking)
 
     def _current(self) -> list[Claim]:

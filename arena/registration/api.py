@@ -35,7 +35,7 @@ from arena.registration.translation.single_batch import SingleBatch, spare_layou
 from arena.registration.translation.solver import solver_for
 from arena.registration.translation.stack_passes import LABEL, Prepared, measure
 from arena.registration.translation.validity import Estimates, as_offsets, estimates_layout
-from arena.runtime import dispatch
+from arena.runtime import dispatch, scope
 from arena.runtime.allocator import Allocator
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call, NewArray
@@ -183,7 +183,8 @@ class Registration:
             place = start if stack.single else slice(start, stop)
             own = None if shifts is None else shifts[start:stop]
             if out is None:
-                parts.append(self.align(stack.data, own, stream=stream))
+                part = self.align(stack.data, own, stream=stream)
+                parts.append(scope.disown(part) if stack.on_device else part)  # `frames` may have one open
             elif is_lazy_output(out):
                 out[place] = self.align(stack.data, own, out=np.empty(stack.shape, out.dtype), stream=stream)
             else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -171,6 +172,8 @@ class DoubleBuffer:
         if second is not None:
             self._side = call.backend.side_stream()
             self._freed = call.backend.record(call.stream)
+            # Pinned frames are being read, and the buffers written, until then.
+            call.defer(partial(call.backend.synchronize, self._side))
 
     @staticmethod
     def layouts(call: Call, reader: Reader, count: int, total: int) -> tuple[Layout | None, Layout | None]:
@@ -180,13 +183,6 @@ class DoubleBuffer:
             layout,
             layout if total > count > 1 and reader.uploads and call.backend.name == "cuda" else None,
         )
-
-    def __enter__(self) -> DoubleBuffer:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        if self._other is not None:
-            self._call.backend.synchronize(self._side)  # pinned frames are being read until then
 
     def read(self, start: int, stop: int) -> Span:
         """The caller queues all its work on one batch before it reads the next."""

@@ -10,9 +10,11 @@ import weakref
 from collections.abc import Collection
 from typing import Any
 
+from arena.backends import reclaim
 from arena.backends.protocol import Backend, Stream
 from arena.cache import BoundedCache
 from arena.errors import ArenaClosed, ArenaError, ArenaExhausted, BufferOverrun
+from arena.interrupts import Section
 from arena.layout import Layout
 from arena.memory.pool import CLOSED_MESSAGE, Pool
 from arena.memory.records import Bucket, Details, Fence, Lease, Ticket
@@ -31,7 +33,7 @@ class _Device:
 
     def __init__(self, backend: Backend, overruns: list[str]) -> None:
         self._backend, self._overruns = backend, overruns
-        self.reserve, self.record_all = backend.reserve, backend.record_all
+        self.reserve, self.record_all, self.reclaim = backend.reserve, backend.record_all, _trim_all
 
     def retire(self, ticket: Ticket, details: Details) -> Collection[Fence]:
         if details.taken_at:
@@ -52,10 +54,10 @@ class Allocator:
         self.queue = WaitQueue(self.pool)
         self.plans = BoundedCache(MOST_PLANS)
         self.buckets = BoundedCache(2 * MOST_BUCKETS)  # by layout, and by the arguments of `Arena.array`
-        self.timelines: list[Timeline] = []
+        self.timelines: set[Timeline] = set()
         self.margin = guards.GUARD_BYTES if debug else 0
         self.plain = not debug  # whether a take may skip `announce`
-        _all_allocators.add(self)
+        _all_allocators.add(weakref.ref(self, _all_allocators.discard))
 
     @property
     def closed(self) -> bool:
@@ -81,13 +83,13 @@ class Allocator:
         details.label = label
         if self.margin:
             guards.write(backend, lease.ticket, details, stream)
-        for timeline in self.timelines:
+        for timeline in self.timelines.copy():
             timeline._taken(lease)
 
     def end(self, ticket: Ticket) -> None:
         """End a lease. This takes no lock and raises nothing."""
         self.pool.release(ticket)
-        for timeline in self.timelines:
+        for timeline in self.timelines.copy():
             timeline._returned(ticket)
 
     def release(self, ticket: Ticket) -> None:
@@ -109,6 +111,25 @@ class Allocator:
         stats = self.pool.stats()
         return dataclasses.replace(stats, largest_free=max(stats.largest_free - 2 * self.margin, 0))
 
+    def record_timeline(self, section: Section[Timeline]) -> Timeline:
+        """A timeline that lasts as long as `section`."""
+        timeline = Timeline()
+
+        def stop() -> None:
+            timeline._finish()
+            self.timelines.discard(timeline)
+            self.plain = not self.margin and not self.timelines
+
+        section.defer(stop)
+        self.timelines.add(timeline)
+        self.plain = False
+        timeline._held_at_start(self.pool.snapshot()[1])
+        return timeline
+
+    def trim(self) -> None:
+        self.pool.trim()
+        self.plans.entries.clear()
+
     def close(self) -> None:
         overruns = []
         try:
@@ -118,7 +139,7 @@ class Allocator:
             self.pool.close()
             self.plans.close()
             self.backend = None
-            for timeline in self.timelines:
+            for timeline in self.timelines.copy():
                 for ticket in list(timeline._watched):
                     timeline._returned(ticket)
         raise_overruns(overruns)
@@ -157,13 +178,29 @@ def _reserved_pool(backend: Backend, device: _Device, capacity: int, limit: int)
     )
 
 
+def _live_allocators() -> list[Allocator]:
+    return [allocator for entry in _all_allocators.copy() if (allocator := entry()) is not None]
+
+
+def _trim_all() -> bool:
+    """Give the driver every empty added slab and idle plan."""
+    if any(allocator.pool.entered() for allocator in _live_allocators()):  # it must not wait for another pool
+        return False
+    gc.collect()
+    for allocator in _live_allocators():
+        with contextlib.suppress(ArenaError):
+            allocator.trim()
+    return True
+
+
 def _after_fork() -> None:
-    for allocator in _all_allocators:
+    for allocator in _live_allocators():
         allocator.pool.after_fork(usable=allocator.backend_name == "host")
         for part in (allocator.queue, allocator.plans, allocator.buckets):
             part.after_fork()
 
 
-_all_allocators: weakref.WeakSet[Allocator] = weakref.WeakSet()
+_all_allocators: set[weakref.ref[Allocator]] = set()  # unlike a WeakSet, safe to read while threads add to it
+reclaim.reclaim = _trim_all
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

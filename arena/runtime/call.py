@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import sys
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import TracebackType
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from arena.backends import shutdown
 from arena.backends.protocol import Backend, Formula, Plan, PlanKey, Scalar, identity
 from arena.errors import ArenaExhausted, ContextError
+from arena.interrupts import Section
 from arena.layout import Layout, Span, numeric_array
 from arena.memory.records import Lease
 from arena.memory.waiting import Claim
@@ -48,7 +48,7 @@ class NewArray:
 Request: TypeAlias = Layout | NewArray | Span
 
 
-class Call:
+class Call(Section["Call"]):
     """A context manager. Its spans are valid inside it, whatever is released or closed meanwhile.
 
     `label` names the call in reports.
@@ -58,6 +58,7 @@ class Call:
 
     def __init__(self, allocator: Allocator, stream: Any, label: str) -> None:
         shutdown.checkpoint()
+        self._cleanups = []
         self.allocator = allocator
         self.backend = self.allocator.open_backend()
         self.stream = self.backend.stream(stream)
@@ -68,7 +69,6 @@ class Call:
         self._scratch: list[Lease] = []
         self._results: list[Lease] = []
         self._claim: Claim | None = None
-        self._opener = id(sys._getframe(1))
         self._has_foreign = False
         self._fence: stream_order.CallFence | None = None
         if self.stream is not None:
@@ -76,26 +76,23 @@ class Call:
             self._fence = stream_order.CallFence(self.backend, self.stream)
 
     def __enter__(self) -> Self:
+        self._entered = True
+        self._cleanups += self._let_go, self._finish_work
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
-    ) -> None:
-        try:
-            if self._has_foreign:  # their owners know nothing of our streams
-                self.backend.synchronize(self.stream)
-            if self._fence is not None:
-                self._fence.seal()
-            self._let_go(failed=kind is not None)
-        except BaseException:
-            self._let_go(failed=True)
-            raise
+    def _exit(self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None) -> None:
+        super()._exit(kind, error, traceback)
         if kind is not None and not issubclass(kind, Exception):
             _clear_allocator_frames(traceback)
 
-    def _let_go(self, *, failed: bool) -> None:
-        """Safe to repeat, if it is interrupted itself."""
-        for lease in (*self._scratch, *self._results) if failed else self._scratch:
+    def _finish_work(self) -> None:
+        if self._has_foreign:  # their owners know nothing of our streams
+            self.backend.synchronize(self.stream)
+        if self._fence is not None:
+            self._fence.seal()
+
+    def _let_go(self) -> None:
+        for lease in (*self._scratch, *self._results) if self.failed else self._scratch:
             self.allocator.end(lease.ticket)
         self._held.clear()
         self.stream = self._fence = None
@@ -107,7 +104,7 @@ class Call:
     @contextlib.contextmanager
     def user_code(self) -> Iterator[None]:
         """Wrap the user's own code in this: it may be waiting for a call that waits for our scratch."""
-        claim = self._claim or Claim(self._opener)
+        claim = self._claim or Claim()
         try:
             claim.in_user_code_since = time.monotonic()
             yield
@@ -195,13 +192,14 @@ class Call:
     # Memory
 
     @overload
-    def scratch(self, *requests: Request) -> list[Span]: ...
+    def scratch(self, *requests: Request, optional: bool = False) -> list[Span]: ...
     @overload
-    def scratch(self, *requests: Request | None) -> list[Any]: ...
-    def scratch(self, *requests: Request | None) -> list[Any]:
+    def scratch(self, *requests: Request | None, optional: bool = False) -> list[Any]: ...
+    def scratch(self, *requests: Request | None, optional: bool = False) -> list[Any]:
         """A span for each request, all taken at once, waiting while other calls hold the room.
 
         A span or None stands for itself. Ask once a call: two that each wait for more cannot both go on.
+        An `optional` request has a smaller one behind it, so it fails without a garbage collection.
         """
         allocator = self.allocator
         spans: list[Any] = list(requests)
@@ -213,9 +211,9 @@ class Call:
         if not wanted:
             return spans
         if self._claim is None:
-            self._claim = Claim(self._opener)
+            self._claim = Claim()
         buckets = [allocator.bucket(_layout(request)) for _, request in wanted]
-        taken = allocator.queue.take(self._claim, buckets)
+        taken = allocator.queue.take(self._claim, buckets, optional)
         self._held += taken.slabs
         for (place, request), lease in zip(wanted, taken.leases, strict=True):
             (self._results if isinstance(request, NewArray) else self._scratch).append(lease)
@@ -243,7 +241,7 @@ class Call:
             layouts = [_layout(request) for request in wanted if isinstance(request, Layout | NewArray)]
             if sum(self.allocator.bucket(layout).size for layout in layouts) <= self.allocator.queue.room():
                 try:
-                    return count, self.scratch(*wanted)
+                    return count, self.scratch(*wanted, optional=True)
                 except ArenaExhausted:
                     pass  # the room is there, but in pieces
             count = (count + 1) // 2

@@ -44,6 +44,7 @@ def write(backend: Backend, ticket: Ticket, details: Details, stream: Stream) ->
 
 def poison(backend: Backend, ticket: Ticket, details: Details) -> None:
     """Overwrite a returned block, guards included."""
+    details.guarded = False
     stream_order.follow(backend, details, None, None)
     backend.fill_bytes(ticket.block.address, ticket.block.size, POISON, None)
 

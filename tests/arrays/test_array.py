@@ -1,6 +1,7 @@
 """The array surface, against NumPy."""
 
 import copy
+import ctypes
 import operator
 import warnings
 
@@ -246,3 +247,14 @@ def test_a_copy_shared_among_threads_leaves_nothing_out(monkeypatch, cores, size
     source, target = np.random.default_rng(0).integers(1, 256, size, "uint8"), np.zeros(size, "uint8")
     elementwise.copy(target, source)
     assert np.array_equal(target, source)
+
+
+@pytest.mark.parametrize("copy", [None, False, True])
+def test_a_dlpack_capsule_says_whether_it_is_a_copy(pool, copy):
+    array = pool.zeros(4, "float32")
+    capsule = array.__dlpack__(max_version=(1, 0), copy=copy)
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    *_, flags, data = (ctypes.c_uint64 * 5).from_address(pointer(capsule, b"dltensor_versioned"))
+    assert (flags, data != array.ptr) == ((2, True) if copy else (0, False))

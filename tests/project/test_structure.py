@@ -10,7 +10,7 @@ from tests.support import ROOT, run_silently
 
 # Each may import from itself and from the lines above it. "arena" is the package's own list of names.
 LAYERS = [
-    ["errors", "cache", "layout"],
+    ["errors", "cache", "interrupts", "layout"],
     ["memory"],
     ["backends"],
     ["runtime"],
@@ -71,7 +71,7 @@ def is_allowed(importer, imported):
     library = imported.partition(".")[0]
     if library == "arena":
         return layer == needed or HEIGHTS[needed] < HEIGHTS[layer]
-    if layer in ("errors", "cache", "memory"):
+    if layer in ("errors", "cache", "interrupts", "memory"):
         return library in sys.stdlib_module_names
     return importer.startswith(GPU_LIBRARIES.get(library, ""))
 

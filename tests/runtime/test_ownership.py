@@ -1,9 +1,11 @@
 """Leases, exports and scopes."""
 
 import asyncio
+import contextlib
 import contextvars
 import copy
 import gc
+import itertools
 import weakref
 
 import numpy as np
@@ -191,3 +193,73 @@ def test_generators_may_leave_their_scopes_in_any_order(pool):
     assert ["released" in repr(array) for array in arrays] == [True, False]
     second.close()
     assert pool.stats().in_use == 0
+
+
+def one_scope_a_frame(pool, value):
+    for _ in range(3):
+        with pool.scope() as scope:
+            yield scope.keep(pool.asarray([value]))
+
+
+def one_scope_for_all(pool, value):
+    with pool.scope() as scope:
+        base = pool.asarray([value])
+        for _ in range(3):
+            yield scope.keep(base + 0)
+
+
+def late_start(pool, value):
+    with pool.scope() as scope:
+        yield scope.keep(pool.asarray([value]))
+        base = pool.asarray([value])  # while the other generator's scope is the newer one
+        for _ in range(4):
+            yield scope.keep(base + 0)
+
+
+GENERATORS = [one_scope_a_frame, one_scope_for_all, late_start]
+
+
+@pytest.mark.parametrize("first", GENERATORS)
+@pytest.mark.parametrize("second", GENERATORS)
+def test_generators_side_by_side_do_not_enclose_each_other(pool, first, second):
+    with pool.scope():
+        pairs = list(itertools.zip_longest(first(pool, 1), second(pool, 2)))
+        values = [
+            {int(array) for array in column if array is not None} for column in zip(*pairs, strict=True)
+        ]
+        assert values == [{1}, {2}]
+    assert pool.stats().in_use == 0
+
+
+def test_a_consumer_s_kept_array_outlives_a_waiting_generator(pool):
+    frames = one_scope_for_all(pool, 1)
+    frame = next(frames)
+    with pool.scope() as scope:
+        kept = scope.keep(frame + 1)
+    loose = frame + 2
+    frames.close()
+    assert (int(kept), "released" in repr(loose)) == (2, True)
+
+
+def test_a_scope_inside_a_context_manager_encloses_its_block(pool):
+    @contextlib.contextmanager
+    def tidy():
+        with pool.scope():
+            yield
+
+    with tidy(), pool.scope() as inner:
+        passed = inner.keep(pool.zeros(4, "int32"))
+    assert "released" in repr(passed)
+
+
+def test_aligning_frames_that_a_generator_yields_inside_scopes(pool):
+    image = random_array((32, 32), "float32")
+
+    def frames():
+        for step in range(3):
+            with pool.scope():
+                yield pool.asarray(np.roll(image, step, 1))
+
+    with Registration(image, arena=pool) as registration:
+        aligned = registration.align(frames()).get()
+    np.testing.assert_allclose(aligned[:, :, 4:-4], [image[:, 4:-4]] * 3, atol=0.2)

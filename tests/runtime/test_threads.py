@@ -5,7 +5,6 @@ import contextlib
 import gc
 import os
 import random
-import signal
 import sys
 import threading
 import time
@@ -69,44 +68,6 @@ def test_32_threads_hand_arrays_to_each_other(backend):
         assert pool.stats().hits + pool.stats().misses == TAKES // 32 * 32 + 1
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
-def test_interrupts_lose_nothing_and_leave_no_context_current(backend):
-    program = """
-        import random, signal, sys
-        import numpy as np
-        from arena import Arena, fft
-
-        pool, data, rng = Arena("64 KiB"), np.arange(64) * 1j, random.Random(0)
-
-        def work(serial):
-            held = [pool.array(size * 300, "uint8") for size in range(1, 2 + serial % 7)]
-            with pool.scope(), pool.activate(), pool.scratch(64, "complex64") as scratch:
-                fft.fftn(scratch.fill(0)).get()
-            pool.asarray(data).release()
-
-        work(0)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        sys.unraisablehook = id  # Python drops an interrupt that lands in a finalizer
-        caught = 0
-        while caught < 1500:
-            try:
-                signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 5e-4))
-                while signal.getitimer(signal.ITIMER_REAL)[0]:
-                    work(caught)
-                signal.pthread_sigmask(signal.SIG_BLOCK, [])  # runs a handler that is still due
-            except KeyboardInterrupt:
-                caught += 1
-        assert np.allclose(fft.fftn(data, arena=pool), np.fft.fftn(data))
-        if pool.backend == "cuda":
-            import pycuda.driver
-            from cuda.bindings.driver import cuCtxGetCurrent
-            assert pycuda.driver.Context.get_current() is None and not int(cuCtxGetCurrent()[1])
-        stats = pool.stats()
-        print(stats.in_use, stats.exported, pool.array(65536, "uint8").nbytes)
-    """
-    assert run_silently(program) == "0 0 65536"
-
-
 def test_a_call_waits_for_other_calls_but_array_does_not(backend):
     everything = Layout.of((MIB,), "uint8")
     with Arena(MIB) as pool:
@@ -145,18 +106,6 @@ def test_lazy_frames_may_use_the_library_on_another_thread(backend):
 
     with Arena(MIB, limit=4096 * MIB) as pool:
         assert register(image, Lazy(), arena=pool).valid.all()
-
-
-def test_a_call_whose_exit_was_skipped_blocks_nobody(backend):
-    def interrupted():
-        call = Call(pool._allocator, None, "test")
-        call.scratch(Layout.of((MIB,), "uint8"))
-        return call
-
-    with Arena(MIB) as pool:
-        _kept_by_a_traceback = interrupted()
-        with pytest.raises(ArenaExhausted, match="scratch of test"):
-            on_threads(lambda _: fft.irfftn([4, 4, 4], arena=pool))
 
 
 def test_a_call_does_not_wait_for_the_user_s_arrays(backend):

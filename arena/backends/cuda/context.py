@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
+import itertools
 import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
 import pycuda.driver
 
-from arena.backends import shutdown
-from arena.backends.cuda.driver import check, cu, pointer_facts
+from arena.backends import reclaim, shutdown
+from arena.backends.cuda.driver import OUT_OF_MEMORY, check, cu, pointer_facts
 from arena.backends.cuda.owner_thread import OwnerThread
 from arena.errors import ArenaError, ContextError
+from arena.interrupts import Section
 from arena.memory.pool import FORKED_MESSAGE
 
 T = TypeVar("T")
 
-_current = cu.cuCtxGetCurrent
+_current, _set_current = cu.cuCtxGetCurrent, cu.cuCtxSetCurrent
 _pycuda_current = pycuda.driver.Context.get_current
 _pycuda_pop = pycuda.driver.Context.pop
 
@@ -49,16 +50,34 @@ def may_clean_up(finalizing: Callable[[], bool] = sys.is_finalizing) -> bool:
 
 def run_raw(handle: int, function: Callable[..., T], *args: Any) -> T:
     """Call `function` under a context that is known to be alive, without holding its PyCUDA object."""
-    return _pushed(partial(cu.cuCtxPushCurrent, cu.CUcontext(handle)), cu.cuCtxPopCurrent, function, args)
+    return _run_under(cu.CUcontext(handle), _current()[1], function, args)
 
 
-def _pushed(push: Callable[[], Any], pop: Callable[[], Any], function: Callable[..., T], args: Any) -> T:
-    # Both are C functions, so an interrupt can land only after the push and only after the pop.
+def _run_under(context: Any, previous: Any, function: Callable[..., T], args: Any) -> T:
+    # `finishing`, written out for the sake of every driver call. Setting, unlike popping, can be repeated.
     try:
-        push()
+        _set_current(context)
+        result = function(*args)
+        _set_current(previous)
+    except BaseException:
+        _set_current(previous)
+        raise
+    return result
+
+
+def run_pushed(owner: Any, function: Callable[..., T], *args: Any) -> T:
+    """Call `function` with this very PyCUDA object on top of PyCUDA's stack."""
+    with Section(partial(_push, owner)):
         return function(*args)
-    finally:
-        pop()
+
+
+def _push(owner: Any, section: Section[None]) -> None:
+    if _pycuda_current() is not owner:
+        section.defer(lambda: _pycuda_current() is owner and _pycuda_pop())
+        owner.push()
+    elif int(previous := _current()[1]) != owner.handle:  # another library has switched behind its back
+        section.defer(partial(_set_current, previous))
+        _set_current(cu.CUcontext(owner.handle))
 
 
 class Context:
@@ -70,7 +89,7 @@ class Context:
         self.owner = owner
         self.lasting = lasting
         self.handle: int = owner.handle
-        self._raw_push = partial(cu.cuCtxPushCurrent, cu.CUcontext(self.handle))
+        self._raw = cu.CUcontext(self.handle)
         if not lasting:
             # The user may detach it at any time. Asking the driver about an allocation is safe then, and
             # asking about the handle is not.
@@ -94,40 +113,37 @@ class Context:
         """Call `function` with the context current."""
         if forked or self._witness or shutdown.exiting:
             self._check_usable()
-        if int(_current()[1]) == self.handle:
+        previous = _current()[1]
+        if int(previous) == self.handle:
             return function(*args)
         if _pycuda_current() is None:
-            return _pushed(self._raw_push, cu.cuCtxPopCurrent, function, args)
+            return _run_under(self._raw, previous, function, args)
         # A PyCUDA object that the collector frees meanwhile switches contexts by PyCUDA's own stack.
-        return _pushed(self.owner.push, _pycuda_pop, function, args)
+        return run_pushed(self.owner, function, *args)
 
     def call(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> Any:
-        """One driver call, checked."""
-        return check(self.run(function, *args))
+        """One driver call, checked, and made again if room can be found for it."""
+        returned = self.run(function, *args)
+        if returned[0] == OUT_OF_MEMORY and reclaim.reclaim():
+            returned = self.run(function, *args)
+        return check(returned)
 
     def dispose(self, function: Callable[..., object], *args: Any) -> None:
         """Free something, from a finalizer on any thread."""
         if may_clean_up() and self.alive:
             self.run(function, *args)
 
-    @contextlib.contextmanager
-    def activate(self) -> Iterator[None]:
+    def activate(self) -> Section[None]:
+        return Section(self._activate)
+
+    def _activate(self, section: Section[None]) -> None:
         self._check_usable()
         current = _pycuda_current()
-        if current is not None and current.handle == self.handle == int(_current()[1]):
-            yield
-            return
-        del current
-        thread = threading.get_ident()
-        shutdown.activations.append(thread)
-        try:
-            try:
-                self.owner.push()
-                yield
-            finally:
-                _pycuda_pop()
-        finally:
-            shutdown.activations.remove(thread)
+        if current is None or not current.handle == self.handle == int(_current()[1]):
+            key = object()
+            section.defer(lambda: shutdown.activations.pop(key, None))
+            shutdown.activations[key] = threading.get_ident()
+            _push(self.owner, section)
 
     def _check_usable(self) -> None:
         shutdown.checkpoint()
@@ -139,8 +155,22 @@ class Context:
 class Resource:
     """Something from the driver, which gets it back with the last reference, on any thread."""
 
-    def __init__(self, context: Context, handle: Any, destroy: Callable[[Any], object]) -> None:
+    def __init__(
+        self, context: Context, destroy: Callable[[Any], object], create: Callable[..., Any], *args: Any
+    ) -> None:
         self.context = context
-        self.handle = handle
+        returned: list[tuple[Any, ...]] = []
         # Unlike __del__, this keeps the context out of any garbage cycle that the resource is in.
-        weakref.finalize(self, context.dispose, destroy, handle).atexit = False
+        weakref.finalize(self, _dispose, context, destroy, returned).atexit = False
+
+        def make() -> tuple[Any, ...]:
+            returned.extend(itertools.starmap(create, [args]))  # one step, which no interrupt can split
+            return returned[-1]
+
+        self.handle = context.call(make)
+
+
+def _dispose(context: Context, destroy: Callable[[Any], object], returned: list[tuple[Any, ...]]) -> None:
+    for status, handle in returned:
+        if not status:
+            context.dispose(destroy, handle)

@@ -11,6 +11,7 @@ import numpy as np
 from arena.layout import Layout, Shape, Span, as_ndarray, checked_dtype
 
 CUDA = 2
+_IS_COPIED = 2  # a bit of the flags
 
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 # A versioned capsule has a version, a context, a deleter and flags before its tensor.
@@ -42,7 +43,9 @@ def _tensor(capsule: object) -> _Tensor:
     return _Tensor.from_address(_capsule_pointer(capsule, name) + _TENSOR_AT[name])
 
 
-def export(span: Span, owner: object, device: int, max_version: tuple[int, int] | None) -> object:
+def export(
+    span: Span, owner: object, device: int, max_version: tuple[int, int] | None, *, copied: bool
+) -> object:
     """A capsule that keeps `owner` alive as long as its consumer.
 
     NumPy makes it, for an array that is never read, because its deleter is C and safe on any thread.
@@ -50,6 +53,8 @@ def export(span: Span, owner: object, device: int, max_version: tuple[int, int] 
     capsule = as_ndarray(span, owner).__dlpack__(max_version=max_version)
     tensor = _tensor(capsule)
     tensor.device_type, tensor.device_id = CUDA, device
+    if copied and _capsule_name(capsule) == b"dltensor_versioned":
+        ctypes.c_uint64.from_address(ctypes.addressof(tensor) - 8).value |= _IS_COPIED
     return capsule
 
 
@@ -67,4 +72,6 @@ def _layout(code: int, bits: int, lanes: int, shape: Shape, steps: Shape) -> Lay
     if code not in _KINDS or lanes != 1 or (_KINDS[code], bits) == ("c", 32):
         raise TypeError(f"DLPack type {code} of {bits} bits is not supported: convert it to float32")
     layout = Layout.of(shape, checked_dtype(np.dtype(f"{_KINDS[code]}{bits // 8}")))
-    return layout._replace(strides=tuple(step * layout.dtype.itemsize for step in steps)) if steps else layout
+    # CuPy divides a negative stride as an unsigned number, which wrapping around undoes.
+    strides = tuple(ctypes.c_int64(step * layout.dtype.itemsize).value for step in steps)
+    return layout._replace(strides=strides) if steps else layout

@@ -37,7 +37,14 @@ def check(returned: tuple[Any, ...]) -> Any:
 
 def when_idle(destroy: Callable[[Any], object]) -> Callable[[Any], object]:
     """`destroy` behind a wait for the context: the driver does not promise that it waits for its users."""
-    return lambda handle: (cu.cuCtxSynchronize(), destroy(handle))
+
+    def wait_and_destroy(handle: Any) -> None:
+        try:
+            cu.cuCtxSynchronize()
+        finally:  # Ctrl-C is likely during a long wait
+            destroy(handle)
+
+    return wait_and_destroy
 
 
 def pointer_facts(address: int, *names: str) -> list[int]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from nvmath.bindings import cufft
 
+from arena.backends import reclaim
 from arena.backends.cuda.context import Context, Resource
 from arena.backends.cuda.driver import CudaError, CudaOutOfMemory, when_idle
 from arena.backends.cuda.elementwise import map_elements
@@ -24,6 +25,15 @@ _COMPLEX_TRANSFORMS = {"F": "C2C", "D": "Z2Z"}
 
 
 def make_plan(context: Context, kernels: Kernels, key: PlanKey) -> Plan:
+    try:
+        return _make_plan(context, kernels, key)
+    except CudaError:  # cuFFT also reports a lack of memory as an internal error
+        if not reclaim.reclaim():
+            raise
+    return _make_plan(context, kernels, key)
+
+
+def _make_plan(context: Context, kernels: Kernels, key: PlanKey) -> Plan:
     # cuFFT refuses some axes of length 1, and they transform nothing.
     long_axes = tuple(side for side in key.shape if side > 1)
     if long_axes and (key.dtype.kind == "c" or key.shape[-1] > 1):
@@ -40,7 +50,7 @@ class CufftPlan:
         self._direction = (_INVERSE if key.inverse else _FORWARD,) if key.dtype.kind == "c" else ()
         self._running = threading.RLock()  # the stream and the work area are state of the plan
         self._context = context
-        self._plan = Resource(context, self._checked(cufft.create), when_idle(_destroy))
+        self._plan = Resource(context, when_idle(_destroy), lambda: (0, self._checked(cufft.create)))
         self.work = WorkArea.of((self._checked(self._make, cufft.Type[name]),), np.uint8)
 
     def run(self, source: Span, target: Span, work: Span, stream: Stream | None) -> None:

@@ -14,11 +14,18 @@ from arena.errors import ContextError
 from arena.layout import Layout, Span, checked_dtype
 
 _LEGACY_STREAM = 1  # as both protocols number it
+# PyTorch negates and conjugates by setting a flag, which no protocol passes on.
+_LAZY_FLAGS = {"is_neg": "resolve_neg", "is_conj": "resolve_conj"}
 _DEVICE_MEMORY = int(cu.CUmemorytype.CU_MEMORYTYPE_DEVICE)
 
 
 def borrow(context: Context, data: Any, stream: streams.Stream | None) -> tuple[Span, object]:
     name = type(data).__name__
+    for flag, remedy in _LAZY_FLAGS.items():
+        if hasattr(data, flag) and getattr(data, flag)():
+            raise ValueError(
+                f"this {name}'s memory does not hold its values yet ({flag}): pass its {remedy}()"
+            )
     owner: object = data
     if hasattr(data, "__dlpack__"):
         ordered = partial(data.__dlpack__, stream=_LEGACY_STREAM if stream is None else stream.handle)

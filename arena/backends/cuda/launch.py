@@ -50,7 +50,7 @@ class Launcher:
 
     def __init__(self, module: Resource, name: str, signature: str, shared_limit: int) -> None:
         self._module = module
-        self._run = module.context.run
+        self._call = module.context.call
         self.function = module.context.call(cu.cuModuleGetFunction, module.handle, name.encode())
         self.pack = struct.Struct(signature).pack
         self._size = struct.calcsize(signature)
@@ -80,9 +80,7 @@ class Launcher:
             *args,
         )
         queue = DEFAULT if stream is None else stream.raw
-        check(
-            self._run(cu.cuLaunchKernel, self.function, *_three(grid), *_three(block), shared, queue, 0, at)
-        )
+        self._call(cu.cuLaunchKernel, self.function, *_three(grid), *_three(block), shared, queue, 0, at)
 
 
 class Kernels:
@@ -99,8 +97,9 @@ class Kernels:
             with self._loading:
                 if source not in self._modules:
                     code = compile_cubin(source, self.limits.arch)
-                    module = self.context.call(cu.cuModuleLoadData, code + b"\0")
-                    self._modules[source] = Resource(self.context, module, when_idle(cu.cuModuleUnload))
+                    self._modules[source] = Resource(
+                        self.context, when_idle(cu.cuModuleUnload), cu.cuModuleLoadData, code + b"\0"
+                    )
                 self._launchers[key] = Launcher(
                     self._modules[source], name, signature, self.limits.shared_per_block
                 )

@@ -20,8 +20,8 @@ _LARGEST_REQUEST = 1 << 62
 
 class DeviceSlab(Resource):
     def __init__(self, context: Context, nbytes: int) -> None:
-        self.address = int(context.call(cu.cuMemAlloc, min(nbytes, _LARGEST_REQUEST)))
-        super().__init__(context, self.address, when_idle(cu.cuMemFree))
+        super().__init__(context, when_idle(cu.cuMemFree), cu.cuMemAlloc, min(nbytes, _LARGEST_REQUEST))
+        self.address = int(self.handle)
 
 
 def pinned(context: Context, layout: Layout) -> NDArray[Any]:
@@ -31,13 +31,13 @@ def pinned(context: Context, layout: Layout) -> NDArray[Any]:
     nbytes = -(-layout.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
     pages = aligned_empty(Layout.of((nbytes,), np.uint8), mmap.PAGESIZE)
     address = pages.ctypes.data
+    weakref.finalize(pages.base, _unlock, address).atexit = False
     try:
         context.call(cu.cuMemHostRegister, address, nbytes, cu.CU_MEMHOSTREGISTER_PORTABLE)
     except CudaError as error:
         raise MemoryError(
             f"cannot page-lock {nbytes} bytes for {layout}; pin less at a time ({error})"
         ) from None
-    weakref.finalize(pages.base, _unlock, address).atexit = False
     return np.ndarray(layout.shape, layout.dtype, pages)
 
 

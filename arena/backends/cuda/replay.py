@@ -66,7 +66,7 @@ class Graph:
         self._followers = [node for node in nodes if node.follows]
         self._address: int | None = None
         self._updating = threading.RLock()
-        self._graph = Resource(context, context.call(cu.cuGraphCreate, 0), cu.cuGraphDestroy)
+        self._graph = Resource(context, cu.cuGraphDestroy, cu.cuGraphCreate, 0)
         trunk: list[Any] = []
         tips: dict[int, Any] = {}  # the last node of each branch since the trunk's
         for node in nodes:
@@ -80,8 +80,9 @@ class Graph:
             else:
                 trunk, tips = [node.handle], {}
         # The driver lets a run that is in flight finish before it frees the executable.
-        executable = context.call(cu.cuGraphInstantiate, self._graph.handle, 0)
-        self._executable = Resource(context, executable, cu.cuGraphExecDestroy)
+        self._executable = Resource(
+            context, cu.cuGraphExecDestroy, cu.cuGraphInstantiate, self._graph.handle, 0
+        )
 
     def run(self, address: int, stream: streams.Stream | None) -> None:
         with self._updating:

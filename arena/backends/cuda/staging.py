@@ -43,7 +43,13 @@ class Slots:
         with self._allocating:
             if not self._slots:
                 nbytes = self._count * self.size
-                start = int(context.call(cu.cuMemHostAlloc, nbytes, cu.CU_MEMHOSTALLOC_DEVICEMAP))
-                self._memory = Resource(context, start, when_idle(cu.cuMemFreeHost))
+                self._memory = Resource(
+                    context,
+                    when_idle(cu.cuMemFreeHost),
+                    cu.cuMemHostAlloc,
+                    nbytes,
+                    cu.CU_MEMHOSTALLOC_DEVICEMAP,
+                )
+                start = int(self._memory.handle)
                 self._slots = [Slot(context, address) for address in range(start, start + nbytes, self.size)]
         return self._slots

@@ -8,7 +8,7 @@ from typing import Any
 
 import pycuda.driver
 
-from arena.backends.cuda.context import Context, Resource, may_clean_up
+from arena.backends.cuda.context import Context, Resource, may_clean_up, run_pushed
 from arena.backends.cuda.driver import NOT_READY, check, cu
 from arena.errors import ContextError
 
@@ -80,19 +80,14 @@ def _handle_of(stream: Any) -> int:
 def _drop_pycuda_stream(context: Context, held: list[Any]) -> None:
     """On most threads PyCUDA leaks a stream unless the object of its context is current."""
     if may_clean_up() and context.alive:
-        push, pop = held[0].push, pycuda.driver.Context.pop
-        try:
-            push()
-            held.clear()
-        finally:
-            pop()
+        run_pushed(held[0], held.clear)
 
 
 class Event(Resource):
     """A fence behind the work that a stream had when `record` was last called."""
 
     def __init__(self, context: Context) -> None:
-        super().__init__(context, context.call(cu.cuEventCreate, _UNTIMED), cu.cuEventDestroy)
+        super().__init__(context, cu.cuEventDestroy, cu.cuEventCreate, _UNTIMED)
 
     def record(self, stream: Stream | None) -> Event:
         self.context.call(cu.cuEventRecord, self.handle, raw(stream))
@@ -138,8 +133,7 @@ class SideStreams:
         try:
             owned = self._idle.pop()
         except IndexError:
-            handle = self._context.call(cu.cuStreamCreate, _NON_BLOCKING)
-            owned = Resource(self._context, handle, cu.cuStreamDestroy)
+            owned = Resource(self._context, cu.cuStreamDestroy, cu.cuStreamCreate, _NON_BLOCKING)
         token = Stream(int(owned.handle), False, owned)
         weakref.finalize(token, self._idle.append, owned).atexit = False
         return token

@@ -8,6 +8,7 @@ saves. A contiguous piece moves by DMA. For any other, a kernel reads or writes 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from arena.backends.cuda.staging import Slots
 from arena.backends.cuda.streams import Event, Stream, raw
 from arena.backends.host.elementwise import convert, copy
 from arena.backends.protocol import identity
+from arena.interrupts import finishing
 from arena.layout import DType, Layout, Span, as_ndarray, pieces, stored_dtype
 
 # Up to here the driver's own staging is quicker, and takes no lock of ours.
@@ -98,20 +100,18 @@ class Transfers:
         copy(data, as_ndarray(staged))
 
     def _queue(self, memcpy: Any, target: Span, source: Span, use: Event, stream: Stream | None) -> None:
-        try:
-            if target.dtype == source.dtype and target.layout.addresses_like(source.layout):
-                self._context.call(memcpy, target.address, source.address, target.nbytes, raw(stream))
-            else:
-                map_elements(self._kernels, identity, target, [source], stream)
-        finally:
-            use.record(stream)
+        done = partial(use.record, stream)
+        if target.dtype == source.dtype and target.layout.addresses_like(source.layout):
+            finishing(
+                done, self._context.call, memcpy, target.address, source.address, target.nbytes, raw(stream)
+            )
+        else:
+            finishing(done, map_elements, self._kernels, identity, target, [source], stream)
 
 
 def _copy_and_wait(memcpy: Any, target: int, source: int, nbytes: int, stream: Stream | None) -> None:
-    try:
-        check(memcpy(target, source, nbytes, raw(stream)))
-    finally:
-        check(cu.cuStreamSynchronize(raw(stream)))
+    queue = raw(stream)
+    check(finishing(lambda: check(cu.cuStreamSynchronize(queue)), memcpy, target, source, nbytes, queue))
 
 
 def _narrower(device: DType, host: DType) -> DType:

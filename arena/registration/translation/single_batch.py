@@ -5,7 +5,6 @@ A loop gets the same block of scratch each round, so whatever follows from its a
 
 from __future__ import annotations
 
-import threading
 from typing import Any, NamedTuple
 
 from arena.errors import ArenaExhausted
@@ -57,7 +56,7 @@ class SingleBatch:
 
     def __init__(self, estimator: Estimator, reference: Prepared, spare: Span | None) -> None:
         self._estimator, self._reference, self._spare = estimator, reference, spare
-        self._spare_taken = threading.Lock()
+        self._spare_user: dict[str, Call] = {}  # at most one
         self._plan: _Plan | None = None
         self._placement: _Placement | None = None
 
@@ -74,21 +73,27 @@ class SingleBatch:
             if plan is None:
                 return None
             size, spare = plan.packing.layout.shape[0], self._spare
-            if spare is not None and size <= spare.shape[0] and self._spare_taken.acquire(blocking=False):
-                try:
-                    return self._run(call, self._place(plan, kept, spare), source)
-                except BaseException:
-                    call.backend.synchronize(call.stream)  # the next user may be on another stream
-                    raise
-                finally:
-                    self._spare_taken.release()
+            if spare is not None and size <= spare.shape[0] and self._take_spare(call):
+                return self._run(call, self._place(plan, kept, spare), source)
             if not stack.single and size > allocator.queue.room():
                 return None
             try:
-                (block,) = call.scratch(plan.packing.layout)
+                (block,) = call.scratch(plan.packing.layout, optional=True)
             except ArenaExhausted:
                 return None  # smaller batches, or several blocks, may still fit
             return self._run(call, self._place(plan, kept, block), source)
+
+    def _take_spare(self, call: Call) -> bool:
+        """Whether the spare scratch is this call's, until it ends."""
+
+        def give_back() -> None:
+            if self._spare_user.get("call") is call:
+                if call.failed:
+                    call.backend.synchronize(call.stream)  # the next user may be on another stream
+                self._spare_user.clear()
+
+        call.defer(give_back)
+        return self._spare_user.setdefault("call", call) is call
 
     def _run(self, call: Call, placement: _Placement, source: Any) -> Estimates:
         """This waits for the device."""

@@ -141,14 +141,14 @@ class _Pass:
             matcher.set_up(self._guesser, guessing)
 
         estimates, queued = [], 0
-        with DoubleBuffer(call, self._reader, first, second) as buffers:
-            for start, stop in batches(self._runs, count):
-                if queued + count > len(waiting):
-                    estimates.append(matcher.validate(call, _rows(waiting, 0, queued), estimates_work))
-                    queued = 0
-                self._measure(matcher, block, buffers.read(start, stop), _rows(waiting, queued, stop - start))
-                queued += stop - start
-            estimates.append(matcher.validate(call, _rows(waiting, 0, queued), estimates_work))
+        buffers = DoubleBuffer(call, self._reader, first, second)
+        for start, stop in batches(self._runs, count):
+            if queued + count > len(waiting):
+                estimates.append(matcher.validate(call, _rows(waiting, 0, queued), estimates_work))
+                queued = 0
+            self._measure(matcher, block, buffers.read(start, stop), _rows(waiting, queued, stop - start))
+            queued += stop - start
+        estimates.append(matcher.validate(call, _rows(waiting, 0, queued), estimates_work))
         return np.concatenate(estimates)
 
     def _measure(self, matcher: Matcher, block: Span, frames: Span, records: Span) -> None:

@@ -138,3 +138,24 @@ def test_cupy_allocates_within_the_arena_s_budget(cupy):
 def test_a_gpu_array_is_refused_by_a_host_arena(cupy):
     with pytest.raises(ValueError, match="on a GPU"):
         Arena(MIB, backend="host").asarray(cupy.zeros(3))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "complex128"])
+@pytest.mark.parametrize("index", [np.s_[::-1, ::-2], np.s_[:, ::-1], np.s_[5:1:-3]], ids=str)
+def test_a_reversed_cupy_array_is_read_and_written(gpu_pool, cupy, dtype, index):
+    data = random_array((8, 6), dtype)
+    assert_matches(gpu_pool.asarray(cupy.asarray(data)[index]), data[index], 0)
+    out = cupy.zeros((8, 6), "complex128")[index]
+    fft.fftn(data[index].astype("complex128"), out=out, arena=gpu_pool)
+    assert_matches(out.get(), np.fft.fftn(data[index].astype("complex128")), 20)
+
+
+@pytest.mark.parametrize(
+    ("part", "remedy"), [(lambda t: t.imag, "resolve_neg"), (lambda t: t, "resolve_conj")]
+)
+def test_a_lazily_changed_tensor_is_refused(gpu_pool, torch, part, remedy):
+    data = random_array(6, "complex64")
+    lazy = part(torch.as_tensor(data, device="cuda").conj())
+    with pytest.raises(ValueError, match=remedy):
+        gpu_pool.asarray(lazy)
+    assert_matches(gpu_pool.asarray(getattr(lazy, remedy)()), part(data.conj()), 0)
