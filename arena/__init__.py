@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from arena import dask as dask
     from arena import fft as fft
     from arena import io as io
+    from arena import numpy as numpy
     from arena.arrays.arena import Arena
+    from arena.arrays.array import Array
     from arena.registration.api import Registration, register
     from arena.registration.offsets import Offsets
     from arena.registration.reference import build_reference
@@ -35,6 +37,7 @@ __all__ = [
     "ArenaClosed",
     "ArenaError",
     "ArenaExhausted",
+    "Array",
     "BackendUnavailable",
     "BufferOverrun",
     "Correlator",
@@ -50,9 +53,10 @@ __all__ = [
 ]
 
 # Loaded on first use, so that importing the package stays light, and the command can catch Ctrl-C early.
-_SUBPACKAGES = ("compat", "dask", "fft", "io")
+_SUBPACKAGES = ("compat", "dask", "fft", "io", "numpy")
 _MODULES = {
     "arrays.arena": ("Arena",),
+    "arrays.array": ("Array",),
     "registration.api": ("Registration", "register"),
     "registration.offsets": ("Offsets",),
     "registration.reference": ("build_reference",),

@@ -29,6 +29,14 @@ class BoundedCache:
         value: T = entry[0]
         return value
 
+    def peek(self, key: Any) -> Any:
+        """The value, or None if it is not there."""
+        entry = self.entries.get(key)
+        if entry is None:
+            return None
+        entry[1] = next(self._clock)
+        return entry[0]
+
     def close(self) -> None:
         """Drop every value, also those that are still being made."""
         self._closed = True

@@ -171,6 +171,12 @@ class Layout(NamedTuple):
     def contiguous(self) -> bool:
         return _same_addresses(self.shape, self.strides, _c_strides(self.shape, self.dtype.itemsize))
 
+    @property
+    def repeats(self) -> bool:
+        """Whether it is broadcast, so that writing to it has no clear meaning."""
+        axes = zip(self.shape, self.strides, strict=True)
+        return 0 not in self.shape and any(side > 1 and not stride for side, stride in axes)
+
     def __str__(self) -> str:
         return f"{self.shape} {self.dtype}"
 
@@ -213,6 +219,9 @@ class Span:
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return True  # whatever its length
 
     def __repr__(self) -> str:
         return f"Span({self.address:#x}, {self.layout}, strides={self.strides})"
@@ -353,10 +362,7 @@ def _expanded(index: Any, shape: Shape) -> tuple[Any, ...]:
 
 def _position(item: Any, side: int, axis: int) -> int:
     if isinstance(item, bool) or not isinstance(item, int | np.integer):
-        raise TypeError(
-            f"arena arrays take integers, slices, None and ... as indices, not {type(item).__name__}; "
-            "index the result of get() instead"
-        )
+        raise IndexError(f"a view takes integers, slices, None and ... as indices, not {type(item).__name__}")
     if not -side <= item < side:
         raise IndexError(f"index {item} is out of bounds for axis {axis} with size {side}")
     return int(item) % side

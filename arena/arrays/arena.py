@@ -7,6 +7,7 @@ import functools
 import html
 import os
 import threading
+import weakref
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Self, cast
 
@@ -24,7 +25,7 @@ from arena.layout import Layout, ShapeLike, checked_dtype, checked_shape
 from arena.memory.records import Bucket
 from arena.memory.report import Stats, describe_accounts, describe_holders
 from arena.memory.sizes import format_size, parse_size
-from arena.runtime import dispatch
+from arena.runtime import creation
 from arena.runtime import scope as scopes
 from arena.runtime.allocator import Allocator
 from arena.runtime.buffer import Buffer
@@ -68,6 +69,7 @@ class Arena:
             )
         debug = debug or os.environ.get("ARENA_DEBUG", "").lower() not in ("", "0", "false", "no", "off")
         self._allocator = Allocator(chosen, _array_type(chosen), first, most, debug)
+        self._allocator.arena_type, self._allocator.handle = Arena, weakref.ref(self)
 
     @staticmethod
     def current() -> Arena:
@@ -104,7 +106,7 @@ class Arena:
             bucket = None
         if bucket is None:
             bucket = self._bucket_for(shape, dtype)
-        # The first case of `dispatch.empty`, written out to save its function calls.
+        # The first case of `creation.empty`, written out to save its function calls.
         if stream is None and allocator.plain and (lease := allocator.pool.take_cached(bucket)) is not None:
             array: Array = _new(allocator.array_type)
             array._allocator = allocator
@@ -114,7 +116,7 @@ class Arena:
             if _open_scopes():
                 scopes.adopt(allocator, lease)
             return array
-        return cast(Array, dispatch.empty(allocator, bucket.layout, stream))
+        return cast(Array, creation.empty(allocator, bucket.layout, stream))
 
     def _bucket_for(self, shape: Any, dtype: Any) -> Bucket:
         bucket = self._allocator.bucket(Layout.of(checked_shape(shape), checked_dtype(dtype)))
@@ -130,7 +132,7 @@ class Arena:
         """A copy of any array-like, in C order."""
         if dtype is not None and isinstance(data, list | tuple | int | float):
             data = np.asarray(data, checked_dtype(dtype))  # which refuses Python numbers that do not fit
-        return cast(Array, dispatch.asarray(allocator_for(self, data), data, dtype, stream))
+        return cast(Array, creation.asarray(allocator_for(self, data), data, dtype, stream))
 
     def padded(self, shape: ShapeLike, dtype: DTypeLike, *, stream: Any = None) -> Array:
         """An uninitialised real array whose rows have room for an in-place real FFT."""
@@ -139,7 +141,7 @@ class Arena:
             raise TypeError(f"a padded array is float32 or float64, not {kind}; complex ones need no padding")
         if not sides:
             raise ValueError("a padded array needs at least one axis, not shape ()")
-        return cast(Array, dispatch.empty(self._allocator, Layout.padded(sides, kind), stream))
+        return cast(Array, creation.empty(self._allocator, Layout.padded(sides, kind), stream))
 
     def pinned(self, shape: ShapeLike, dtype: DTypeLike) -> NDArray[Any]:
         """A NumPy array in page-locked memory, which uploads fastest. It outlives the arena."""
@@ -231,6 +233,15 @@ def allocator_for(arena: Arena | None, *operands: Any) -> Allocator:
     if not isinstance(arena, Arena):
         raise TypeError(f"arena= takes an Arena, not {type(arena).__name__}")
     return arena._allocator
+
+
+def default_allocator(device: Arena | None, *operands: Any) -> Allocator:
+    """As `allocator_for`, but an open scope's arena comes before the shared one."""
+    if device is None and not any(isinstance(operand, Buffer) for operand in operands):
+        return scopes.innermost_allocator() or allocator_for(None)
+    if device is not None and not isinstance(device, Arena):
+        raise ValueError(f"device= takes an Arena, as an array's .device gives it, not {device!r}")
+    return allocator_for(device, *operands)
 
 
 def _array_type(backend: Backend) -> type[Array]:

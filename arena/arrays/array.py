@@ -2,21 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any, Self, cast
+import operator
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from arena.arrays import indexing
+from arena.arrays.assignment import assign, assign_at
+from arena.arrays.methods import Methods, namespace, on_stream
+from arena.arrays.views import complex_part, plain_view, reshaped, view
 from arena.backends.protocol import identity
-from arena.layout import Layout, checked_dtype, numeric_array
-from arena.runtime import dispatch, stream_order
-from arena.runtime.buffer import Buffer, on_device
+from arena.graph.operations import COMPARISONS
+from arena.graph.primitives import converted
+from arena.layout import Layout, Shape, Span, checked_dtype
+from arena.runtime import stream_order
+from arena.runtime.buffer import Buffer
 from arena.runtime.call import Call
-from arena.runtime.casting import assignable_scalar, check_assignable, is_scalar, warn_if_complex_is_lost
+from arena.runtime.casting import assignable_scalar, warn_if_complex_is_lost
+from arena.runtime.dispatch import evaluate, is_operand, read
 from arena.runtime.output import Output
 
-_OPERATOR_UFUNCS = (np.add, np.subtract, np.multiply, np.true_divide, *dispatch.COMPARISONS)
+# NumPy's functions for these operators give arena arrays on the host too.
+_OPERATOR_UFUNCS = (np.add, np.subtract, np.multiply, np.divide, *COMPARISONS)
+
+
+@dataclass(frozen=True)
+class Flags:
+    c_contiguous: bool
+    f_contiguous: bool
+    writeable: bool
+
+    @property
+    def forc(self) -> bool:
+        return self.c_contiguous or self.f_contiguous
+
+    @property
+    def contiguous(self) -> bool:
+        return self.c_contiguous
+
+    def __getitem__(self, name: Any) -> Any:
+        key = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(name, str(name).lower())
+        if not hasattr(self, key):
+            raise KeyError(f"arena arrays have no flag {name!r}")
+        return getattr(self, key)
+
+
+class _Probe:
+    def __setitem__(self, index: Any, value: Any) -> None:
+        value.append(sys.getrefcount(self))
+
+
+_UNNAMED: list[int] = []  # the references to an object that is assigned into without having a name
+_Probe()[0] = _UNNAMED
 
 
 def _real_part(value: Any) -> Any:
@@ -27,14 +69,8 @@ def _imaginary_part(value: Any) -> Any:
     return value.imag
 
 
-def _operator(ufunc: np.ufunc, side: str = "left") -> Callable[[Array, Any], Any]:
-    def operate(self: Array, other: Any) -> Any:
-        if not dispatch.is_operand(other):
-            return NotImplemented
-        operands = (other, self) if side == "right" else (self, other)
-        return dispatch.apply(ufunc, *operands, out=self if side == "in place" else None)
-
-    return operate
+def _conjugate(value: Any) -> Any:
+    return value.conj()
 
 
 def _as_tuple(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -42,10 +78,30 @@ def _as_tuple(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(arguments[0]) if len(arguments) == 1 and np.iterable(arguments[0]) else arguments
 
 
-class Array(Buffer):
+class Array(Buffer, Methods):
     """An array on a lease from an arena. Its views share the lease; everything else is a new array."""
 
-    __slots__ = ()
+    __module__ = "arena"
+    __slots__ = ("_copied_part",)
+    _copied_part: str
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def flags(self) -> Flags:
+        layout = self._layout
+        return Flags(layout.contiguous, Span(0, layout).transpose().contiguous, not layout.repeats)
+
+    @property
+    def device(self) -> Any:
+        """The `Arena` that it comes from."""
+        return self._allocator.arena
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> Any:
+        """This array if it is in that arena already, else a copy there."""
+        return on_stream(stream, namespace().asarray, self, device=device)
 
     # Data
 
@@ -53,7 +109,7 @@ class Array(Buffer):
 
     def set(self, ary: Any, async_: bool = False, stream: Any = None) -> None:
         """Copy in an array of the same shape, whatever its strides or byte order."""
-        self._assign(ary, stream, broadcast=False)
+        on_stream(stream, assign, self, ary, broadcast=False)
 
     def get(
         self,
@@ -65,10 +121,10 @@ class Array(Buffer):
         """A copy on the host, in `ary` if that is given, and complete on return."""
         if ary is not None and not isinstance(ary, np.ndarray):
             raise TypeError(f"get() fills a NumPy array, not {type(ary).__name__}; pass a stream as stream=")
+        if ary is None and not pagelocked:
+            return read(self, stream)
         with Call(self._live_allocator, stream, "get") as call:
             source = call.span(self)
-            if ary is None and not pagelocked:
-                return call.get(source)
             ary = call.backend.pinned(Layout.of(self.shape, self.dtype)) if ary is None else ary
             result = Output(call, ary, source.layout, False)
             if result.overlaps_a_source:
@@ -95,157 +151,175 @@ class Array(Buffer):
         stream_order.declare(backend, pin.details, backend.stream(stream))
         return self
 
-    def _assign(self, data: Any, stream: Any, *, broadcast: bool) -> None:
-        with Call(self._live_allocator, stream, "set") as call:
-            data = data if on_device(data) else numeric_array(data)
-            source = call.source(data)
-            while broadcast and source.ndim > self.ndim and len(source) == 1:
-                source = source[0, ...]
-            stretches = source.ndim <= self.ndim and all(
-                theirs in (1, ours)
-                for theirs, ours in zip(source.shape[::-1], self.shape[::-1], strict=False)
-            )
-            if source.shape != self.shape and not (broadcast and stretches):
-                raise ValueError(f"cannot copy shape {source.shape} into an array of shape {self.shape}")
-            check_assignable(data if isinstance(data, np.ndarray) else source, self.dtype)
-            dispatch.assign(call, call.span(self), source)
+    # Indexing and views
 
-    # Views
-
-    def __getitem__(self, index: Any) -> Self:
-        return self._viewing(self._span()[index])
+    def __getitem__(self, index: Any) -> Any:
+        found = plain_view(self, index)
+        if found is not None:
+            return found
+        part, indices, axis, _ = indexing.select(self, index)
+        return indexing.gather(part, indices, axis) if indices else part
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if is_scalar(value):
-            self[index].fill(value)
+        if hasattr(self, "_copied_part") and sys.getrefcount(self) <= _UNNAMED[0]:
+            _warn_unless_named(self)
+        part = plain_view(self, index)
+        if part is None:
+            assign_at(self, index, value)
         else:
-            self[index]._assign(value, None, broadcast=True)
+            assign(part, value)
 
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a 0-d array has no length; get() or float() reads its value")
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[Self]:
+    def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
     def view(self, dtype: DTypeLike | None = None) -> Self:
-        span = self._span()
-        return self._viewing(span if dtype is None else span.view(checked_dtype(dtype)))
+        return view(self, Span.view, self.dtype if dtype is None else checked_dtype(dtype))
 
     def transpose(self, *axes: Any) -> Self:
-        return self._viewing(self._span().transpose(None if not axes or axes[0] is None else _as_tuple(axes)))
+        order = None if not axes or axes[0] is None else tuple(map(operator.index, _as_tuple(axes)))
+        return view(self, Span.transpose, order)
 
     @property
     def T(self) -> Self:
-        return self.transpose()
+        return view(self, Span.transpose, None)
 
-    def reshape(self, *shape: Any, order: str = "C") -> Self:
-        """A view; raises where NumPy would copy."""
+    @property
+    def mT(self) -> Self:
+        if self.ndim < 2:
+            raise ValueError(f"mT swaps the last two axes, which shape {self.shape} does not have")
+        return self.transpose(*range(self.ndim - 2), -1, -2)
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
+        """A view where the strides allow one, and a copy elsewhere, unless `copy` says which."""
         if order not in ("C", "F"):
             raise ValueError(f"order is 'C' or 'F', not {order!r}")
-        span, sides = self._span(), _as_tuple(shape)
-        return self._viewing(
-            span.reshape(sides) if order == "C" else span.transpose().reshape(sides[::-1]).transpose()
-        )
+        sides: Shape = tuple(map(operator.index, _as_tuple(shape)))
+        if not copy:
+            try:
+                return view(self, reshaped, sides, order)
+            except ValueError:
+                if copy is not None:
+                    raise
+        try:
+            Span(0, Layout.of(self.shape, self.dtype)).reshape(sides)
+        except ValueError:
+            raise ValueError(
+                f"cannot view or copy the {self.size} elements of shape {self.shape} as shape {sides}"
+            ) from None
+        return view(self.copy() if order == "C" else self.T.copy().T, reshaped, sides, order)
 
-    def ravel(self) -> Self:
-        return self.reshape(self.size)
+    def ravel(self, order: str = "C", *, copy: bool | None = None) -> Any:
+        return self.reshape(self.size, order=order, copy=copy)
 
-    def squeeze(self) -> Self:
-        return self[tuple(0 if side == 1 else slice(None) for side in self.shape)]
+    def flatten(self, order: str = "C") -> Any:
+        return self.reshape(self.size, order=order, copy=True)
+
+    def squeeze(self, axis: int | tuple[int, ...] | None = None) -> Any:
+        return namespace().squeeze(self, axis)
 
     # New arrays
 
-    def copy(self, *, stream: Any = None) -> Array:
-        return dispatch.transform(self, identity, self.dtype, stream)
+    def copy(self, order: str = "C", *, stream: Any = None) -> Any:
+        if order == "F":
+            return self.T.copy(stream=stream).T
+        return on_stream(stream, evaluate, converted, self, static=(self.dtype,))
 
-    def astype(self, dtype: DTypeLike, stream: Any = None) -> Array:
+    def astype(
+        self, dtype: DTypeLike, stream: Any = None, *, copy: bool = True, casting: Any = "unsafe"
+    ) -> Any:
         kind = checked_dtype(dtype)
+        if not np.can_cast(self.dtype, kind, casting):
+            raise TypeError(f"the rule {casting!r} does not allow a cast from {self.dtype} to {kind}")
+        if not copy and kind == self.dtype:
+            return self
         warn_if_complex_is_lost(self.dtype, kind)
-        return dispatch.transform(self, identity, kind, stream)
+        return on_stream(stream, evaluate, converted, self, static=(kind,))
 
-    def abs(self, *, stream: Any = None) -> Array:
-        return dispatch.transform(self, np.absolute, self._real_dtype, stream)
+    def abs(self, *, stream: Any = None) -> Any:
+        return on_stream(stream, evaluate, np.absolute, self)
 
-    def conj(self, *, stream: Any = None) -> Array:
-        return dispatch.transform(
-            self, np.conjugate if self.dtype.kind == "c" else identity, self.dtype, stream
-        )
+    def conj(self, *, stream: Any = None) -> Any:
+        return on_stream(stream, evaluate, _conjugate, self)
 
     conjugate = conj
 
     @property
-    def real(self) -> Array:
-        return dispatch.transform(self, _real_part, self._real_dtype)
+    def real(self) -> Any:
+        """A copy. Assigning to the attribute changes this array, and `arena.numpy.real` gives a view."""
+        part = evaluate(_real_part, self)
+        part._copied_part = "real"
+        return part
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        assign(view(self, complex_part, False) if self.dtype.kind == "c" else self, value)
 
     @property
-    def imag(self) -> Array:
-        return dispatch.transform(self, _imaginary_part, self._real_dtype)
+    def imag(self) -> Any:
+        """A copy. Assigning to the attribute changes this array, and `arena.numpy.imag` gives a view."""
+        part = evaluate(_imaginary_part, self)
+        part._copied_part = "imag"
+        return part
 
-    @property
-    def _real_dtype(self) -> np.dtype[Any]:
-        return np.finfo(self.dtype).dtype if self.dtype.kind == "c" else self.dtype
-
-    def sum(self, axis: None = None, out: None = None, *, stream: Any = None) -> Array:
-        return self._fold(np.add, np.empty(0, self.dtype).sum().dtype, axis, out, stream)
-
-    def min(self, axis: None = None, out: None = None, *, stream: Any = None) -> Array:
-        return self._fold(np.minimum, self.dtype, axis, out, stream)
-
-    def max(self, axis: None = None, out: None = None, *, stream: Any = None) -> Array:
-        return self._fold(np.maximum, self.dtype, axis, out, stream)
-
-    def _fold(self, ufunc: np.ufunc, dtype: np.dtype[Any], axis: object, out: object, stream: Any) -> Array:
-        # NumPy's functions pass both arguments to the method of the same name.
-        if axis is not None or out is not None:
-            raise ValueError(
-                "arena arrays reduce over all axes into a new array; for axis= or out=, get() first"
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError(
+                f"a {self.dtype} array has no imaginary part to set: convert it with astype() first"
             )
-        return dispatch.fold(self, ufunc, identity, dtype, stream)
+        assign(view(self, complex_part, True), value)
 
-    def __copy__(self) -> Array:
+    def sort(
+        self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None, stream: Any = None
+    ) -> None:
+        """In place."""
+        result = on_stream(stream, namespace().sort, self, operator.index(axis), kind=kind, stable=stable)
+        self.set(result, stream=stream)
+
+    def __pos__(self) -> Any:
         return self.copy()
 
-    def __deepcopy__(self, memo: object) -> Array:
+    def __copy__(self) -> Any:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Any:
         return self.copy()
 
     def __reduce__(self) -> Any:
         raise TypeError("an arena array cannot be pickled: pickle what get() returns")
 
-    # Operators
-
-    __add__, __radd__, __iadd__ = (_operator(np.add, side) for side in ("left", "right", "in place"))
-    __sub__, __rsub__, __isub__ = (_operator(np.subtract, side) for side in ("left", "right", "in place"))
-    __mul__, __rmul__, __imul__ = (_operator(np.multiply, side) for side in ("left", "right", "in place"))
-    __truediv__, __rtruediv__, __itruediv__ = (
-        _operator(np.divide, side) for side in ("left", "right", "in place")
-    )
-    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_operator, dispatch.COMPARISONS)
-    __hash__ = None  # type: ignore[assignment]
-
-    def __neg__(self) -> Array:
-        return cast(Array, dispatch.apply(np.negative, self))
-
-    def __pos__(self) -> Array:
-        return self.copy()
-
-    def __abs__(self) -> Array:
-        return self.abs()
-
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         # This is how `ndarray + array` arrives.
         if ufunc in _OPERATOR_UFUNCS and method == "__call__" and not options:
-            return dispatch.apply(ufunc, *inputs) if all(map(dispatch.is_operand, inputs)) else NotImplemented
-        outputs = options.get("out", ())
-        if outputs:
-            options["out"] = tuple(map(_exposed, outputs))
-        if "where" in options:
-            options["where"] = _exposed(options["where"])
-        result = getattr(ufunc, method)(*map(_exposed, inputs), **options)
-        return outputs[0] if len(outputs) == 1 else result
+            return evaluate(ufunc, *inputs) if all(map(is_operand, inputs)) else NotImplemented
+        return self._other_ufunc(ufunc, method, inputs, options)
 
-    # Python numbers
+    def _other_ufunc(self, ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
+        return NotImplemented
+
+    # Python's numbers and text
+
+    def item(self, *index: Any) -> Any:
+        if not index:
+            return self._only_element()
+        place = _as_tuple(index)
+        return self[
+            np.unravel_index(range(self.size)[place[0]], self.shape) if len(place) == 1 else place
+        ].item()
+
+    def tolist(self) -> Any:
+        return self.get().tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        return self.get().tobytes(order)
 
     def __bool__(self) -> bool:
         return bool(self._only_element())
@@ -259,11 +333,35 @@ class Array(Buffer):
     def __complex__(self) -> complex:
         return complex(self._only_element())
 
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(f"only a 0-d array of integers is an index, not a {self._layout} one")
+        return int(self)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._only_element(), digits)
+
+    def __str__(self) -> str:
+        return repr(self) if self._lease.ticket.over else str(self.get()[()])
+
+    def __format__(self, specification: str) -> str:
+        return format(self.get()[()], specification) if specification else str(self)
+
     def _only_element(self) -> Any:
         if self.size != 1:
             raise ValueError(f"an array of shape {self.shape} is not one number; get() it first")
-        return self.get().item()
+        return read(self).item()
 
 
-def _exposed(value: Any) -> Any:
-    return np.asarray(value) if isinstance(value, Array) else value
+def _warn_unless_named(part: Array) -> None:
+    if not any(value is part for value in sys._getframe(2).f_locals.values()):
+        name = part._copied_part
+        message = (
+            f"a.{name} is a copy, so this changes nothing: write a.{name} = ..., or xp.{name}(a)[...] = ..."
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def run_in_numpy(function: Any, args: Any, options: dict[str, Any]) -> Any:
+    """What one of NumPy's functions does with objects that do not take it over."""
+    return np.empty(0).__array_function__(function, (np.ndarray,), args, options)

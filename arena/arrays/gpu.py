@@ -5,20 +5,20 @@ from __future__ import annotations
 import sys
 from functools import partial
 from types import FrameType
-from typing import Any, NoReturn, Self, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
-from pycuda.compyte.array import ArrayFlags
 from pycuda.driver import PointerHolderBase
 from pycuda.gpuarray import GPUArray, splay
 
-from arena.arrays.array import Array
+from arena.arrays.array import Array, run_in_numpy
+from arena.arrays.methods import namespace
 from arena.backends.cuda import dlpack, streams
 from arena.backends.cuda.backend import CudaBackend
 from arena.layout import Layout, checked_dtype
 from arena.memory.records import Pin
-from arena.runtime import dispatch, stream_order
+from arena.runtime import creation, stream_order
 from arena.runtime.allocator import Allocator
 from arena.runtime.call import Call
 
@@ -74,12 +74,12 @@ class Pointer(PointerHolderBase):  # type: ignore[misc]
 
 
 def _allocate(allocator: Allocator, spread: int, nbytes: int) -> Pointer:
-    return Pointer(dispatch.empty(allocator, Layout.of((nbytes * spread,), np.uint8)))
+    return Pointer(creation.empty(allocator, Layout.of((nbytes * spread,), np.uint8)))
 
 
 def _in_c_order(beside: Array, operand: Any) -> Any:
     scattered = isinstance(operand, GPUArray) and not operand.flags.c_contiguous
-    return dispatch.asarray(beside._allocator, operand) if scattered else operand
+    return creation.asarray(beside._allocator, operand) if scattered else operand
 
 
 def _refuse_strides_to_pycuda(array: Array, reader: FrameType) -> None:
@@ -115,16 +115,8 @@ class ArenaGPUArray(Array, GPUArray):  # type: ignore[misc]
         return partial(_allocate, self._allocator, max(-(-(stop - start) // max(self.nbytes, 1)), 1))
 
     @property
-    def itemsize(self) -> int:
-        return self.dtype.itemsize
-
-    @property
     def mem_size(self) -> int:
         return self.size
-
-    @property
-    def flags(self) -> Any:
-        return ArrayFlags(self)
 
     @property
     def _grid(self) -> Any:
@@ -138,20 +130,10 @@ class ArenaGPUArray(Array, GPUArray):  # type: ignore[misc]
         # PyCUDA's kernels walk memory, so a result must lie in the order of its operand.
         kind = self.dtype if dtype is None else checked_dtype(dtype)
         if self.flags.f_contiguous and not self.flags.c_contiguous:
-            return dispatch.empty(self._allocator, Layout.of(self.shape[::-1], kind)).T
-        return dispatch.empty(self._allocator, Layout.of(self.shape, kind))
+            return creation.empty(self._allocator, Layout.of(self.shape[::-1], kind)).T
+        return creation.empty(self._allocator, Layout.of(self.shape, kind))
 
-    # PyCUDA's own kernels, which walk memory whatever the strides
-
-    def __pow__(self, other: Any) -> Any:
-        return GPUArray.__pow__(_in_c_order(self, self), _in_c_order(self, other))
-
-    def __rpow__(self, other: Any) -> Any:
-        return GPUArray.__rpow__(_in_c_order(self, self), _in_c_order(self, other))
-
-    def __ipow__(self, other: Any) -> Self:
-        self[...] = self**other
-        return self
+    # PyCUDA's own kernel, which walks memory whatever the strides
 
     def mul_add(
         self,
@@ -167,11 +149,35 @@ class ArenaGPUArray(Array, GPUArray):  # type: ignore[misc]
         first, second = _in_c_order(self, self), _in_c_order(self, other)
         return GPUArray.mul_add(first, selffac, second, otherfac, add_timer, stream, out)
 
+    # NumPy's functions
+
+    def _other_ufunc(self, ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
+        ours = getattr(namespace(), ufunc.__name__, None)
+        if ours is None or not hasattr(ours, method) or getattr(np, ufunc.__name__, None) is not ufunc:
+            name = ufunc.__name__ + f".{method}" * (method != "__call__")
+            raise TypeError(
+                f"arena.numpy has no {name}: arena.numpy.asnumpy() copies an array to the host for it"
+            )
+        if len(options.get("out", ())) == 1:
+            (options["out"],) = options["out"]
+        return getattr(ours, method)(*inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
+        ours: Any = namespace()
+        for name in (*function.__module__.split(".")[1:], function.__name__):
+            ours = getattr(ours, name, None)
+        # Those two give copies, like the attributes. NumPy's code stops at `__array__` if it needs data.
+        if ours is None or ours is function or function in (np.real, np.imag):
+            return run_in_numpy(function, args, options)
+        return ours(*args, **options)
+
     # Exports
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         self._span()
-        raise TypeError(f"{self!r} is in GPU memory, which NumPy cannot read: get() copies it to the host")
+        raise TypeError(
+            f"{self!r} is in GPU memory, which NumPy cannot read: get() or xp.asnumpy() copies it out"
+        )
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

@@ -6,24 +6,28 @@ methods may be called on any thread. They queue work on `stream` and, except for
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from arena.graph.dtypes import Kind
+from arena.graph.node import Node
 from arena.layout import DType, Layout, Shape, Span, WorkArea
 from arena.memory.records import Fence, Reservation
 
 # A back end's own token for a stream. None is the legacy default stream, and the only one on the host.
 Stream: TypeAlias = Any
 Scalar: TypeAlias = complex | np.generic
-# A ufunc, or a module-level function of one element of each operand, written with NumPy: arithmetic,
-# comparisons, `& | ~`, the ufuncs listed in `codegen/formula.py`, `np.where`, `.real`, `.imag` and `.astype`.
-# The host calls it on strips; the GPU traces it, once, into a kernel. It cannot branch on values, and
-# numbers that vary go in as scalar operands, not in a closure.
+# A ufunc, or a module-level function of one element of each operand, written with what a `Tracer` takes.
+# It cannot branch on values, and numbers that vary go in as scalar operands, not in a closure.
 Formula: TypeAlias = Callable[..., Any]
+# What a program is made for: an array, whose address matters only for its alignment, or a kind of scalar.
+Operand: TypeAlias = Span | Kind
+
+NO_WORK = Layout.of((0,), np.uint8)
 
 
 def identity(value: Any) -> Any:
@@ -68,12 +72,24 @@ class Plan(Protocol):
         """
 
 
+class Program(Protocol):
+    """A graph, made ready for operands of certain layouts. It is safe to run from several threads."""
+
+    @property
+    def work(self) -> Layout:
+        """What `run` needs to borrow."""
+
+    def run(self, stream: Stream, out: int, work: int, *operands: Any) -> None:
+        """Arrays are given by their addresses. An operand is `out`, element for element, or apart from it."""
+
+
 class Backend(Protocol):
     """The memory and arithmetic of one CUDA context, or of the host."""
 
     name: Literal["cuda", "host"]
     lasting: bool  # whether it lives as long as the process, as a context that the user made does not
     reduce_work: Layout  # what `reduce` needs to borrow
+    natives: frozenset[str]  # of "matmul", "nonzero" and "ordered stores"; the rest are composed
 
     def describe(self) -> dict[str, str]:
         """The device and its libraries, for people."""
@@ -151,6 +167,9 @@ class Backend(Protocol):
         `out` is 0-d, or contiguous with one result for each index of the operands' first axis. Floats are
         summed in double precision.
         """
+
+    def lower(self, root: Node, out: Span, operands: Sequence[Operand]) -> Program:
+        """A program that stores `root` in `out`. Rolls and FFTs are left to `programs.lower`."""
 
     def make_plan(self, key: PlanKey) -> Plan:
         """A new plan. `Call.plan` caches them."""

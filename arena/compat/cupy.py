@@ -12,7 +12,7 @@ import numpy as np
 from arena.arrays.arena import Arena
 from arena.errors import ContextError
 from arena.layout import Layout
-from arena.runtime import dispatch
+from arena.runtime import creation
 
 if TYPE_CHECKING:
     from arena.backends.cuda.backend import CudaBackend
@@ -48,7 +48,7 @@ def _allocate(arena: Arena, nbytes: int) -> Any:
     device = cast("CudaBackend", arena._allocator.open_backend()).context.device
     if cupy.cuda.get_device_id() != device:
         raise ContextError(f"CuPy is on device {cupy.cuda.get_device_id()}, and the arena on device {device}")
-    array = dispatch.empty(
+    array = creation.empty(
         arena._allocator, Layout.of((nbytes,), np.uint8), cupy.cuda.get_current_stream(), "CuPy"
     )
     memory = cupy.cuda.UnownedMemory(array.ptr, nbytes, (array, array._pin()), device)

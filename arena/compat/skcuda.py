@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from arena.arrays.arena import Arena, allocator_for
+from arena.backends.programs import own_mirrors
 from arena.backends.protocol import PlanKey
-from arena.fft.buffers import make_hermitian, own_mirrors
+from arena.fft.buffers import make_hermitian
 from arena.layout import DType, Layout, Shape, ShapeLike, Span, checked_shape
 from arena.runtime.call import Call, Data
 from arena.runtime.output import check_writable

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import Any
 
 import numpy as np
 
+from arena.backends.programs import mirror_pairs, own_mirrors
 from arena.backends.protocol import identity
 from arena.layout import Layout, Shape, Span
 from arena.runtime.buffer import Buffer
@@ -45,11 +45,6 @@ def _hermitian_part(value: Any, opposite: Any) -> Any:
     return (value + np.conjugate(opposite)) * 0.5
 
 
-def own_mirrors(spectrum: Span, length: int) -> Span:
-    """The columns of a half spectrum that hold their own negative frequencies: the first, and Nyquist's."""
-    return spectrum[..., :: length // 2] if length % 2 == 0 else spectrum[..., :1]
-
-
 def make_hermitian(call: Call, spectrum: Span, sides: Shape, scratch: Span) -> None:
     """Drop what NumPy's inverse real transform ignores, and cuFFT's does not.
 
@@ -57,7 +52,5 @@ def make_hermitian(call: Call, spectrum: Span, sides: Shape, scratch: Span) -> N
     """
     columns = own_mirrors(spectrum, sides[-1])
     call.store(scratch, columns)
-    zero, others = (slice(1), slice(1)), (slice(1, None), slice(None, 0, -1))
-    for pairs in itertools.product((zero, others), repeat=len(sides) - 1):
-        here, opposite = ((..., *(pair[side] for pair in pairs), slice(None)) for side in (0, 1))
+    for here, opposite in mirror_pairs(len(sides)):
         call.map(_hermitian_part, columns[here], scratch[here], scratch[opposite])

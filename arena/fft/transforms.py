@@ -9,9 +9,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from arena.arrays.arena import Arena, allocator_for
+from arena.backends.programs import own_mirrors
 from arena.backends.protocol import Plan, PlanKey
 from arena.fft.arguments import scale, transform_sides
-from arena.fft.buffers import inplace_span, load_resized, make_hermitian, own_mirrors
+from arena.fft.buffers import inplace_span, load_resized, make_hermitian
 from arena.layout import Layout, Span, working_dtype
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call, Data, Request

@@ -60,7 +60,7 @@ class Pool:
         self._memory = Slabs(device.reserve, limit)
         self._memory.add_first_slab(capacity)
         # Re-entrant, so that a finalizer which calls in meets an error and not a deadlock.
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._held: set[Ticket] = set()
         self._pins: dict[PinTicket, Ticket] = {}
         self._returned: deque[Ticket | PinTicket] = deque()
@@ -73,7 +73,7 @@ class Pool:
 
     def take_cached(self, bucket: Bucket) -> Lease | None:
         """The fast path: a cached block that no stream but the default has used, if there is one."""
-        with self._lock:
+        with self.lock:
             if self.state:
                 self._recover()
             try:
@@ -149,7 +149,7 @@ class Pool:
 
     def entered(self) -> bool:
         """Whether this thread is inside the pool."""
-        return bool(self._lock._is_owned())  # type: ignore[attr-defined]
+        return bool(self.lock._is_owned())  # type: ignore[attr-defined]
 
     def forget_places(self) -> None:
         """Let the next requests pack afresh."""
@@ -162,7 +162,7 @@ class Pool:
         self._locked(lambda: self._memory.trim())
 
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             if self.state == BUSY:
                 self._recover()
             self.state = CLOSED
@@ -181,7 +181,7 @@ class Pool:
 
     def after_fork(self, *, usable: bool) -> None:
         """Called in the child, where the threads that were inside the pool do not exist."""
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         if self.state != CLOSED:
             self.state = TORN if usable else FORKED
 
@@ -192,7 +192,7 @@ class Pool:
             raise ArenaError(FORKED_MESSAGE)
 
     def _locked(self, action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        with self._lock:
+        with self.lock:
             if self.state:
                 self._recover()
             try:

@@ -35,7 +35,7 @@ from arena.registration.translation.single_batch import SingleBatch, spare_layou
 from arena.registration.translation.solver import solver_for
 from arena.registration.translation.stack_passes import LABEL, Prepared, measure
 from arena.registration.translation.validity import Estimates, as_offsets, estimates_layout
-from arena.runtime import dispatch, scope
+from arena.runtime import creation, scope
 from arena.runtime.allocator import Allocator
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call, NewArray
@@ -200,7 +200,7 @@ class Registration:
         shape = (count, *self._estimator.options.shape)
         dtype = np.result_type(np.float32, *{part.dtype for part in parts})
         whole: Any = (
-            dispatch.empty(self._allocator, Layout.of(shape, dtype), stream)
+            creation.empty(self._allocator, Layout.of(shape, dtype), stream)
             if on_device(*parts)
             else np.empty(shape, dtype)
         )

@@ -7,7 +7,7 @@ import dataclasses
 import gc
 import os
 import weakref
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from arena.backends import reclaim
@@ -26,6 +26,7 @@ from arena.runtime import guards, stream_order
 from arena.runtime.timeline import Timeline
 
 MOST_PLANS = 32
+MOST_PROGRAMS = 2048
 
 
 class _Device:
@@ -53,6 +54,9 @@ class Allocator:
         self.array_type = array_type
         self.queue = WaitQueue(self.pool)
         self.plans = BoundedCache(MOST_PLANS)
+        self.programs = BoundedCache(MOST_PROGRAMS)
+        self.arena_type: Any = None
+        self.handle: Callable[[], Any] = lambda: None  # a weak reference to its `Arena`
         self.buckets = BoundedCache(2 * MOST_BUCKETS)  # by layout, and by the arguments of `Arena.array`
         self.timelines: set[Timeline] = set()
         self.margin = guards.GUARD_BYTES if debug else 0
@@ -62,6 +66,15 @@ class Allocator:
     @property
     def closed(self) -> bool:
         return self.backend is None
+
+    @property
+    def arena(self) -> Any:
+        """Arrays keep their allocator alive and not its `Arena`, so that is made again if need be."""
+        arena = self.handle()
+        if arena is None:
+            arena = object.__new__(self.arena_type)
+            arena._allocator, self.handle = self, weakref.ref(arena)
+        return arena
 
     def open_backend(self) -> Backend:
         self.pool.check_open()
@@ -138,6 +151,7 @@ class Allocator:
         finally:
             self.pool.close()
             self.plans.close()
+            self.programs.close()
             self.backend = None
             for timeline in self.timelines.copy():
                 for ticket in list(timeline._watched):
@@ -196,7 +210,7 @@ def _trim_all() -> bool:
 def _after_fork() -> None:
     for allocator in _live_allocators():
         allocator.pool.after_fork(usable=allocator.backend_name == "host")
-        for part in (allocator.queue, allocator.plans, allocator.buckets):
+        for part in (allocator.queue, allocator.plans, allocator.programs, allocator.buckets):
             part.after_fork()
 
 

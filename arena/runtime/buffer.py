@@ -72,8 +72,6 @@ class Buffer:
         state = ", released" if self._lease.ticket.over else ""
         return f"<arena array {self._layout} on {self._allocator.backend_name}{state}>"
 
-    __str__ = __repr__
-
     @property
     def _live_allocator(self) -> Allocator:
         """For a call on this array, which is stale rather than closed if it ended with its arena."""

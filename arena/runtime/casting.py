@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from arena.layout import DType, Span
+from arena.layout import DType
 
 _KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
@@ -17,18 +17,19 @@ def is_scalar(value: Any) -> bool:
     return isinstance(value, numbers.Number | np.bool_) and not isinstance(value, np.timedelta64)
 
 
-def check_assignable(source: Any, dtype: DType) -> None:
-    """Refuse to store a span or NumPy array as `dtype` if more than precision would be lost."""
-    if np.can_cast(source.dtype, dtype) or not source.size:
-        return
-    if _KINDS[source.dtype.kind] > _KINDS[dtype.kind]:
-        raise TypeError(f"storing {source.dtype} as {dtype} would lose data: convert it with astype() first")
-    if dtype.kind in "iu":
-        if isinstance(source, Span):
-            raise TypeError(f"{source.dtype} may not fit in {dtype}: convert it with astype() first")
-        low, high, bounds = int(source.min()), int(source.max()), np.iinfo(dtype)
-        if low < bounds.min or high > bounds.max:
-            raise ValueError(f"values from {low} to {high} do not fit in {dtype}: use a wider dtype")
+def check_kind(source: DType, target: DType) -> None:
+    """Refuse to store complex numbers as real ones, fractions as integers, or numbers as bools."""
+    if _KINDS[source.kind] > _KINDS[target.kind]:
+        raise TypeError(f"storing {source} as {target} would lose data: convert it with astype() first")
+
+
+def may_overflow(source: DType, target: DType) -> bool:
+    return target.kind in "iu" and not np.can_cast(source, target)
+
+
+def check_range(low: int, high: int, dtype: DType) -> None:
+    if low < np.iinfo(dtype).min or high > np.iinfo(dtype).max:
+        raise ValueError(f"values from {low} to {high} do not fit in {dtype}: use a wider dtype")
 
 
 def assignable_scalar(value: Any, dtype: DType) -> np.generic:

@@ -76,10 +76,7 @@ def _writable(call: Call, out: Any, layout: Layout) -> Data:
         raise ValueError(f"out= has shape {target.shape}, but the result has shape {layout.shape}")
     if not np.can_cast(layout.dtype, target.dtype, "same_kind"):
         raise TypeError(f"out= has dtype {target.dtype}, which cannot hold a {layout.dtype} result")
-    if (
-        any(side > 1 and not stride for side, stride in zip(target.shape, target.strides, strict=True))
-        and target.size
-    ):
+    if Layout(target.shape, target.dtype, target.strides).repeats:
         raise ValueError(
             f"out= is broadcast (strides {target.strides}); pass an array with elements of its own"
         )

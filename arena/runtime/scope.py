@@ -90,6 +90,13 @@ class Scope:
         raise_overruns(overruns)
 
 
+def innermost_allocator() -> Allocator | None:
+    """That of this thread's or task's innermost open scope."""
+    owner = _owner() if open_scopes.get() else None
+    scopes = [each for each in reversed(open_scopes.get()) if each._allocator and each._owner == owner]
+    return (_running(scopes) or scopes)[0]._allocator if scopes else None
+
+
 def _own_scopes(allocator: Allocator) -> list[Scope]:
     """The open scopes of this thread or task, innermost first."""
     owner = _owner()

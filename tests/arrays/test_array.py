@@ -41,13 +41,21 @@ def test_basic_indexing_reads_and_writes_like_numpy(pool, data, shape):
     assert_matches(array, expected)
 
 
-def test_indices_that_cannot_be_views_are_refused(pool):
+def test_bad_indices_are_refused(pool):
     array = pool.zeros((10, 2), "float32")
     assert array[8:2].shape == (0, 2)
-    for index in ([0, 1], np.array([True] * 10), 1.0, True, array):
-        with pytest.raises(TypeError, match="indices"):
-            array[index]
-    for index in (10, -11, (0, 0, 0), (..., ...)):
+    for index in (
+        10,
+        -11,
+        (0, 0, 0),
+        (..., ...),
+        1.0,
+        array,
+        "a",
+        [10],
+        np.ones(9, bool),
+        ([0, 1], [0, 1, 0]),
+    ):
         with pytest.raises(IndexError):
             array[index]
 
@@ -80,7 +88,11 @@ def test_views_share_memory(pool, view):
 
 def test_an_impossible_view_raises(pool):
     array = pool.zeros((4, 6), "float32")
-    impossible = [array.T.ravel, lambda: array[:, :5].reshape(20), lambda: array.reshape(5, 5)]
+    impossible = [
+        lambda: array.T.ravel(copy=False),
+        lambda: array[:, :5].reshape(20, copy=False),
+        lambda: array.reshape(5, 5),
+    ]
     for view in [*impossible, lambda: array[:, ::2].view("float64"), lambda: array[:, 1:5].view("float64")]:
         with pytest.raises(ValueError, match="view"):
             view()

@@ -33,8 +33,9 @@ def test_arrays_and_their_views_are_gpuarrays(pool):
     assert int(pool.array(0, "int8").gpudata) != 0
     with pytest.raises(TypeError, match=r"get\(\)"):
         np.asarray(array)
-    with pytest.raises(TypeError, match=r"get\(\)"):
-        np.sin(array)
+    with pytest.raises(TypeError, match="asnumpy"):
+        np.linalg.svd(array)
+    assert_matches(np.cos(array), np.ones((4, 6), "float32"))
 
 
 def test_gpudata(pool):

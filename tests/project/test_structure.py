@@ -12,9 +12,11 @@ from tests.support import ROOT, run_silently
 LAYERS = [
     ["errors", "cache", "interrupts", "layout"],
     ["memory"],
+    ["graph"],
     ["backends"],
     ["runtime"],
     ["arrays"],
+    ["numpy"],
     ["fft"],
     ["signal"],
     ["registration"],

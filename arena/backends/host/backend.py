@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 
 from arena.backends.host import elementwise
 from arena.backends.host.memory import HostSlab, aligned_empty
-from arena.backends.protocol import Formula, Plan, PlanKey, Scalar
+from arena.backends.host.programs import HostProgram
+from arena.backends.protocol import NO_WORK, Formula, Operand, Plan, PlanKey, Scalar
 from arena.backends.workers import thread_count
 from arena.errors import ContextError
+from arena.graph.node import Node
 from arena.layout import Layout, Shape, Span, as_ndarray, span_of
 
 
@@ -35,7 +37,8 @@ def _broadcast(operands: Sequence[Span | Scalar], shape: Shape) -> list[Any]:
 class HostBackend:
     name: Literal["cuda", "host"] = "host"
     lasting = True
-    reduce_work = Layout.of((0,), np.uint8)
+    reduce_work = NO_WORK
+    natives = frozenset({"matmul", "nonzero", "ordered stores"})
 
     def describe(self) -> dict[str, str]:
         return {"device": f"{platform.machine()} CPU, {thread_count()} threads"}
@@ -104,6 +107,9 @@ class HostBackend:
             parts = [each[(*row, ...)] if isinstance(each, np.ndarray) else each for each in arrays]
             total = elementwise.reduce_strips(fold, formula, shape[out.ndim :], parts)
             elementwise.convert(results[(*row, ...)], total)
+
+    def lower(self, root: Node, out: Span, operands: Sequence[Operand]) -> HostProgram:
+        return HostProgram(root, out, operands)
 
     def make_plan(self, key: PlanKey) -> Plan:
         from arena.backends.host.fft import HostPlan

@@ -1,0 +1,50 @@
+"""Elementwise graphs as NumPy functions."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from arena.backends.host.elementwise import convert
+from arena.graph import operations
+from arena.graph.node import Node, in_order
+
+
+class Interpreter:
+    """Computes `root` from the operands, by their places, and from the values of the `given` nodes."""
+
+    def __init__(self, root: Node, given: Collection[Node] = ()) -> None:
+        self._root, self._nodes = root, in_order(root, given)
+        self.steps = sum(bool(node.inputs) for node in self._nodes)
+        self.direct = isinstance(root.operation.numpy, np.ufunc)
+
+    def __call__(self, operands: Any, known: dict[Any, Any] | None = None, out: Any = None) -> Any:
+        """`known` has the given nodes' values, and under IOTA the numbers for this strip."""
+        values = dict(known or ())
+        for node in self._nodes:
+            operation, inputs = node.operation, [values[each] for each in node.inputs]
+            if operation is operations.PARAMETER:
+                value = operands[node.attributes[0]]
+            elif operation is operations.CONSTANT:
+                (value,) = node.attributes
+            elif operation is operations.IOTA:
+                value = values[operation]
+            elif operation is operations.CAST:
+                value = _cast(inputs[0], node.dtype)
+            elif node is self._root and self.direct and out is not None and out.dtype == node.dtype:
+                return operation.numpy(*inputs, out=out)  # type: ignore[misc]
+            else:
+                value = operation.numpy(*inputs)  # type: ignore[misc]
+                value = value.item() if node.weak else value
+            values[node] = value
+        if out is None:
+            return values[self._root]
+        convert(out, np.asarray(values[self._root]))
+        return out
+
+
+def _cast(value: Any, dtype: np.dtype[Any]) -> Any:
+    if isinstance(value, int):
+        return dtype.type(value)
+    value = np.asarray(value)
+    return (value.real if dtype.kind in "iuf" else value).astype(dtype, copy=False)

@@ -1,0 +1,3 @@
+"""Constants, and the dtypes by name."""
+
+__all__: list[str] = []

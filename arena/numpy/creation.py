@@ -1,0 +1,3 @@
+"""Functions that make arrays."""
+
+__all__: list[str] = []

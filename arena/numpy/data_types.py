@@ -1,0 +1,3 @@
+"""Functions on dtypes."""
+
+__all__: list[str] = []

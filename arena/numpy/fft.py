@@ -1,0 +1,3 @@
+"""`numpy.fft` on arena arrays."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Indexing as functions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Norms and products."""
+
+__all__: list[str] = []

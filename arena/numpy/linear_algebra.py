@@ -1,0 +1,3 @@
+"""Products."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Changing shapes and order."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Elementwise functions that are more than one operation."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Distinct values."""
+
+__all__: list[str] = []

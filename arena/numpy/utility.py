@@ -1,0 +1,3 @@
+"""Truth tests and differences."""
+
+__all__: list[str] = []
