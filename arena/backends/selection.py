@@ -25,37 +25,41 @@ def select(name: str, device: Any, context: Any) -> Backend:
     if name == "host" and (device is not None or context is not None):
         raise ValueError("device= and context= name a GPU: leave them out with backend='host'")
     if name == "auto":
-        name = _automatic() if context is None else "cuda"
-    if name == "host":
-        from arena.backends.host.backend import HOST
+        name = _from_environment() if context is None else "cuda"
+    if name != "host":
+        problem = probe.cuda_problem()
+        if not problem:
+            from arena.backends.cuda.registry import backend_for
 
-        return HOST
-    if problem := probe.cuda_problem():
-        raise BackendUnavailable(f"the GPU cannot be used: {problem}")
-    from arena.backends.cuda.registry import backend_for
+            try:
+                return backend_for(device, context)
+            except probe.UnusableCard as error:  # only the registry knows which card a context means
+                problem = str(error)
+        if name == "cuda":
+            raise BackendUnavailable(f"the GPU cannot be used: {problem}")
+        _warn_once(problem)
+    from arena.backends.host.backend import HOST
 
-    return backend_for(device, context)
+    return HOST
 
 
-def _automatic() -> str:
+def _from_environment() -> str:
     name = os.environ.get("ARENA_BACKEND", "").strip().lower() or "auto"
     if name not in _NAMES:
         raise ValueError(f"ARENA_BACKEND is 'auto', 'cuda' or 'host', not {name!r}")
-    return _best() if name == "auto" else name
+    return name
 
 
 @functools.cache
-def _best() -> str:
-    problem = probe.cuda_problem()
-    if problem and probe.gpu_present():
+def _warn_once(problem: str) -> None:
+    if probe.gpu_present():
         message = f"arena is running on the CPU, although there is a GPU: {problem}"
-        warnings.warn(message, RuntimeWarning, stacklevel=5)
-    return "host" if problem else "cuda"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
 
 
 def describe() -> dict[str, str]:
     """The back end that "auto" takes, its device, the versions, and the fix if the GPU is unusable."""
-    problem = probe.cuda_problem()
+    problem = probe.card_problem(0)
     facts: dict[str, str] = {}
     try:
         with warnings.catch_warnings():

@@ -7,6 +7,11 @@ import importlib.util
 from cuda.bindings import driver, nvrtc
 
 
+def architectures() -> tuple[int, ...]:
+    """The compute capabilities that NVRTC compiles for: 75 is 7.5."""
+    return tuple(nvrtc.nvrtcGetSupportedArchs()[1])
+
+
 def versions() -> dict[str, str]:
     import pycuda.driver
     from nvmath.bindings import cufft

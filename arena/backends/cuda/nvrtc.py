@@ -16,6 +16,7 @@ from typing import NamedTuple
 from cuda.bindings import nvrtc
 
 from arena.backends.cuda.driver import CudaError
+from arena.backends.cuda.libraries import architectures
 
 PACKAGE = Path(__file__).parents[2]
 HEADERS = Path(__file__).parent / "cu"
@@ -48,7 +49,7 @@ def _digest(folder: Path) -> str:
 
 
 def compile_cubin(source: Source, arch: str = "sm_90") -> bytes:
-    """Code that a device of `arch` loads: PTX, if the device is newer than NVRTC."""
+    """Code that a device of `arch` loads: PTX, if NVRTC does not know the device."""
     inputs = (source.text(), *map(_digest, source.folders), arch, STANDARD, nvrtc.nvrtcVersion()[1:])
     key = hashlib.sha256(repr(inputs).encode()).hexdigest()
     name = f"{Path(source.file).stem}-{key[:32]}"
@@ -62,10 +63,11 @@ def compile_cubin(source: Source, arch: str = "sm_90") -> bytes:
 def _compile(source: Source, arch: str) -> bytes:
     from cuda.core import Program, ProgramOptions
 
-    newest = max(nvrtc.nvrtcGetSupportedArchs()[1])
+    capability = int(arch.removeprefix("sm_"))
+    nearest = max((known for known in architectures() if known <= capability), default=capability)
     target = "cubin"
-    if int(arch.removeprefix("sm_")) > newest:
-        target, arch = "ptx", f"compute_{newest}"
+    if nearest != capability:  # the driver compiles PTX for any later card
+        target, arch = "ptx", f"compute_{nearest}"
     options = ProgramOptions(arch=arch, std=STANDARD, include_path=list(map(str, source.folders)))
     try:
         return bytes(Program(source.text(), "c++", options).compile(target).code)

@@ -10,6 +10,7 @@ from typing import Any
 
 import pycuda.driver
 
+from arena.backends import probe
 from arena.backends.cuda.backend import CudaBackend
 from arena.backends.cuda.context import Context, refuse_if_forked, run_raw
 from arena.backends.cuda.driver import CudaError, check, cu
@@ -53,6 +54,11 @@ def _ordinal(device: Any) -> int:
     return operator.index(device)
 
 
+def _refuse_if_unusable(ordinal: int) -> None:
+    if problem := probe.card_problem(ordinal):
+        raise probe.UnusableCard(problem)
+
+
 def _known(context: Any) -> CudaBackend | None:
     backend = _by_handle.get(context.handle)
     return backend if backend is not None and backend.context.alive else None
@@ -60,6 +66,7 @@ def _known(context: Any) -> CudaBackend | None:
 
 def _primary(ordinal: int) -> CudaBackend:
     if ordinal not in _primaries:
+        _refuse_if_unusable(ordinal)
         with _lock:
             if ordinal not in _primaries:
                 try:
@@ -74,6 +81,7 @@ def _primary(ordinal: int) -> CudaBackend:
 
 def _adopt(context: Any) -> CudaBackend:
     ordinal = int(check(run_raw(context.handle, cu.cuCtxGetDevice)))
+    _refuse_if_unusable(ordinal)
     primary_is_active = check(cu.cuDevicePrimaryCtxGetState(ordinal))
     if primary_is_active and _primary_handle(ordinal) == context.handle:
         return _primary(ordinal)

@@ -1,11 +1,14 @@
 """Compiling, which needs no GPU."""
 
+from unittest.mock import MagicMock
+
 import numpy as np
 import pytest
 
 pytest.importorskip("cuda.core", reason="NVRTC is not published for this platform")
 
-from arena.backends.cuda import nvrtc
+from arena.backends import probe
+from arena.backends.cuda import libraries, nvrtc
 from arena.backends.cuda.codegen.elementwise import kernel_spec
 from arena.backends.cuda.codegen.types import C_TYPES
 from arena.backends.cuda.nvrtc import Source, compile_cubin
@@ -43,3 +46,41 @@ def test_the_disk_cache_is_used_and_repaired(tmp_path, monkeypatch):
     assert compile_cubin(source) == code
     monkeypatch.setattr("arena.backends.cuda.nvrtc._compile", None)
     assert compile_cubin(source) == code
+
+
+@pytest.mark.parametrize(
+    ("card", "arch", "target"),
+    [("sm_100", "sm_100", "cubin"), ("sm_101", "compute_100", "ptx"), ("sm_130", "compute_120", "ptx")],
+)
+def test_a_card_that_nvrtc_does_not_list_gets_ptx_of_the_nearest_older(monkeypatch, card, arch, target):
+    program = MagicMock()  # cuda.core makes PTX only where there is a driver
+    monkeypatch.setattr("cuda.core.Program", program)
+    monkeypatch.setattr(nvrtc, "architectures", lambda: (75, 90, 100, 110, 120))
+    nvrtc._compile(Source("backends/cuda/cu/numeric.cuh"), card)
+    assert program.call_args.args[2].arch == arch
+    program.return_value.compile.assert_called_once_with(target)
+
+
+def test_the_advice_knows_where_this_nvrtc_starts():
+    assert probe.OLDEST_FOR_CUDA[nvrtc.nvrtc.nvrtcVersion()[1]] == min(libraries.architectures())
+
+
+@pytest.mark.gpu
+def test_a_kernel_loaded_from_ptx_runs(gpu_pool, tmp_path, monkeypatch):
+    from arena.backends.cuda.launch import Kernels
+
+    if probe._compiler().cuda > probe._driver().cuda:
+        pytest.skip("the driver cannot load PTX from an NVRTC newer than itself")
+    kernels = Kernels(gpu_pool._allocator.open_backend().context)
+    others = [known for known in libraries.architectures() if f"sm_{known}" != kernels.limits.arch]
+    if min(others) > int(kernels.limits.arch.removeprefix("sm_")):
+        pytest.skip("NVRTC knows no older card")
+    monkeypatch.setattr(nvrtc, "architectures", lambda: others)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (file := tmp_path / "squares.cu").write_text(
+        'extern "C" __global__ void squares(int *out) { out[threadIdx.x] = threadIdx.x * threadIdx.x; }'
+    )
+    source, out = Source(str(file)), gpu_pool.zeros(32, "int32")
+    assert b".target sm_" in compile_cubin(source, kernels.limits.arch)[:1000]
+    kernels.get(source, "squares", "P")(1, 32, None, out.ptr)
+    np.testing.assert_array_equal(out.get(), np.arange(32) ** 2)
