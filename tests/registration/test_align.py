@@ -1,4 +1,3 @@
-import h5py
 import numpy as np
 import pytest
 
@@ -107,6 +106,7 @@ def test_masked_pixels_are_moved_as_they_are(pool):
 
 
 def test_every_form_of_frames_and_of_out(pool, tmp_path):
+    h5py = pytest.importorskip("h5py")
     _, frames, shifts = drifting(4)
     expected = aligned(pool, frames, shifts)
     with h5py.File(tmp_path / "out.h5", "w") as file, Registration(frames[0], arena=pool) as registration:

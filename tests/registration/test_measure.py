@@ -2,7 +2,6 @@
 
 import dataclasses
 
-import h5py
 import numpy as np
 import pytest
 from skimage.registration import phase_cross_correlation
@@ -143,6 +142,7 @@ def reusing_one_buffer(frames):
 
 
 def test_every_form_of_frames_gives_the_same(pool, tmp_path):
+    h5py = pytest.importorskip("h5py")
     reference, frames, shifts = drifting(6)
     frames[2, 9, 9] = np.nan
     np.save(tmp_path / "frames.npy", frames)
