@@ -1,6 +1,7 @@
 """Fixtures that run a test on both back ends, and the rules for skipping."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,10 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail, not skip, the tests that need a GPU")
+    parser.addoption("--require-no-gil", action="store_true", help="fail if the GIL is ever on")
+    parser.addoption(
+        "--require-minimums", action="store_true", help="fail unless the declared minimums are installed"
+    )
 
 
 def pytest_runtest_setup(item):
@@ -24,6 +29,18 @@ def pytest_runtest_setup(item):
         if item.config.getoption("--require-gpu"):
             pytest.fail(f"--require-gpu: {problem}", pytrace=False)
         pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _gil_stays_off(pytestconfig):
+    """Importing an extension that needs the GIL turns it on for good, so a look at the end is enough."""
+    yield
+    if pytestconfig.getoption("--require-no-gil") and getattr(sys, "_is_gil_enabled", lambda: True)():
+        pytest.fail(
+            "--require-no-gil: the GIL is on. Use a free-threaded Python, and look among the warnings for "
+            "a module that enabled it",
+            pytrace=False,
+        )
 
 
 @pytest.fixture(params=["host", pytest.param("cuda", marks=pytest.mark.gpu)])

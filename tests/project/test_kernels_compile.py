@@ -1,5 +1,6 @@
 """Every kernel compiles with NVRTC, which needs no GPU."""
 
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,7 +9,9 @@ import pytest
 pytest.importorskip("cuda.core")
 
 from arena.backends.cuda.codegen.elementwise import kernel_spec
+from arena.backends.cuda.libraries import architectures
 from arena.backends.cuda.nvrtc import PACKAGE, compile_cubin
+from arena.backends.probe import OLDEST_FOR_CUDA
 from arena.layout import Layout
 from arena.registration.translation.fused import kernels
 from arena.registration.translation.fused.fused_path import FusedPath
@@ -16,12 +19,20 @@ from arena.registration.translation.fused.steps import Buffers, Images
 from arena.registration.translation.fused.tiles import TILES, fused_grid
 from arena.signal.steps import cuda as steps
 from tests.registration.translation.fused.rig import settings_for
+from tests.support import KIB, ROOT
 
-HOPPER = SimpleNamespace(shared_per_block=227 * 1024, shared_per_multiprocessor=228 * 1024)
+README = " ".join((ROOT / "README.md").read_text("utf-8").split())
+OLDEST, NEWEST = (
+    int(named.replace(".", ""))
+    for named in re.search(r"compute capability (\d+\.\d) \(\w+\) to (\d+\.\d)", README).groups()
+)
+TURING, HOPPER = 75, 90
+# KiB for a block and for a multiprocessor, which shape the fused kernels.
+SHARED_MEMORY = {50: (48, 64), TURING: (64, 64), HOPPER: (227, 228), 121: (99, 100)}
 FLOAT32 = np.dtype("f4")
 
 
-def registration_sources():
+def registration_sources(limits):
     """Each size and each dtype occurs, though not each pair of them."""
     dtypes = list(map(np.dtype, ["f4", "u2", "u1", "f2", "i4", "f8", "u8", "i1", "i2", "u4", "i8"]))
     found = [
@@ -32,7 +43,7 @@ def registration_sources():
     ]
     for place, (side, dtype) in enumerate(zip(TILES, dtypes, strict=False)):
         settings = settings_for((side, side), "phase" if place % 2 else "precise")
-        path = FusedPath(settings, fused_grid(settings, HOPPER))
+        path = FusedPath(settings, fused_grid(settings, limits))
         images = Images(1, dtype, (), (0, place == 0))
         found += [step.kernel for step in path.correlate(images, 0, (), Buffers(*[0] * len(Buffers._fields)))]
     for place, dtype in enumerate(dtypes):
@@ -58,20 +69,35 @@ def step_sources():
     ]
 
 
-# A new .cu file needs an entry here.
-VARIANTS = list(dict.fromkeys([*registration_sources(), *elementwise_sources(), *step_sources()]))
-ONE_OF_EACH_FILE = {source.file: source for source in reversed(VARIANTS)}
+def variants(card):
+    """A new .cu file needs an entry here."""
+    block, multiprocessor = SHARED_MEMORY[card]
+    limits = SimpleNamespace(shared_per_block=block * KIB, shared_per_multiprocessor=multiprocessor * KIB)
+    return list(dict.fromkeys([*registration_sources(limits), *elementwise_sources(), *step_sources()]))
+
+
+def one_of_each_file(card):
+    return {source.file: source for source in reversed(variants(card))}
 
 
 def test_no_kernel_file_is_left_out():
-    assert set(ONE_OF_EACH_FILE) == {path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.cu")}
+    files = {path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.cu")}
+    assert set(one_of_each_file(HOPPER)) == files
 
 
-@pytest.mark.parametrize("source", VARIANTS, ids=lambda source: source.file)
-def test_it_compiles_for_hopper(source):
-    assert compile_cubin(source, "sm_90").startswith(b"\x7fELF")
+def test_the_readme_names_the_oldest_card_that_is_accepted():
+    assert min(OLDEST_FOR_CUDA.values()) == OLDEST
 
 
-@pytest.mark.parametrize("file", ONE_OF_EACH_FILE)
-def test_it_compiles_for_turing(file):
-    assert compile_cubin(ONE_OF_EACH_FILE[file], "sm_75").startswith(b"\x7fELF")
+@pytest.mark.parametrize(
+    ("card", "source"),
+    [
+        *((card, source) for card in (OLDEST, HOPPER, NEWEST) for source in variants(card)),
+        *((TURING, source) for source in one_of_each_file(TURING).values()),
+    ],
+    ids=lambda value: getattr(value, "file", None),
+)
+def test_it_compiles(card, source, pytestconfig):
+    if card not in architectures() and not pytestconfig.getoption("--require-minimums"):
+        pytest.skip("this NVRTC does not know the card: `make test-minimum` compiles for it")
+    assert compile_cubin(source, f"sm_{card}").startswith(b"\x7fELF")
