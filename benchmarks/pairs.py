@@ -1,13 +1,16 @@
 """Pairs of crops of real photographs, with known shifts. Nothing wraps around, and nothing is downloaded."""
 
 import functools
+import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 from scipy import fft, ndimage
+from skimage import data
 
 # Choose constants on the first set, so that the second can still tell how well they carry over.
 TUNING = (
@@ -66,7 +69,7 @@ def photograph(name: str, blur: float = 0.0) -> np.ndarray:
     """A picture that scikit-image or Matplotlib ships, in grey levels."""
     if blur:
         return ndimage.gaussian_filter(photograph(name), blur)
-    path = files("skimage") / "data" / name
+    path = Path(inspect.getfile(data.camera)).with_name(name)  # the folder differs between releases
     if not path.is_file():
         path = files("matplotlib") / "mpl-data" / "sample_data" / name
     with path.open("rb") as file:
