@@ -230,8 +230,11 @@ def test_numpy_works_on_host_arrays():
     array = Arena("1 MiB", backend="host").asarray([0.0, 1.0, 4.0])
     np.testing.assert_array_equal(np.sqrt(array), [0, 1, 2])
     assert np.negative(array, out=array) is array
-    np.asarray(array)[0] = 9
-    np.from_dlpack(array)[1] = 8
+    np.asarray(array)[:2] = 9, 8
+    imported = np.from_dlpack(array)
+    assert np.shares_memory(imported, np.asarray(array))
+    # Older NumPy makes every such import read-only.
+    assert imported.flags.writeable == np.from_dlpack(np.zeros(1)).flags.writeable
     np.array(array)[2] = 7
     np.testing.assert_array_equal(array, [9, 8, -4])
     assert (float(np.sum(array)), np.mean(array)) == (13, 13 / 3)
