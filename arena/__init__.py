@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from arena.arrays.arena import Arena
 from arena.errors import (
     ArenaClosed,
     ArenaError,
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from arena import dask as dask
     from arena import fft as fft
     from arena import io as io
+    from arena.arrays.arena import Arena
     from arena.registration.api import Registration, register
     from arena.registration.offsets import Offsets
     from arena.registration.reference import build_reference
@@ -49,9 +49,10 @@ __all__ = [
     "richardson_lucy",
 ]
 
-# Loaded on first use, so that importing the package stays light.
+# Loaded on first use, so that importing the package stays light, and the command can catch Ctrl-C early.
 _SUBPACKAGES = ("compat", "dask", "fft", "io")
-_PIPELINES = {
+_MODULES = {
+    "arrays.arena": ("Arena",),
     "registration.api": ("Registration", "register"),
     "registration.offsets": ("Offsets",),
     "registration.reference": ("build_reference",),
@@ -66,7 +67,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name in _SUBPACKAGES:
             return importlib.import_module(f"arena.{name}")
-        for module, names in _PIPELINES.items():
+        for module, names in _MODULES.items():
             if name in names:
                 globals()[name] = getattr(importlib.import_module(f"arena.{module}"), name)
                 return globals()[name]
