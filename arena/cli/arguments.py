@@ -23,6 +23,7 @@ class Job:
     inputs: list[str]
     dataset: str | None
     channel: int | None
+    axes: str | None
     reference: str
     method: str
     max_shift: float | tuple[float, float] | None
@@ -102,6 +103,7 @@ def _add_input(parser: argparse.ArgumentParser) -> None:
     add("inputs", metavar="INPUT", nargs="+", type=_name, help="files, folders or quoted patterns, in order")
     add("--dataset", metavar="PATH", help="which stack, in a file that holds several")
     add("--channel", metavar="N", type=int, help="which channel or colour, from 0")
+    add("--axes", metavar="YXT", help="the input's axes in order, from T, Z, C, Y and X")
 
 
 def _add_measuring(parser: argparse.ArgumentParser) -> None:

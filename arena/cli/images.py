@@ -1,5 +1,6 @@
 """The two single images that a job may name: the reference and the mask."""
 
+import itertools
 import re
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from arena.cli.arguments import Job
 from arena.cli.console import Console
 from arena.io.errors import InputError, dimensions
-from arena.io.stack import Stack, open_stack
+from arena.io.stack import Stack
 
 # Detector software often writes masks the other way round, which leaves few pixels.
 _SUSPICIOUS_SHARE = 0.15
@@ -27,11 +28,11 @@ def reference_index(job: Job, stack: Stack) -> int | None:
 
 
 def open_image(flag: str, path: str, job: Job, stack: Stack) -> Stack:
-    """A file of one frame, as large as the stack's. It may share the stack's dataset and channel, or not."""
-    choices = [(job.dataset, job.channel), (job.dataset, None), (None, job.channel), (None, None)]
-    for dataset, channel in dict.fromkeys(choices):
+    """A file of one frame, as large as the stack's. It may share the stack's choices, or not."""
+    axes = (job.axes, job.axes and job.axes.upper().replace("T", ""), None)
+    for choices in dict.fromkeys(itertools.product((job.dataset, None), (job.channel, None), axes)):
         try:
-            image = open_stack(path, dataset=dataset, channel=channel)
+            image = Stack([path], *choices)
             _check_image(path, image, stack)
         except FileNotFoundError:
             words = "; it takes first, mean, a frame's number or a file" * (flag == "--reference")
@@ -39,7 +40,9 @@ def open_image(flag: str, path: str, job: Job, stack: Stack) -> Stack:
         except InputError as error:
             fault = str(error)
         else:
-            return image
+            # The stack's dataset was only offered, so a file without any has nothing to answer for.
+            if image._has_datasets or choices[0] is None:
+                return image
     if "choose with --dataset" in fault:
         fault = f"{path} holds several images; save the one that you mean in a file of its own"
     raise InputError(f"{flag}: {fault}")

@@ -1,11 +1,13 @@
 """Everything that a job writes. No file appears until all of them are complete."""
 
+import os
 import sys
 from contextlib import ExitStack
 
 import numpy as np
 
 from arena.cli.arguments import Job
+from arena.cli.console import Console
 from arena.cli.means import Comparison
 from arena.cli.overwriting import is_standard_output
 from arena.cli.plot import draw, plot_format
@@ -18,13 +20,17 @@ from arena.io.stack import Stack
 from arena.io.writers import StackWriter, layout_for
 from arena.registration.offsets import Offsets
 
+_TEXT_SUFFIXES = ("", ".csv", ".txt", ".dat", ".out", ".log")
 
-def check_formats(job: Job) -> None:
+
+def check_formats(job: Job, console: Console) -> None:
     # `-o *.tif`, with the table's name forgotten, would put the table in place of the first frame.
     if job.output and (kind := split_suffix(job.output)[1]):
         raise InputError(
             f"-o writes a CSV table, but {job.output} is named as {kind.name}; --aligned writes frames"
         )
+    if job.output and (suffix := os.path.splitext(job.output)[1]).lower() not in _TEXT_SUFFIXES:
+        console.note(f"the table in {job.output} is plain CSV, though its name ends in {suffix}")
     if job.aligned:
         layout_for(job.aligned)
     if job.plot:
@@ -55,8 +61,9 @@ class Outputs:
 
     def complete(self, offsets: Offsets) -> None:
         if self._plot and self._means:
+            picture = draw(plot_format(self._plot.path), self._name, offsets, self._means)
             with writing(self._plot.path):
-                draw(self._plot.file, plot_format(self._plot.path), self._name, offsets, self._means)
+                self._plot.file.write(picture)
         # A pipe comes last: its reader may leave early, which must not cost the files.
         piped = self._table is None or self._table.temporary is None
         if not piped:

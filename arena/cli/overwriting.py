@@ -6,6 +6,7 @@ import stat
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from arena.cli.arguments import Job
 from arena.io.errors import InputError
@@ -49,9 +50,14 @@ def check_targets(job: Job, stacks: Iterable[Stack]) -> None:
             raise InputError(f"{other} and {target} name the same file; give each its own")
     if not targets:
         return
-    for source in itertools.chain.from_iterable((*stack._paths, *stack._linked) for stack in stacks):
+    sources = [source for stack in stacks for source in (*stack._paths, *stack._linked)]
+    for source in sources:
         if (clash := targets.get(_identity(source))) is not None:
             raise InputError(f"{clash} would overwrite the input {source}; choose another name")
+    stores = [source for source in sources if os.path.isdir(source)]
+    for (flag, path), store in itertools.product(flags.items(), stores):
+        if path is not None and Path(path).resolve().is_relative_to(Path(store).resolve()):
+            raise InputError(f"{flag} {path} would be written inside the input {store}; choose another name")
     for flag, path in flags.items():
         if path is not None and _belongs_with(path, job.inputs):
             raise InputError(

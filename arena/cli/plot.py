@@ -1,9 +1,10 @@
 """The picture: the drift over time, and the mean image before and after."""
 
+import io
 import math
 import os
 from contextlib import suppress
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -36,10 +37,13 @@ def plot_format(path: str) -> str:
     return suffix
 
 
-def draw(file: IO[bytes], kind: str, name: str, offsets: Offsets, means: Comparison) -> None:
+def draw(kind: str, name: str, offsets: Offsets, means: Comparison) -> bytes:
+    """The picture's file. Matplotlib's writers do not fail cleanly on a full disk, so they get none."""
+    file = io.BytesIO()
     # The user's own style could send the title through TeX.
     with require("matplotlib.style", "--plot").context("default"):
         compose(name, offsets, means).savefig(file, format=kind, dpi=130)
+    return file.getvalue()
 
 
 def compose(name: str, offsets: Offsets, means: Comparison) -> Any:

@@ -21,7 +21,7 @@ from arena.cli.table import counted, empty_offsets, invalid_frames
 from arena.io.chunks import runs
 from arena.io.errors import dimensions
 from arena.io.lazy_arrays import Pixels
-from arena.io.stack import Stack, open_stack
+from arena.io.stack import Stack
 from arena.registration.api import Registration
 from arena.registration.offsets import Offsets
 from arena.registration.reference import build_reference
@@ -29,7 +29,7 @@ from arena.registration.reference import build_reference
 
 def register_files(job: Job, console: Console) -> None:
     started = time.monotonic()
-    check_formats(job)
+    check_formats(job, console)
     with ExitStack() as resources:
         run = _Run(job, console, resources)
         offsets = run.process()
@@ -46,7 +46,7 @@ class _Run:
 
     def __init__(self, job: Job, console: Console, resources: ExitStack) -> None:
         self._console, self._keep = console, resources.enter_context
-        self.stack = stack = self._keep(open_stack(job.inputs, dataset=job.dataset, channel=job.channel))
+        self.stack = stack = self._keep(Stack(job.inputs, job.dataset, job.channel, job.axes))
         self._make_arena = partial(make_arena, job, stack.shape[1:], stack.dtype)
         self._cluster = self._keep(connect(job.scheduler, console)) if job.scheduler else None
         works_here = not job.scheduler or job.aligned or job.plot or job.reference == "mean"
@@ -65,7 +65,10 @@ class _Run:
             "despike": job.despike,
         }
         self._outputs = Outputs(job, stack, resources)
-        for note in stack._notes:
+        doubts = [
+            doubt for opened in (stack, self._image, mask) if opened for doubt in opened._remarks.doubts
+        ]
+        for note in doubts + stack._remarks.notes:
             console.note(note)
 
     def process(self) -> Offsets:

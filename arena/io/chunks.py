@@ -1,15 +1,15 @@
 """Reading a stack in chunks, one ahead of the work."""
 
 import math
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from arena.backends.workers import core_count
 from arena.io.lazy_arrays import Pixels
+from arena.io.threads import Attempt
 
 _USUAL_PIXELS = 1 << 21
 _MOST_FRAMES = 64
@@ -34,31 +34,25 @@ class ReadAhead:
     """Once runs of frames are asked for one after another, reads the next while the caller works."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._reader = ThreadPoolExecutor(1, thread_name_prefix="arena-reader")
         self._last_stop = -1
-        self._pending: tuple[range, Future[Pixels | None]] | None = None
+        # Taken out in one step, so that no two threads are given the same array.
+        self._pending: dict[range, Attempt[Pixels]] = {}
 
     def get(self, wanted: range, count: int, read: Callable[[range], Pixels]) -> Pixels:
         """`read(wanted)`, from a stack of `count` frames."""
-        with self._lock:
-            pending, self._pending = self._pending, None
-            in_order, self._last_stop = wanted.start == self._last_stop, wanted.stop
-        frames = pending[1].result() if pending and pending[0] == wanted else None
+        pending = self._pending.pop(wanted, None)
+        self.drop()
+        in_order, self._last_stop = wanted.start == self._last_stop, wanted.stop
+        frames = pending.settle() if pending else None
         if frames is None:
             frames = read(wanted)
         following = range(wanted.stop, min(wanted.stop + len(wanted), count))
         if in_order and following and frames.nbytes <= _MOST_BYTES:
-            self._pending = following, self._reader.submit(_attempt, read, following)
+            self._pending[following] = Attempt(partial(read, following))
         return frames
 
     def drop(self) -> None:
-        self._pending = None
-
-
-def _attempt(read: Callable[[range], Pixels], frames: range) -> Pixels | None:
-    """A fault is left for the caller to meet, if it does ask for these frames."""
-    try:
-        return read(frames)
-    except Exception:
-        return None
+        """Forget what was read ahead. Waiting for it frees its file for the next read."""
+        for wanted in self._pending.copy():
+            if pending := self._pending.pop(wanted, None):
+                pending.settle()

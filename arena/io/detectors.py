@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from arena.io.axes import settle_axes
 from arena.io.errors import truncated
 from arena.io.lazy_arrays import PagedArray, Pixels
 from arena.io.optional import require
-from arena.io.series import Contents, Request, Series, guess_axes
+from arena.io.request import Request
+from arena.io.series import Contents, Series
 
 # Detectors use -1 for gaps, -2 for dead pixels and few other codes.
 _MOST_CODES = 4
@@ -37,7 +39,7 @@ def read_edf(request: Request) -> Contents:
     path = request.path
     image = request.resources.enter_context(require("fabio.edfimage", f"reading {path}").EdfImage())
     frames = list(image.read(path).frames())
-    series = [_edf_series(path, frame) for frame in frames]
+    series = [_edf_series(request, frame) for frame in frames]
     # fabio fills in missing bytes with zeros.
     for number, frame in enumerate(frames):
         stored_plainly = frame.header.get("Compression", "None").lower().startswith("no") and not frame.bfname
@@ -48,7 +50,7 @@ def read_edf(request: Request) -> Contents:
     return Contents(series)
 
 
-def _edf_series(path: str, frame: Any) -> Series:
+def _edf_series(request: Request, frame: Any) -> Series:
     def find_bad(pixels: Pixels) -> NDArray[np.bool_]:
         bad = flagged_pixels(pixels)
         # By EDF's convention, a Dummy of 0 means that there is none.
@@ -58,7 +60,7 @@ def _edf_series(path: str, frame: Any) -> Series:
 
     # A frame keeps its pixels once they are read, so read them through a copy.
     array = PagedArray((), frame.shape, np.dtype(frame.dtype), lambda _: copy.copy(frame).data)
-    return Series(path, array, guess_axes(path, frame.shape), find_bad=find_bad)
+    return Series(request.path, array, settle_axes(request, frame.shape), find_bad=find_bad)
 
 
 def read_cbf(request: Request) -> Contents:
@@ -81,7 +83,8 @@ def read_cbf(request: Request) -> Contents:
         with reader() as image:
             return np.asarray(image.read(path, check_MD5=False).data)
 
-    return Contents([Series(path, PagedArray((), shape, dtype, read_page), "YX", find_bad=flagged_pixels)])
+    array = PagedArray((), shape, dtype, read_page)
+    return Contents([Series(path, array, settle_axes(request, shape), find_bad=flagged_pixels)])
 
 
 def _check_cbf(packed: bytes, header: Any, shape: tuple[int, ...]) -> None:

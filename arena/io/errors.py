@@ -10,8 +10,12 @@ class InputError(ValueError):
     """A fault in the user's files, already worded for the user."""
 
 
+class Damaged(InputError):
+    """A file that is not what its format promises."""
+
+
 def truncated(path: str, frame: int, detail: str) -> InputError:
-    return InputError(f"{path} is truncated at frame {frame}: {detail}")
+    return Damaged(f"{path} is truncated at frame {frame}: {detail}")
 
 
 def listing(items: Sequence[str]) -> str:
@@ -33,4 +37,6 @@ def reading(path: str, frame: int) -> Iterator[None]:
         raise
     except Exception as error:
         cause = str(error) or type(error).__name__
-        raise InputError(f"{path} is truncated or corrupt at frame {frame}: {cause}") from error
+        if isinstance(error, NotImplementedError) or "not supported" in cause:
+            raise InputError(f"{path} is stored in a way that is not read: {cause}") from error
+        raise Damaged(f"{path} is truncated or corrupt at frame {frame}: {cause}") from error

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from arena.io.axes import settle_axes
+from arena.io.choosing import choose
 from arena.io.colour import RGB
 from arena.io.errors import dimensions, truncated
 from arena.io.lazy_arrays import Pixels, RawArray, Region
 from arena.io.optional import require
-from arena.io.series import Contents, Request, Series, choose, guess_axes
+from arena.io.request import Request
+from arena.io.series import Contents, Series
 
 _STORED = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 _GZIP = b"\x1f\x8b"
@@ -32,10 +35,13 @@ class _Section:
         return np.asarray(self.hdu.section[region])
 
 
-class _Unzipped(io.RawIOBase):
-    """Seeks only when it must read. astropy goes back after each read, which would unzip from the start."""
+class _Stream(io.RawIOBase):
+    """Seeks only when it must read. astropy goes back after each read, which would unzip from the start.
 
-    def __init__(self, file: gzip.GzipFile) -> None:
+    It also keeps astropy from `numpy.fromfile`, which can turn Ctrl-C into a TypeError.
+    """
+
+    def __init__(self, file: io.BufferedIOBase) -> None:
         self._file, self._position = file, 0
 
     def tell(self) -> int:
@@ -59,17 +65,20 @@ def read_fits(request: Request) -> Contents:
     # An open file, because astropy would take some names for URLs.
     file = request.resources.enter_context(open(request.path, "rb"))  # noqa: SIM115
     plain = file.peek(6).startswith(b"SIMPLE")
-    source = _Unzipped(gzip.GzipFile(fileobj=file)) if file.peek(2).startswith(_GZIP) else file
+    source = (
+        _Stream(gzip.GzipFile(fileobj=file))
+        if file.peek(2).startswith(_GZIP)
+        else _Stream(file)
+        if plain
+        else file
+    )
     hdus = request.resources.enter_context(fits.open(source, memmap=False))
     stacks = _group([hdu for hdu in hdus if hdu.is_image and len(hdu.shape) >= 2])
     likely = [name for name in stacks if name not in _NOT_SCIENCE]
     name = choose(request, stacks, likely, lambda group: f"{len(group)} of {dimensions(group[0].shape)}")
     series: list[Series] = []
     for hdu in stacks[name]:
-        axes = guess_axes(request.path, hdu.shape)
-        # Cameras save a colour picture as three planes.
-        if axes == "TYX" and hdu.shape[0] == RGB and (request.channel is not None or not request.alone):
-            axes = "CYX"
+        axes = _axes(request, hdu)
         if plain and not isinstance(hdu, fits.CompImageHDU):
             _check_length(request.path, hdu, axes, series)
         series.append(_series(request.path, hdu, axes))
@@ -79,6 +88,23 @@ def read_fits(request: Request) -> Contents:
     if source.read(len(_EXTENSION)) == _EXTENSION:
         raise truncated(request.path, sum(part.count for part in series), "it ends inside a header")
     return Contents(series, name)
+
+
+def _axes(request: Request, hdu: Any) -> str:
+    # The header counts its axes from the fastest.
+    kinds = [str(hdu.header.get(f"CTYPE{number}", "")) for number in range(len(hdu.shape), 0, -1)]
+    labels = "".join("T" if kind.upper() in ("TIME", "UTC", "TAI", "TT") else "Q" for kind in kinds)
+    axes = settle_axes(request, hdu.shape, labels)
+    guessed = not request.axes and "T" not in labels
+    # Cameras save a colour picture as three planes.
+    if (
+        guessed
+        and axes == "TYX"
+        and hdu.shape[0] == RGB
+        and (request.channel is not None or not request.alone)
+    ):
+        return "CYX"
+    return axes
 
 
 def _group(images: list[Any]) -> dict[str, list[Any]]:

@@ -1,11 +1,12 @@
-"""Lazy N-d arrays: the two ways in which files store pixels."""
+"""Lazy N-d arrays: the ways in which files store pixels."""
 
 import itertools
 import math
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from io import BufferedIOBase
+from typing import IO, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,6 +71,51 @@ class RawArray:
                 window = np.memmap(file, self.dtype, "r", self.offset + start * row_bytes, (count, *inner))
                 result[start - rows.start :][:count] = window[(slice(None), *region[1:])]
         return result
+
+
+@dataclass(frozen=True)
+class StreamedArray:
+    """Values that lie end to end in a compressed stream, where going back means starting again."""
+
+    stream: IO[bytes] | BufferedIOBase
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __getitem__(self, region: Region, /) -> Pixels:
+        result = np.empty(_extent(region), self.dtype)
+        rows, inner = region[0], self.shape[1:]
+        row_bytes = math.prod(inner) * self.dtype.itemsize
+        step = _WINDOW_BYTES // row_bytes
+        for start in range(rows.start, rows.stop, step or 1):
+            offset, target = self.offset + start * row_bytes, result[start - rows.start :][: step or 1]
+            if not step:
+                target[0] = replace(self, offset=offset, shape=inner)[region[1:]]
+                continue
+            self.stream.seek(offset)
+            data = self.stream.read(len(target) * row_bytes)
+            if len(data) < len(target) * row_bytes:
+                raise EOFError("it ends before the frame does")
+            target[...] = np.frombuffer(data, self.dtype).reshape(-1, *inner)[(slice(None), *region[1:])]
+        return result
+
+
+@dataclass(frozen=True)
+class Reversed:
+    """An array that was stored in column-major order, with its axes as its writer saw them."""
+
+    stored: LazyArray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.stored.shape[::-1]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.stored.dtype
+
+    def __getitem__(self, region: Region, /) -> Pixels:
+        return self.stored[region[::-1]].T
 
 
 @dataclass(frozen=True)

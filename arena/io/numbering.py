@@ -1,7 +1,7 @@
 """The order and kinship of numbered names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 _DIGITS = "[0-9]+"
@@ -30,3 +30,19 @@ def natural_order(names: Iterable[str]) -> list[str]:
 def family(name: str) -> str:
     """`name` with # for each number."""
     return NUMBER.sub("#", name)
+
+
+def crossed_series(names: Sequence[str]) -> list[list[str]]:
+    """For names such as P1_T0, P1_T1, P2_T0, P2_T1, in which two numbers count independently: the series
+    that each number makes from the first name, longest first. Empty for a plain series.
+    """
+    rows = [NUMBER.findall(name) for name in names]
+    if len({len(row) for row in rows}) != 1:
+        return []
+    series = []
+    for at in range(len(rows[0])):
+        rest = rows[0][:at] + rows[0][at + 1 :]
+        varied = [name for name, row in zip(names, rows, strict=True) if row[:at] + row[at + 1 :] == rest]
+        if len({NUMBER.findall(name)[at] for name in varied}) > 1:
+            series.append(varied)
+    return sorted(series, key=len, reverse=True) if len(series) > 1 else []

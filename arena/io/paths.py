@@ -11,30 +11,58 @@ from collections.abc import Iterable, Sequence
 
 from arena.io.errors import InputError, listing
 from arena.io.formats import FORMAT_NAMES, split_suffix
-from arena.io.numbering import NUMBER, family, natural_order
+from arena.io.numbering import NUMBER, crossed_series, family, natural_order
+from arena.io.request import Remarks
+from arena.io.zarr_stores import is_store
 
 _CHANNEL = re.compile(r"(?<![a-z])(?:c|ch|chan|channel|w)[_ -]?([0-9]+)", re.IGNORECASE)
 
 
-def expand(source: str, notes: list[str]) -> list[str]:
-    """The files of a folder or a pattern, in natural order, or the one file of that name."""
+def expand(source: str, remarks: Remarks) -> list[str]:
+    """The files of a folder or a pattern, in natural order, or the one file or Zarr store of that name."""
     source = _from_home(source)
-    if os.path.isdir(source):
+    if os.path.isdir(source) and not is_store(source):
         images = _images_in(source)
         names = _frames_among(source, images)
         if left_out := sorted(set(images) - set(names)):
-            notes.append(f"left out of {source}, being named unlike the frames: {listing(left_out)}")
+            remarks.notes.append(f"left out of {source}, being named unlike the frames: {listing(left_out)}")
+        _doubt_joining(source, source, names, remarks)
         return [os.path.join(source, name) for name in names]
     if os.path.lexists(source):
         return [source]
     if glob.escape(source) == source:
         raise FileNotFoundError(errno.ENOENT, "No such file or folder", source)
-    matches = [path for path in glob.glob(_escape_folders(source), recursive=True) if os.path.isfile(path)]
+    matches = glob.glob(_escape_folders(source), recursive=True)
+    files = list(filter(os.path.isfile, matches))
+    images = _without_companions(filter(is_image_name, files))
     # A pattern may well select files without a known suffix, but then it selects nothing else.
-    paths = [path for path in matches if is_image_name(path)] or matches
+    paths = natural_order(images or filter(is_store, matches)) or natural_order(files)
     if not paths:
-        raise FileNotFoundError(errno.ENOENT, "No file has or matches this name", source)
-    return natural_order(paths)
+        raise FileNotFoundError(errno.ENOENT, "No such file: none has or matches this name", source)
+    _doubt_joining(source, "", paths, remarks)
+    return paths
+
+
+def _doubt_joining(source: str, folder: str, names: list[str], remarks: Remarks) -> None:
+    """Positions, depths or channels may be numbered as the frames are."""
+    families: dict[str, list[str]] = {}
+    for name in names:
+        families.setdefault(family(split_suffix(name)[0].casefold()), []).append(name)
+    series = [members for members in families.values() if len(members) > 1]
+    if len(series) == 1:
+        series = crossed_series(series[0])
+    if series:
+        patterns = listing([_pattern(folder, members, names) for members in series])
+        remarks.doubts.append(
+            f"joined the {len(names)} files of {source} as one movie, though their names make several "
+            f"series; to read one, give a pattern such as: {patterns}"
+        )
+
+
+def _without_companions(names: Iterable[str]) -> list[str]:
+    """Leave out the formats that often lie beside frames, unless there is nothing else."""
+    kinds = {name: split_suffix(name)[1] for name in names}
+    return [name for name, kind in kinds.items() if kind and not kind.companion] or list(kinds)
 
 
 def would_be_read(source: str, path: str) -> bool:
@@ -69,7 +97,8 @@ def _from_home(source: str) -> str:
 def _escape_folders(pattern: str) -> str:
     """Take the part of a pattern that exists literally, so that a folder may be named `run [2]`."""
     folder = os.path.dirname(pattern)
-    while folder and not os.path.isdir(folder):
+    # On Windows a missing drive or share is its own parent.
+    while folder != os.path.dirname(folder) and not os.path.isdir(folder):
         folder = os.path.dirname(folder)
     return glob.escape(folder) + pattern[len(folder) :]
 
@@ -81,7 +110,7 @@ def _images_in(folder: str) -> list[str]:
 
 def _frames_among(folder: str, images: Iterable[str]) -> list[str]:
     """The one numbered series among a folder's images, or all of them if there is none."""
-    names = natural_order(images)
+    names = natural_order(_without_companions(images))
     if not names:
         raise InputError(f"{folder} holds no images ({FORMAT_NAMES}); sub-folders are not searched")
     parts = {name: split_suffix(name) for name in names}

@@ -1,13 +1,16 @@
 """PNG, JPEG and BMP files."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from arena.io.axes import settle_axes
 from arena.io.lazy_arrays import PagedArray, Pixels
 from arena.io.optional import require
-from arena.io.series import Contents, Request, Series
+from arena.io.request import Request
+from arena.io.series import Contents, Series
 
 _DIRECT_MODES = {"L": "u1", "LA": "u1", "RGB": "u1", "RGBA": "u1", "I;16": "u2", "I": "i4"}
 _PNG_DEPTH_OFFSET = 24
@@ -20,11 +23,16 @@ def _open(request: Request, name: str) -> Any:
     return request.resources.enter_context(getattr(plugin, f"{name}ImageFile")(request.path))
 
 
-def _contents(path: str, array: PagedArray) -> Contents:
-    return Contents([Series(path, array, "TYXC", alpha=array.shape[-1] in (2, 4))])
+def _contents(request: Request, array: PagedArray) -> Contents:
+    """`array` has frames, rows, columns and samples. The user's --axes need not name those of length 1."""
+    count, rows, columns, samples = array.shape
+    moving, coloured = count > 1, samples > 1
+    array = replace(array, leading=(count,) * moving, page_shape=(rows, columns) + (samples,) * coloured)
+    axes = settle_axes(request, array.shape, "T" * moving + "YX" + "S" * coloured)
+    return Contents([Series(request.path, array, axes, alpha=samples in (2, 4))])
 
 
-def _through_pillow(path: str, image: Any) -> Contents:
+def _through_pillow(request: Request, image: Any) -> Contents:
     mode = image.mode if image.mode in _DIRECT_MODES else "L" if image.mode == "1" else "RGBA"
 
     def read_page(number: int) -> Pixels:
@@ -33,7 +41,7 @@ def _through_pillow(path: str, image: Any) -> Contents:
 
     shape = (image.height, image.width, len(mode) if mode.isalpha() else 1)
     count = getattr(image, "n_frames", 1)
-    return _contents(path, PagedArray((count,), shape, np.dtype(_DIRECT_MODES[mode]), read_page))
+    return _contents(request, PagedArray((count,), shape, np.dtype(_DIRECT_MODES[mode]), read_page))
 
 
 def read_png(request: Request) -> Contents:
@@ -43,19 +51,19 @@ def read_png(request: Request) -> Contents:
         file.seek(_PNG_DEPTH_OFFSET)
         depth, colour_type = file.read(2)
     if depth < 16 or colour_type not in _PNG_SAMPLES:
-        return _through_pillow(path, image)
+        return _through_pillow(request, image)
     # Pillow drops the low byte of 16-bit colour, which is all of a dim image.
     decode = require("imagecodecs", f"reading the 16-bit colour of {path}").png_decode
     shape = (image.height, image.width, _PNG_SAMPLES[colour_type])
     array = PagedArray(
         (1,), shape, np.dtype("u2"), lambda _: decode(Path(path).read_bytes())[..., : shape[2]]
     )
-    return _contents(path, array)
+    return _contents(request, array)
 
 
 def read_jpeg(request: Request) -> Contents:
-    return _through_pillow(request.path, _open(request, "Jpeg"))
+    return _through_pillow(request, _open(request, "Jpeg"))
 
 
 def read_bmp(request: Request) -> Contents:
-    return _through_pillow(request.path, _open(request, "Bmp"))
+    return _through_pillow(request, _open(request, "Bmp"))

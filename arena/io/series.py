@@ -1,34 +1,27 @@
 """What every reader returns: N-d arrays with labelled axes, seen as runs of 2-D frames."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from arena.io.axes import MOST_COLOURS
 from arena.io.colour import RGB, are_equal, blended, is_tinted
-from arena.io.errors import InputError, dimensions, listing, truncated
-from arena.io.lazy_arrays import LazyArray, Pixels, RawArray
+from arena.io.errors import InputError, dimensions, truncated
+from arena.io.lazy_arrays import LazyArray, Pixels, RawArray, Reversed
 
 LARGEST_SIDE = 16384
-MOST_COLOURS = 4
-NARROWEST_PICTURE = 16
-
-Choice = TypeVar("Choice")
+# Where frames are interleaved, reading this many costs little more than reading one.
+_INTERLEAVED_FRAMES = 32
 
 
-@dataclass(frozen=True)
-class Request:
-    """One file to open. Readers register whatever must be closed with `resources`."""
-
-    path: str
-    dataset: str | None
-    channel: int | None
-    alone: bool
-    resources: ExitStack
+def check_whole(path: str, array: LazyArray, frame_axis: int) -> None:
+    """Refuse a file that is too short for its array, where its length tells."""
+    if isinstance(array, RawArray) and (frame := array.first_incomplete(frame_axis)) is not None:
+        raise truncated(path, frame, f"its header promises {dimensions(array.shape)} values")
 
 
 @dataclass(frozen=True)
@@ -41,6 +34,9 @@ class Series:
     alpha: bool = False
     find_bad: Callable[[Pixels], NDArray[np.bool_]] | None = None
     grey_levels: Pixels | None = None
+    # The bad pixels of the frame with this number, where the file lists them apart from the values.
+    mask: Callable[[int], NDArray[np.bool_]] | None = None
+    mask_varies: bool = False
 
     def __post_init__(self) -> None:
         shape, dtype = self.array.shape, self.array.dtype
@@ -56,10 +52,7 @@ class Series:
                 f"{math.prod(self.frame_shape) * dtype.itemsize / 2**30:,.1f} GiB each; the limit is "
                 f"{LARGEST_SIDE}x{LARGEST_SIDE} pixels in all, so crop or bin them"
             )
-        if isinstance(self.array, RawArray):
-            frame = self.array.first_incomplete(self.axes.find("T"))
-            if frame is not None:
-                raise truncated(self.path, frame, f"its header promises {dimensions(shape)} values")
+        check_whole(self.path, self.array, self.axes.find("T"))
 
     def _sizes(self, labels: str) -> tuple[int, ...]:
         return tuple(size for size, axis in zip(self.array.shape, self.axes, strict=True) if axis in labels)
@@ -70,11 +63,34 @@ class Series:
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
-        return self._sizes("YX")
+        return self._sizes("Y") + self._sizes("X")
 
     @property
     def dtype(self) -> np.dtype[Any]:
         return self.array.dtype.newbyteorder("=")
+
+    @property
+    def stored_together(self) -> int:
+        """How many frames are best read at once."""
+        if "T" not in self.axes:
+            return 1
+        array, axes = self.array, self.axes
+        if isinstance(array, Reversed):
+            array, axes = array.stored, axes[::-1]
+        elif isinstance(array, RawArray) and array.fortran:
+            axes = axes[::-1]
+        if chunks := getattr(array, "chunks", None):
+            return int(chunks[axes.index("T")])
+        return _INTERLEAVED_FRAMES if axes.index("T") > axes.index("Y") else 1
+
+    @property
+    def flags_pixels(self) -> bool:
+        return self.find_bad is not None or self.mask is not None
+
+    def flagged(self, frame: Pixels, number: int) -> NDArray[np.bool_]:
+        """Where the file calls the pixels of its frame `number` bad."""
+        bad = self.find_bad(frame) if self.find_bad else np.zeros(frame.shape, bool)
+        return bad | self.mask(number) if self.mask else bad
 
     @property
     def _is_rgb(self) -> bool:
@@ -122,6 +138,7 @@ class Series:
         choices = [f"--channel {number}" for number in range(channels)] if channels <= MOST_COLOURS else []
         return InputError(
             f"{self.path} has {channels} channels or colours (its shape is {dimensions(self.array.shape)}); "
+            "if they are frames, say so with --axes, or else "
             f"choose one with {' or '.join(choices) or f'--channel N, from 0 to {channels - 1}'}"
         )
 
@@ -135,41 +152,7 @@ class Contents:
     dataset: str | None = None
     # Real paths of other files that the pixels come from.
     linked: frozenset[str] = field(default_factory=frozenset)
-    # Frames that are stored together, and so are best read together.
-    chunk_frames: int = 1
 
     @property
     def count(self) -> int:
         return sum(series.count for series in self.series)
-
-
-def leading_axes(sizes: Sequence[int]) -> str:
-    """Label the axes before an image's own, when the file does not: frames first, then channels."""
-    long = [position for position, size in enumerate(sizes) if size > 1]
-    if len(long) > 1 and sizes[long[0]] <= MOST_COLOURS < sizes[long[1]]:
-        del long[0]
-    return "".join("T" if [position] == long[:1] else "C" for position in range(len(sizes)))
-
-
-def guess_axes(path: str, shape: Sequence[int]) -> str:
-    """Label the axes of a bare array. A last axis of up to four beside two long ones is colour."""
-    if len(shape) < 2:
-        raise InputError(f"{path} holds an array of shape {tuple(shape)}; images need two axes or more")
-    colour = len(shape) > 2 and shape[-1] <= MOST_COLOURS and min(shape[-3:-1]) >= NARROWEST_PICTURE
-    return leading_axes(shape[:-3]) + "YXC" if colour else leading_axes(shape[:-2]) + "YX"
-
-
-def choose(
-    request: Request, stacks: Mapping[str, Choice], likely: Sequence[str], describe: Callable[[Choice], str]
-) -> str:
-    """The name of the stack that was asked for, or else of the only likely one."""
-    if not stacks:
-        raise InputError(f"{request.path} holds no images")
-    if request.dataset is not None and request.dataset in stacks:
-        return request.dataset
-    if request.dataset is None and len(likely) == 1:
-        return likely[0]
-    problem = "holds several stacks" if request.dataset is None else f"has no stack {request.dataset}"
-    names = sorted(stacks, key=lambda name: name not in likely)
-    choices = listing([f"{name} ({describe(stacks[name])})" for name in names])
-    raise InputError(f"{request.path} {problem}; choose with --dataset from: {choices}")

@@ -1,26 +1,25 @@
 """A stack of frames that stays on disk until it is indexed."""
 
-import bisect
 import itertools
 import operator
 import os
-import threading
-import weakref
+import warnings
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from arena.backends.workers import core_count
+from arena.backends.workers import run_all
+from arena.io.axes import checked_axes
 from arena.io.chunks import ReadAhead, chunk_length
 from arena.io.errors import InputError, dimensions, reading
-from arena.io.formats import identify
 from arena.io.lazy_arrays import Pixels
+from arena.io.open_files import OpenFile, OpenFiles, spans
 from arena.io.paths import expand
-from arena.io.series import Contents, Request, Series
+from arena.io.request import Choices, Remarks
+from arena.io.series import Series
 from arena.layout import working_dtype
 from arena.registration.bad_pixels import sentinel
 
@@ -28,16 +27,23 @@ Name = str | os.PathLike[str]
 
 # Smaller frames spend their time in Python, where threads only contend.
 _FEWEST_PIXELS_FOR_THREADS = 1 << 16
+_MOST_DOUBTS = 3
 
 
 def open_stack(
-    path: Name | Iterable[Name], *, dataset: str | None = None, channel: int | None = None
+    path: Name | Iterable[Name],
+    *,
+    dataset: str | None = None,
+    channel: int | None = None,
+    axes: str | None = None,
 ) -> "Stack":
     """Open a file, a folder, a glob pattern or a list of those as one stack of frames.
 
     The result has `shape` (frames, rows, columns) and `dtype`, reads only what is indexed, and is a
     context manager. `dataset` and `channel` choose, where a file holds several stacks or channels.
-    Pixels that the file flags as bad come as NaN, or in 32-bit integers as the type's maximum.
+    `axes` names each file's axes, as in "YXT", from T, Z, C, Y and X. A guess that may well be wrong
+    gives a warning. Pixels that the file flags as bad come as NaN, or in 32-bit integers as the type's
+    maximum.
 
     Raises `ValueError` for a damaged or ambiguous file, `OSError` for one that cannot be opened,
     and `ImportError` if its format needs a library that is not installed.
@@ -45,155 +51,127 @@ def open_stack(
     sources = [path] if isinstance(path, str | bytes | os.PathLike) else list(path)
     if not sources:
         raise ValueError("open_stack needs at least one file, but the list is empty")
-    notes: list[str] = []
-    paths = [found for source in sources for found in expand(os.fsdecode(source), notes)]
-    return Stack(paths, dataset, None if channel is None else operator.index(channel), notes)
-
-
-class _OpenFile:
-    """One file's series, numbered as one run of frames."""
-
-    def __init__(self, path: str, dataset: str | None, channel: int | None, alone: bool) -> None:
-        kind = identify(path)
-        with reading(path, 0), ExitStack() as resources:
-            self.contents: Contents = kind.read(Request(path, dataset, channel, alone, resources))
-            self.close = weakref.finalize(self, resources.pop_all().close)
-        self.path, self._channel = path, channel
-        self._starts = [0, *itertools.accumulate(series.count for series in self.contents.series)]
-
-    def read(self, start: int, stop: int, blend: bool) -> Iterator[tuple[Series, Pixels]]:
-        for number, first, last in _spans(self._starts, start, stop):
-            series, before = self.contents.series[number], self._starts[number]
-            try:
-                with reading(self.path, before + first):
-                    frames = series.read(first, last, self._channel, blend)
-            except InputError:
-                # Go through them singly, to name the frame at fault.
-                for frame in range(first, last):
-                    with reading(self.path, before + frame):
-                        series.read(frame, frame + 1, self._channel, blend)
-                raise
-            yield series, frames
-
-
-def _spans(starts: list[int], start: int, stop: int) -> Iterator[tuple[int, int, int]]:
-    """Each part that holds frames `start` to `stop`, with the range within that part."""
-    for number in range(bisect.bisect_right(starts, start) - 1, bisect.bisect_left(starts, stop)):
-        yield number, max(start - starts[number], 0), min(stop, starts[number + 1]) - starts[number]
+    stack = Stack(sources, dataset, channel, axes)
+    for doubt in stack._remarks.doubts:
+        warnings.warn(doubt, stacklevel=2)
+    return stack
 
 
 class Stack:
-    """Frames in one or more files, of which one stays open. Thread-safe and picklable."""
+    """Frames in one or more files. It can be shared by threads, pickled, and read after a fork."""
 
     ndim = 3
 
-    def __init__(self, paths: list[str], dataset: str | None, channel: int | None, notes: list[str]) -> None:
-        self._options = (dataset, channel, len(paths) == 1)
-        self._notes = notes
-        self._lock, self._ahead = threading.Lock(), ReadAhead()
-        self._current: tuple[str, _OpenFile] | None = None
-        self._closed = False
+    def __init__(
+        self, sources: Iterable[Name], dataset: str | None, channel: int | None, axes: str | None
+    ) -> None:
+        channel = None if channel is None else operator.index(channel)
+        axes = None if axes is None else checked_axes(axes)
+        self._remarks = Remarks()
+        paths = [found for source in sources for found in expand(os.fsdecode(source), self._remarks)]
+        real = {os.path.abspath(path): os.path.realpath(path) for path in paths}
+        self._options = Choices(dataset, channel, len(paths) == 1, axes, frozenset(real.values()))
+        self._files, self._ahead = OpenFiles(self._options), ReadAhead()
         try:
-            self._survey([os.path.abspath(path) for path in paths])
+            self._survey([os.path.abspath(path) for path in paths], real)
         except BaseException:
             self.close()
             raise
 
-    def _survey(self, paths: list[str]) -> None:
+    def _survey(self, paths: list[str], real: dict[str, str]) -> None:
         """Read every header, so that a fault shows before any work is done."""
         counts: list[tuple[str, int]] = []
         drawn_on: set[str] = set()
         first: Series | None = None
+        said, self._has_datasets = Remarks(), False
         for path in paths:
-            if os.path.realpath(path) in drawn_on:
+            if real[path] in drawn_on:
                 continue
-            contents = self._open(path).contents
+            contents, remarks = self._files.use(path, operator.attrgetter("contents", "remarks"))
             if first is None:
-                first, stored_together = contents.series[0], contents.chunk_frames
-                self._stored_dtype = first.dtype
-                self._settle_choices(path, contents)
+                first, self._stored_dtype = contents.series[0], contents.series[0].dtype
+                stored_together = first.stored_together
+                starts_flagged = self._files.use(path, self._settle_choices)
+                frame_shape = first.frame_shape
             for series in contents.series:
-                _check_alike(first, series)
+                _check_size(series, frame_shape, first.path)
                 self._stored_dtype = np.promote_types(self._stored_dtype, series.dtype)
             # A master file stands for the files that it draws on, which may be among the inputs too.
-            if others := contents.linked - {os.path.realpath(path)}:
-                counts = [entry for entry in counts if os.path.realpath(entry[0]) not in others]
+            if others := contents.linked - {real[path]}:
+                counts = [entry for entry in counts if real[entry[0]] not in others]
                 drawn_on |= others
             counts.append((path, contents.count))
-        assert first is not None
+            self._has_datasets |= contents.dataset is not None
+            # The files of a series are alike, so one speaks for all.
+            said = Remarks(said.notes or remarks.notes[:1], said.doubts or remarks.doubts[:_MOST_DOUBTS])
+        if len(counts) == 1:
+            self._remarks.doubts.clear()  # Those were about joining files, and one describes them all.
+        self._remarks.notes += said.notes
+        self._remarks.doubts += dict.fromkeys(said.doubts)
+        if self._options.dataset is not None and not self._has_datasets:
+            self._remarks.doubts.append(f"--dataset was not used: {paths[0]} holds just one, unnamed stack")
         self._paths = [path for path, _ in counts]
         self._linked = drawn_on
         self._starts = [0, *itertools.accumulate(count for _, count in counts)]
-        self.shape: tuple[int, ...] = (self._starts[-1], *first.frame_shape)
-        self.dtype: np.dtype[Any] = self._choose_dtype(first)
-        self._chunk_length = chunk_length(first.frame_shape, self.dtype, stored_together)
+        self.shape: tuple[int, ...] = (self._starts[-1], *frame_shape)
+        # The stored type, unless it has no value that could stand for the bad pixels.
+        widened = starts_flagged and _bad_value(self._stored_dtype) is None
+        self.dtype: np.dtype[Any] = working_dtype(self._stored_dtype) if widened else self._stored_dtype
+        self._chunk_length = chunk_length(frame_shape, self.dtype, stored_together)
 
-    def _settle_choices(self, path: str, contents: Contents) -> None:
-        """What the user left open, the first file decides for all."""
-        dataset, channel, _ = self._options
-        if dataset is None and contents.dataset is not None:
-            self._notes.append(f"chose the dataset {contents.dataset}")
-        with reading(path, 0):
-            self._blend = channel is None and contents.series[0].starts_tinted()
-        if self._blend:
-            self._notes.append("read the frames as grey, since they are of one hue; --channel picks a colour")
-
-    def _choose_dtype(self, first: Series) -> np.dtype[Any]:
-        """The stored type, unless it has no value that could stand for the bad pixels."""
-        stored = self._stored_dtype
-        if first.find_bad is None or _bad_value(stored) is not None:
-            return stored
-        series, frames = next(self._open(self._paths[0]).read(0, 1, self._blend))
-        flagged = series.find_bad is not None and series.find_bad(frames[0]).any()
-        return working_dtype(stored) if flagged else stored
-
-    def _open(self, path: str) -> _OpenFile:
-        if self._current is None or self._current[0] != path:
-            self._close_current()
-            self._current = path, _OpenFile(path, *self._options)
-        return self._current[1]
-
-    def _close_current(self) -> None:
-        if self._current is not None:
-            file, self._current = self._current[1], None
-            file.close()
+    def _settle_choices(self, file: OpenFile) -> bool:
+        """What the user left open, the first file decides for all. Returns whether it has bad pixels."""
+        notes, series = self._remarks.notes, file.contents.series[0]
+        if self._options.dataset is None and file.contents.dataset is not None:
+            notes.append(f"chose the dataset {file.contents.dataset}")
+        with reading(file.path, 0):
+            self._blend = self._options.channel is None and series.starts_tinted()
+            if self._blend:
+                notes.append(
+                    "read the frames as grey, since they are of one hue; --channel picks a colour, "
+                    "and --axes says if these are not colours"
+                )
+            if not series.flags_pixels or _bad_value(series.dtype) is not None:
+                return False
+            _, _, frames = next(file.read(0, 1, self._blend))
+            return series.mask_varies or bool(series.flagged(frames[0], 0).any())
 
     def _read(self, wanted: range) -> Pixels:
         """Consecutive frames. Those in separate files are decoded side by side."""
+        self._check_open()
         out = np.empty((len(wanted), *self.shape[1:]), self.dtype)
+        parts = list(spans(self._starts, wanted.start, wanted.stop))
+        side_by_side = out[0].size >= _FEWEST_PIXELS_FOR_THREADS and 1 < len(parts) == len(wanted)
 
-        def fill(span: tuple[int, int, int], file: _OpenFile) -> None:
-            number, first, last = span
-            self._fill(out[self._starts[number] + first - wanted.start :], file, first, last)
+        def fill(number: int, first: int, last: int) -> None:
+            work = partial(self._fill, out[self._starts[number] + first - wanted.start :], first, last)
+            self._files.use(self._paths[number], work, keep=not side_by_side)
 
-        def open_and_fill(span: tuple[int, int, int]) -> None:
-            with closing(_OpenFile(self._paths[span[0]], *self._options)) as file:
-                fill(span, file)
-
-        spans = list(_spans(self._starts, wanted.start, wanted.stop))
-        with self._lock:
-            self._check_open()
-            if out[0].size >= _FEWEST_PIXELS_FOR_THREADS and 1 < len(spans) == len(wanted):
-                with ThreadPoolExecutor(core_count(), thread_name_prefix="arena-decoder") as decoders:
-                    list(decoders.map(open_and_fill, spans))
-            else:
-                for span in spans:
-                    fill(span, self._open(self._paths[span[0]]))
+        try:
+            if side_by_side:
+                run_all(partial(fill, *part) for part in parts)
+                return out
+        except InputError:
+            pass  # Go through them in order, to name the first file at fault.
+        for part in parts:
+            fill(*part)
         return out
 
-    def _fill(self, out: Pixels, file: _OpenFile, first: int, last: int) -> None:
+    def _fill(self, out: Pixels, first: int, last: int, file: OpenFile) -> None:
         if file.contents.count < last:
             raise InputError(f"{file.path} has lost frames since it was opened")
         bad_value = _bad_value(self.dtype)
-        for series, frames in file.read(first, last, self._blend):
+        for series, start, frames in file.read(first, last, self._blend):
+            _check_size(series, self.shape[1:], "the stack")
             out[: len(frames)] = frames
-            if series.find_bad is not None and bad_value is not None:
-                for target, frame in zip(out, frames, strict=False):
-                    target[series.find_bad(frame)] = bad_value
+            if series.flags_pixels and bad_value is not None:
+                for number, (target, frame) in enumerate(zip(out, frames, strict=False), start):
+                    with reading(file.path, number):
+                        target[series.flagged(frame, number)] = bad_value
             out = out[len(frames) :]
 
     def _check_open(self) -> None:
-        if self._closed:
+        if self._files.closed:
             raise ValueError("the stack is closed; open it again with open_stack")
 
     def __getitem__(self, index: Any) -> Pixels:
@@ -246,17 +224,16 @@ class Stack:
         return f"<stack {dimensions(self.shape)} {self.dtype} in {self._paths[0]!r}{more}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_lock": None, "_ahead": None, "_current": None}
+        return {**vars(self), "_files": None, "_ahead": None, "_closed": self._files.closed}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock(), _ahead=ReadAhead())
+        vars(self).update(state, _files=OpenFiles(Choices(*state["_options"])), _ahead=ReadAhead())
+        self._files.closed = vars(self).pop("_closed")
 
     def close(self) -> None:
-        """Close the open file. Closing twice does no harm."""
-        with self._lock:
-            self._closed = True
-            self._ahead.drop()
-            self._close_current()
+        """Close the open files. Closing twice does no harm."""
+        self._files.close()
+        self._ahead.drop()
 
     def __enter__(self) -> Self:
         return self
@@ -265,11 +242,11 @@ class Stack:
         self.close()
 
 
-def _check_alike(first: Series, series: Series) -> None:
-    if series.frame_shape != first.frame_shape:
+def _check_size(series: Series, shape: tuple[int, ...], other: str) -> None:
+    if series.frame_shape != shape:
         raise InputError(
-            f"{series.path} has frames of {dimensions(series.frame_shape)}, but {first.path} has "
-            f"{dimensions(first.frame_shape)}; all frames must be of one size"
+            f"{series.path} has frames of {dimensions(series.frame_shape)}, but {other} has "
+            f"{dimensions(shape)}; all frames must be of one size"
         )
 
 

@@ -1,30 +1,25 @@
 """TIFF files: plain pages, or series that ImageJ, OME or tifffile metadata describe."""
 
 import math
-import os
 import re
 import struct
-import warnings
 from array import array as compact_list
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from arena.io.axes import MOST_COLOURS, channels_as_frames, lone_channel_axis, settle_axes
+from arena.io.choosing import choose
 from arena.io.colour import are_equal
 from arena.io.detectors import flagged_pixels
 from arena.io.errors import InputError, dimensions, truncated
 from arena.io.lazy_arrays import LazyArray, PagedArray, Pixels, RawArray
+from arena.io.ome import given_part, is_part_given, page_files
 from arena.io.optional import require
-from arena.io.series import (
-    MOST_COLOURS,
-    Contents,
-    Request,
-    Series,
-    choose,
-    guess_axes,
-    leading_axes,
-)
+from arena.io.request import Remarks, Request
+from arena.io.series import Contents, Series
 
 _DESCRIBED = ("imagej", "ome", "lsm", "stk", "micromanager", "fluoview", "scanimage")
 _RGB, _PALETTE = 2, 3
@@ -33,6 +28,16 @@ _AUXILIARY = 0b101
 
 
 def read_tiff(request: Request) -> Contents:
+    if not request.axes:
+        return _read_as_labelled(request)
+    # The user's axes are those of the chosen stack, and need not fit a thumbnail.
+    contents = _read_as_labelled(replace(request, axes=None, remarks=Remarks()))
+    request = replace(request, alone=request.alone and len(contents.series) == 1)
+    series = [replace(part, axes=settle_axes(request, part.array.shape)) for part in contents.series]
+    return replace(contents, series=series)
+
+
+def _read_as_labelled(request: Request) -> Contents:
     tifffile = require("tifffile", f"reading {request.path}")
     tiff = request.resources.enter_context(tifffile.TiffFile(request.path))
     if not tiff.pages:
@@ -43,30 +48,45 @@ def read_tiff(request: Request) -> Contents:
     _check_complete(request.path, tiff, None if stale else shape)
     # Asking tifffile for the series of a file written frame by frame would keep an object for every page.
     described = shape or first.axes == "SYX" or any(getattr(tiff, f"is_{kind}") for kind in _DESCRIBED)
+    described = described or _follows_a_thumbnail(tiff)
     if described and (stale or _leaves_out_pages(tiff)):
         if request.alone or len(tiff.pages) > 1:
-            warnings.warn(
-                f"the description in {request.path} does not match its pages, so each is read as a frame",
-                stacklevel=1,
+            request.remarks.doubts.append(
+                f"the description in {request.path} does not match its pages, so each is read as a frame"
             )
     elif described and sum(series.size for series in tiff.series) > first.size * (len(tiff.pages) > 1):
         linked: set[str] = set()
         groups = _group_series(request, tiff, linked)
         return _choose_group(request, groups, frozenset(linked))
-    return _choose_group(request, _group_pages(request.path, tiff), frozenset())
+    return _choose_group(request, _group_pages(request, tiff), frozenset())
 
 
 def _declared_shape(tiff: Any) -> tuple[int, int] | None:
     """The number of pages that the first page promises, if over one, and how many make a frame."""
     first = tiff.pages.first
-    if match := re.search(r'shape"?[:=] ?[\[(]([\d, ]+)', first.shaped_description or ""):
-        shape = [int(size) for size in re.findall(r"\d+", match[1])]
-        pages = math.prod(shape) // max(first.size, 1)
-        return (pages, max(1, pages // shape[0])) if pages > 1 else None
+    if first.shaped_description:
+        return _shaped_pages(first)
     if (metadata := tiff.imagej_metadata) and metadata.get("images", 1) > 1:
         pages = metadata["images"] // first.shaped[0]
         return pages, max(1, pages // (metadata.get("frames") or metadata.get("slices") or pages))
     return None
+
+
+def _shaped_pages(page: Any) -> tuple[int, int] | None:
+    """The same, from tifffile's description of an array that starts at `page`."""
+    if not (match := re.search(r'shape"?[:=] ?[\[(]([\d, ]+)', page.shaped_description or "")):
+        return None
+    shape = [int(size) for size in re.findall(r"\d+", match[1])]
+    pages = math.prod(shape) // max(page.size, 1)
+    return (pages, max(1, pages // shape[0])) if pages > 1 else None
+
+
+def _follows_a_thumbnail(tiff: Any) -> bool:
+    """Whether the first page is an image of its own, and the second describes an array."""
+    if len(tiff.pages) < 2 or not tiff.is_shaped:
+        return False
+    second = tiff.pages.get(1, aspage=True)
+    return second.shape != tiff.pages.first.shape and _shaped_pages(second) is not None
 
 
 def _is_stale(tiff: Any, declared: tuple[int, int] | None) -> bool:
@@ -144,11 +164,12 @@ def _choose_group(request: Request, groups: Sequence[list[Series]], linked: froz
     stacks = {str(number): group for number, group in enumerate(groups)}
     likely = [name for name, group in stacks.items() if not is_preview(group)]
     name = choose(request, stacks, likely, lambda group: dimensions((count(group), *group[0].frame_shape)))
-    return Contents(stacks[name], name if len(stacks) > 1 else None, linked)
+    return Contents(stacks[name], name if len(stacks) > 1 else request.dataset, linked)
 
 
-def _group_pages(path: str, tiff: Any) -> list[list[Series]]:
+def _group_pages(request: Request, tiff: Any) -> list[list[Series]]:
     """One stack for each shape of page."""
+    path = request.path
     numbers: dict[tuple[int, ...], compact_list[int]] = {}
     dtypes: dict[tuple[int, ...], np.dtype[Any]] = {}
     for number in range(len(tiff.pages)):
@@ -165,7 +186,7 @@ def _group_pages(path: str, tiff: Any) -> list[list[Series]]:
             return tiff.pages.get(numbers[shape][index], aspage=True)
 
         array = PagedArray((len(numbers[shape]),), shape, dtypes[shape], _decoder(path, page))
-        return _series(path, array, _label(path, array.shape, "I" + page(0).axes), page(0))
+        return _series(path, array, _label(request, array.shape, "I" + page(0).axes), page(0))
 
     return [[series(shape)] for shape in numbers]
 
@@ -173,22 +194,27 @@ def _group_pages(path: str, tiff: Any) -> list[list[Series]]:
 def _group_series(request: Request, tiff: Any, linked: set[str]) -> list[list[Series]]:
     """Join the series that were appended to one another, and keep apart those of different scenes."""
     groups: dict[object, list[Series]] = {}
-    for number, stored in enumerate(tiff.series):
-        array = _stored_array(request.path, tiff, stored, linked)
-        axes = _label(request.path, array.shape, stored.axes)
-        if request.channel is None and "T" not in axes and "C" in axes:
-            axes = _relabel_channels(request, stored, axes, request.alone and len(tiff.series) == 1)
+    spread = [page_files(tiff, stored) for stored in tiff.series]
+    linked.update(file for files in spread for file in files if file)
+    in_part = is_part_given(request, linked)
+    for number, (stored, files) in enumerate(zip(tiff.series, spread, strict=True)):
+        array = _stored_array(request.path, tiff, stored, bool(files))
+        axes = _label(request, array.shape, stored.axes)
+        if in_part and files and request.inputs.isdisjoint(files):
+            if request.dataset is None:
+                continue
+        elif in_part and isinstance(array, PagedArray) and len(files) > 1:
+            array = given_part(request, array, axes, files)
+        axes = _relabel_channels(request, stored, array.shape, axes, request.alone and len(tiff.series) == 1)
         series = _series(request.path, array, axes, stored.keyframe)
         scene = stored.name if stored.kind == "shaped" else number if series.count > 1 else ""
         groups.setdefault((scene, series.frame_shape), []).append(series)
     return list(groups.values())
 
 
-def _stored_array(path: str, tiff: Any, stored: Any, linked: set[str]) -> LazyArray:
+def _stored_array(path: str, tiff: Any, stored: Any, elsewhere: bool) -> LazyArray:
     shape, page_shape = tuple(stored.shape), tuple(stored.keyframe.shape)
-    if stored.is_multifile or stored.keyframe.parent is not tiff:
-        linked.update(os.path.realpath(page.parent.filehandle.path) for page in stored if page is not None)
-    elif stored.dataoffset is not None:
+    if not elsewhere and stored.dataoffset is not None:
         return RawArray(path, stored.dataoffset, shape, stored.dtype.newbyteorder(tiff.byteorder))
     split = next(at for at in range(len(shape)) if math.prod(shape[at:]) == math.prod(page_shape))
     return PagedArray(shape[:split], shape[split:], stored.dtype, _decoder(path, stored.__getitem__))
@@ -215,30 +241,24 @@ def _decoder(path: str, page_at: Callable[[int], Any]) -> Callable[[int], Pixels
     return decode
 
 
-def _label(path: str, shape: tuple[int, ...], axes: str) -> str:
-    """Turn tifffile's axes into ours. Time, or else depth, or else an unnamed axis counts the frames."""
-    if "Y" not in axes or "X" not in axes or set(axes) == set("QYX"):
-        return guess_axes(path, shape)
-    long = [at for at, axis in enumerate(axes) if axis not in "YXCS" and shape[at] > 1]
-    named = [at for at in long if axes[at] == "T"]
-    frames = (
-        named[0] if named else long[leading_axes([shape[at] for at in long]).index("T")] if long else None
-    )
-    return "".join("T" if at == frames else axis if axis in "YX" else "C" for at, axis in enumerate(axes))
+def _label(request: Request, shape: tuple[int, ...], axes: str) -> str:
+    """tifffile calls the last two axes of a bare array Y and X, and the others Q."""
+    return settle_axes(request, shape, "" if set(axes) == set("QYX") else axes)
 
 
-def _relabel_channels(request: Request, stored: Any, axes: str, alone: bool) -> str:
+def _relabel_channels(request: Request, stored: Any, shape: tuple[int, ...], axes: str, alone: bool) -> str:
     """Writers tag a bare stack as channels, and one of three or four frames as RGB planes."""
-    long = [at for at, axis in enumerate(axes[: axes.index("Y")]) if axis == "C" and stored.shape[at] > 1]
-    if len(long) != 1:
+    at = lone_channel_axis(shape, axes)
+    if at is None or request.channel is not None:
         return axes
-    relabelled = f"{axes[: long[0]]}T{axes[long[0] + 1 :]}"
-    if alone or stored.shape[long[0]] > MOST_COLOURS:
-        return relabelled
-    if stored.kind != "shaped" or stored.axes != "SYX":
-        return axes
-    Series(request.path, PagedArray((), stored.shape, stored.dtype, stored.asarray), axes)  # Checks the size.
-    return axes if are_equal(stored.asarray()[:3]) else relabelled
+    planes = stored.kind == "shaped" and stored.axes == "SYX"
+    if not alone and shape[at] <= MOST_COLOURS:
+        if not planes:
+            return axes
+        Series(request.path, PagedArray((), shape, stored.dtype, stored.asarray), axes)  # Checks the size.
+        if are_equal(stored.asarray()[:3]):
+            return axes
+    return channels_as_frames(request, shape, axes, likely=stored.axes == "SYX")
 
 
 def _series(path: str, array: LazyArray, axes: str, page: Any) -> Series:

@@ -68,6 +68,31 @@ def test_a_signal_leaves_earlier_outputs_whole(register, earlier_outputs, stop):
     assert not partial_files()
 
 
+@pytest.mark.parametrize("outcome", ["raise", "raise ImportError('no NumPy')", "pass"])
+def test_ctrl_c_while_numpy_is_imported(outcome):
+    prelude = f"""
+import sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+class Finder:
+    def find_spec(name, *_):
+        if name == "numpy":
+            sys.meta_path.remove(Finder)
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt:
+                {outcome}
+sys.meta_path.insert(0, Finder)
+"""
+    assert ending(start("stack.npy", prelude=prelude)) == (130, "arena: interrupted\n")
+
+
+def test_a_pdf_that_does_not_fit():
+    prelude = "import matplotlib.figure; resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))"
+    process = start("stack.npy", "--plot", "drift.pdf", prelude=prelude)
+    assert ending(process) == (2, "arena: error: cannot write drift.pdf: File too large\n")
+    assert not partial_files()
+
+
 @pytest.mark.parametrize(("limit", "name"), [(1000, "out.npy"), (120_000, "drift.png")])
 def test_a_file_that_does_not_fit_leaves_earlier_outputs_whole(earlier_outputs, limit, name):
     prelude = f"import matplotlib.figure; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"

@@ -29,6 +29,8 @@ def snapshot():
         ("stack.npy --method best", "'best'"),
         ("stack.npy --backend opencl", "'opencl'"),
         ("stack.npy --channel 2", "no channel 2"),
+        ("stack.npy --axes YXW", "cannot use 'YXW' as axes"),
+        ("stack.npy --axes TCYX", "names 4 axes, but"),
         ("stack.npy --max-shift -3", "'-3'"),
         ("stack.npy --max-shift nan", "'nan'"),
         ("stack.npy --max-shift 1,2,3", "ROWS,COLUMNS"),

@@ -59,6 +59,12 @@ def test_workers_read_a_stack_themselves(client, expected, tmp_path, monkeypatch
         assert_same(arena.dask.register(STACK[0], stack), expected)
 
 
+def test_workers_keep_a_stacks_axes(client, expected, tmp_path):
+    np.save(tmp_path / "a.npy", STACK.transpose(1, 2, 0))
+    with open_stack(tmp_path / "a.npy", axes="YXT") as stack:
+        assert_same(arena.dask.register(STACK[0], stack), expected)
+
+
 def test_each_worker_prepares_the_reference_once_and_frees_it(client):
     def count_registrations():
         import arena.dask

@@ -1,5 +1,7 @@
 """Small drifting stacks, and ways to save them."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -32,6 +34,13 @@ def assert_reads(source, expected, **options):
         np.testing.assert_array_equal(stack[:], expected)
         np.testing.assert_array_equal(stack[-1], expected[-1])
         np.testing.assert_array_equal(stack[1:3], expected[1:3])
+
+
+def assert_sure(source, expected, **options):
+    """As `assert_reads`, and without a warning."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        assert_reads(source, expected, **options)
 
 
 def refusal(source, error=ValueError, **options):

@@ -1,6 +1,9 @@
+import ntpath
+import os
 import re
 import shlex
 import struct
+import types
 import zlib
 
 import numpy as np
@@ -9,7 +12,8 @@ import tifffile
 from PIL import Image
 
 from arena.io import open_stack
-from tests.io.samples import assert_reads, cut, frames, refusal, save_pictures
+from arena.io import paths as naming
+from tests.io.samples import assert_reads, assert_sure, cut, frames, refusal, save_pictures
 
 GREY = frames(12, "uint8")
 
@@ -39,7 +43,7 @@ def test_numbers_with_signs_and_fractions(tmp_path, names):
     for name, frame in zip(names.split(), GREY, strict=False):
         Image.fromarray(frame).save(tmp_path / f"{name}.png")
     for source in (tmp_path, tmp_path / "*"):
-        assert_reads(source, GREY[: len(names.split())])
+        assert_sure(source, GREY[: len(names.split())])
 
 
 @pytest.mark.parametrize(
@@ -217,3 +221,67 @@ def test_the_size_limit_is_ours_and_not_pillows(tmp_path):
         assert stack.shape == (1, 16384, 16384)
     _claim_size(path, 16385)
     assert "claims frames of 16385x16385" in refusal(path)
+
+
+@pytest.mark.parametrize("names", [("P1_T{}.png", "P2_T{}.png"), ("z01/t{}.png", "z02/t{}.png")])
+def test_joining_two_positions_is_announced(tmp_path, names):
+    for name, part in zip(names, (GREY[:6], GREY[6:]), strict=True):
+        save_pictures((tmp_path / name).parent, part, os.path.basename(name))
+    for source in [tmp_path / "**" / "*.png"] + [tmp_path] * ("/" not in names[0]):
+        with pytest.warns(UserWarning, match="joined the 12 files") as caught:
+            assert_reads(source, GREY)
+        offered = re.search(r"such as: ('.+?') \(6\)", str(caught[0].message))[1]
+        assert_sure(shlex.split(offered), GREY[:6])
+
+
+def test_a_pattern_that_joins_two_series_is_announced(tmp_path):
+    save_pictures(tmp_path, GREY[:2], "dark_{}.png")
+    save_pictures(tmp_path, GREY[2:], "tomo_{}.png")
+    with pytest.warns(UserWarning, match=r"tomo_\*.png' \(10\)"):
+        assert_reads(tmp_path / "*.png", GREY)
+
+
+def test_results_beside_the_frames_are_not_a_second_series(tmp_path):
+    for number, frame in enumerate(GREY):
+        np.savez(tmp_path / f"im_{number}.npz", frame[::-1])
+    assert_sure(tmp_path, GREY[:, ::-1])
+    save_pictures(tmp_path, GREY)
+    assert_sure(tmp_path, GREY)
+    assert_sure(tmp_path / "im_*", GREY)
+
+
+@pytest.mark.parametrize("pattern", [r"Q:\scan\*.tif", r"Q:*.tif", r"\\absent\share\scan\*.tif"])
+def test_a_pattern_on_a_missing_windows_drive(tmp_path, monkeypatch, pattern):
+    asked = []
+
+    def is_folder(name):
+        asked.append(name)
+        assert len(asked) < 100
+        return False
+
+    monkeypatch.chdir(tmp_path)
+    windows = types.SimpleNamespace(**vars(ntpath) | {"isdir": is_folder, "lexists": lambda name: False})
+    monkeypatch.setattr(naming, "os", types.SimpleNamespace(path=windows))
+    assert "No such file" in refusal(pattern, FileNotFoundError)
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("hdf4.hdf", b"\x0e\x03\x13\x01"),
+        ("webp.png", b"RIFF\0\0\0\0WEBP"),
+        ("old.mat", b"MATLAB 5.0 MAT-file"),
+        ("philips.rec", b"\x07\x01" * 20),
+        ("brain.edf", b"0       patient"),
+        ("watch.fit", b"\x0e\x10\0\0\0\0\0\0.FIT"),
+        ("movie.avi", b"RIFF\0\0\0\0AVI "),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_a_file_of_another_format_is_not_called_corrupt(tmp_path, name, start):
+    if library := {"rec": "mrcfile", "edf": "fabio", "fit": "astropy"}.get(name[-3:]):
+        pytest.importorskip(library)
+    (tmp_path / name).write_bytes(start + np.random.default_rng(0).bytes(4000))
+    message = refusal(tmp_path / name).removeprefix(str(tmp_path))
+    assert f"{name} is not a format that is read (TIFF, HDF5" in message
+    assert "corrupt" not in message

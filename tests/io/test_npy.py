@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -70,9 +71,10 @@ def test_a_pickle_is_never_loaded(saved, tmp_path):
 
 def test_other_files(tmp_path):
     np.savez(tmp_path / "stack.npz", frames())
+    (tmp_path / "stack.npz").rename(tmp_path / "stack.zip")
     (tmp_path / "notes.txt").write_text("frames")
     (tmp_path / "text.npy").write_text("frames")
-    assert "unpack the archive" in refusal(tmp_path / "stack.npz")
+    assert "unpack the archive" in refusal(tmp_path / "stack.zip")
     assert "TIFF, HDF5" in refusal(tmp_path / "notes.txt")
     assert "text.npy is truncated or corrupt" in refusal(tmp_path / "text.npy")
 
@@ -152,3 +154,38 @@ def test_threads_can_share_a_stack_of_many_files(tmp_path):
         np.save(tmp_path / f"{number}.npy", frame)
     with open_stack(tmp_path) as stack, ThreadPoolExecutor(8) as threads:
         np.testing.assert_array_equal(list(threads.map(stack.__getitem__, range(20))), frames(20))
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("window", [1000, 30_000])
+def test_npz(tmp_path, save, order, window, monkeypatch):
+    monkeypatch.setattr(lazy_arrays, "_WINDOW_BYTES", window)
+    path, movie = tmp_path / "a.npz", np.asarray(frames(), order=order)
+    save(path, times=np.arange(6), dark=frames(seed=1), movie=movie, preview=movie[0], title="scan")
+    assert_reads(path, frames())
+    assert_reads(path, frames(seed=1), dataset="dark")
+    save(path, left=frames(5), right=np.stack([frames(seed=1), movie]))
+    assert "left (5x72x96), right (2x6x72x96)" in refusal(path)
+    assert_reads(path, frames(), dataset="right", channel=1)
+    cut(path, -500)
+    assert "a.npz is truncated" in refusal(path)
+
+
+def test_a_pickle_in_an_npz_is_never_loaded(tmp_path):
+    np.savez(tmp_path / "a.npz", np.full((2, 2), _Witness(tmp_path / "loaded")))
+    assert "object" in refusal(tmp_path / "a.npz")
+    assert not (tmp_path / "loaded").exists()
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_npz_is_not_loaded_whole(tmp_path, save):
+    movie = np.zeros((300, 256, 256), "uint8")
+    save(tmp_path / "a.npz", movie)
+    tracemalloc.start()
+    try:
+        with open_stack(tmp_path / "a.npz") as stack:
+            assert sum(frame.size for frame in stack) == movie.size
+        assert tracemalloc.get_traced_memory()[1] < movie.nbytes / 10
+    finally:
+        tracemalloc.stop()

@@ -6,7 +6,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from tests.io.samples import COLUMNS, ROWS, assert_reads, cut, frames, refusal
+from tests.io.samples import COLUMNS, ROWS, assert_reads, assert_sure, cut, frames, refusal
 
 FRAME_BYTES = ROWS * COLUMNS * 2
 
@@ -289,3 +289,54 @@ def test_a_missing_library_is_named(path, monkeypatch):
     tifffile.imwrite(path, frames())
     monkeypatch.setitem(sys.modules, "tifffile", None)
     assert "pip install tifffile" in refusal(path, ImportError)
+
+
+def _save_two_channel_set(folder, channels, all_describe):
+    """A file for each time and channel."""
+    places = [(time, channel) for time in range(len(channels[0])) for channel in range(2)]
+    entries = "".join(
+        f'<TiffData FirstT="{t}" FirstC="{c}" IFD="0" PlaneCount="1">'
+        f'<UUID FileName="t{t}_c{c}.ome.tif">urn:uuid:{t}-{c}</UUID></TiffData>'
+        for t, c in places
+    )
+    image = (
+        f'<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" Type="uint16" SizeX="{COLUMNS}" '
+        f'SizeY="{ROWS}" SizeC="2" SizeZ="1" SizeT="{len(channels[0])}">{entries}</Pixels></Image>'
+    )
+    for t, c in places:
+        body = image if all_describe or t == c == 0 else '<BinaryOnly MetadataFile="t0_c0.ome.tif"/>'
+        description = (
+            '<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" '
+            f'UUID="urn:uuid:{t}-{c}">{body}</OME>'
+        )
+        tifffile.imwrite(
+            folder / f"t{t}_c{c}.ome.tif", channels[c][t], description=description, metadata=None
+        )
+
+
+@pytest.mark.parametrize("all_describe", [False, True])
+def test_a_pattern_for_part_of_an_ome_set_gives_the_matching_frames(tmp_path, all_describe):
+    channels = [frames(), frames(seed=1)]
+    _save_two_channel_set(tmp_path, channels, all_describe)
+    assert_sure(tmp_path / "*_c0*", channels[0])
+    assert_sure(tmp_path / "*_c1*", channels[1])
+    assert_sure(tmp_path / "t[023]_c0*", channels[0][[0, 2, 3]])
+    assert_sure(tmp_path / "t[0-3]_*", channels[1][:4], channel=1)
+    assert_sure(tmp_path / "*", channels[1], channel=1)
+    assert_sure(tmp_path / "t0_c0.ome.tif", channels[1], channel=1)
+
+
+def test_channels_that_are_joined_as_frames_are_announced(path):
+    tifffile.imwrite(path, frames(3), ome=True, metadata={"axes": "CYX"}, photometric="minisblack")
+    with pytest.warns(UserWarning, match="3 channels and one time point.*joined as frames; --channel"):
+        assert_reads(path, frames(3))
+    assert_sure(path, frames(3)[1:2], channel=1)
+    assert_sure(path, frames(3), axes="TYX")
+    assert "--channel 2" in refusal(path, axes="CYX")
+
+
+def test_an_unknown_compression_is_not_called_corrupt(path):
+    tifffile.imwrite(path, frames()[0])
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages.first.tags["Compression"].overwrite(32809)
+    assert "stored in a way that is not read" in refusal(path)
