@@ -55,8 +55,9 @@ def read_hdf5(request: Request) -> Contents:
             raise InputError(
                 f"{request.path}: {member} is a link to {target}, which is missing or unreadable"
             )
-        series.append(detectors.flagging(member, _series(request, file, member, shape)))
-        linked |= check_storage(request.path, file[member])
+        dataset = file[member]
+        series.append(detectors.flagging(member, dataset, _series(request, file, member, dataset)))
+        linked |= check_storage(request.path, dataset)
     return Contents(series, name, frozenset(linked))
 
 
@@ -71,15 +72,16 @@ def _open(path: str, h5py: Any) -> Any:
         ) from error
 
 
-def _series(request: Request, file: Any, member: str, shape: tuple[int, ...]) -> Series:
-    array: LazyArray = file[member]
+def _series(request: Request, file: Any, member: str, dataset: Any) -> Series:
+    array: LazyArray = dataset
+    shape = dataset.shape or ()
     if len(shape) <= 2:
         # An open dataset keeps a chunk cache, which is too much when there is one for every frame.
         array = PagedArray((), shape, array.dtype, lambda _: np.asarray(file[member][()]))
     named = replace(request, path=f"{request.path}:{member}")
-    if words(file[member], "MATLAB_class"):
+    if words(dataset, "MATLAB_class"):
         return Series(request.path, Reversed(array), settle_axes(named, shape[::-1], column_major=True))
-    return Series(request.path, array, settle_labelled(named, shape, axis_labels(file, member)))
+    return Series(request.path, array, settle_labelled(named, shape, axis_labels(file, member, dataset)))
 
 
 def _find(request: Request, file: Any, h5py: Any) -> tuple[str, list[Member]]:

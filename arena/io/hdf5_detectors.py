@@ -34,29 +34,28 @@ class Detectors:
     def __init__(self, request: Request, file: Any) -> None:
         self._request, self._file = request, file
         self._in_entry = functools.cache(functools.partial(_detectors_in, file))
+        self._as_detector = functools.lru_cache(1)(functools.partial(_as_detector, file))
         self._rejected = functools.lru_cache(1)(_rejected)
         self._frames_before: dict[str, int] = {}
 
-    def flagging(self, member: str, series: Series) -> Series:
+    def flagging(self, member: str, dataset: Any, series: Series) -> Series:
         """`series`, with the ways to find its bad pixels. Give a stack's datasets in order."""
-        dataset = self._file[member]
         if dataset.ndim == 2 and CALIBRATION.search(member):
             return series
         tests: list[Test] = [flagged_pixels] if _holds_codes(self._file, member, dataset) else []
         shape = tuple(
             size for size, axis in zip(series.array.shape, series.axes, strict=True) if axis in "YX"
         )
-        if (detector := self._owner(member, shape)) is not None:
+        if (detector := self._owner(member, dataset, shape)) is not None:
             tests += _value_tests(detector, dataset.dtype)
             series = self._masked(series, detector, shape)
         if not tests:
             return series
         return replace(series, find_bad=lambda frame: np.logical_or.reduce([test(frame) for test in tests]))
 
-    def _owner(self, member: str, shape: tuple[int, ...]) -> Any:
+    def _owner(self, member: str, dataset: Any, shape: tuple[int, ...]) -> Any:
         """The detector that holds the dataset or links to it, or else the only one that it can be from."""
-        dataset, parent = self._file[member], self._file[posixpath.dirname(member)]
-        if words(parent, "NX_class") == ["NXdetector"] or "pixel_mask" in parent:
+        if (parent := self._as_detector(posixpath.dirname(member))) is not None:
             return parent
         found = [
             detector
@@ -106,6 +105,11 @@ class Detectors:
         self._request.remarks.doubts.append(
             f"{self._request.path}: {cause}, so that mask was not used; --mask gives one"
         )
+
+
+def _as_detector(file: Any, path: str) -> Any:
+    group = file[path]
+    return group if words(group, "NX_class") == ["NXdetector"] or "pixel_mask" in group else None
 
 
 def _detectors_in(file: Any, entry: str) -> list[Any]:

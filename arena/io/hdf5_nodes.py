@@ -23,7 +23,7 @@ def follow(group: Any, name: str) -> Any:
 def words(node: Any, attribute: str) -> list[str]:
     """An attribute as strings. Writers store one as bytes or as text, alone or in an array."""
     try:
-        values = np.ravel(node.attrs.get(attribute, ())).tolist()
+        values = np.ravel(node.attrs[attribute]).tolist() if attribute in node.attrs else []
     except (OSError, TypeError):  # Of a type that h5py cannot read.
         return []
     return [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
@@ -62,11 +62,11 @@ def velox_detector(file: Any, member: str) -> str | None:
         return None
 
 
-def axis_labels(file: Any, member: str) -> str:
+def axis_labels(file: Any, member: str, dataset: Any) -> str:
     """The most telling of the ways in which the file may name a dataset's axes."""
     if is_velox_image(file, member):
         return "YXT"
-    dataset, group = file[member], file[posixpath.dirname(member)]
+    group = file[posixpath.dirname(member)]
     listed = [words(dataset, "DIMENSION_LABELS"), words(dataset, "axes")]
     if "axes" in group.attrs and is_signal(file, member):
         listed.append(words(group, "axes"))

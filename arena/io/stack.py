@@ -1,6 +1,7 @@
 """A stack of frames that stays on disk until it is indexed."""
 
 import itertools
+import math
 import operator
 import os
 import warnings
@@ -139,13 +140,20 @@ class Stack:
     def _read(self, wanted: range) -> Pixels:
         """Consecutive frames. Those in separate files are decoded side by side."""
         self._check_open()
-        out = np.empty((len(wanted), *self.shape[1:]), self.dtype)
         parts = list(spans(self._starts, wanted.start, wanted.stop))
-        side_by_side = out[0].size >= _FEWEST_PIXELS_FOR_THREADS and 1 < len(parts) == len(wanted)
+        large = math.prod(self.shape[1:]) >= _FEWEST_PIXELS_FOR_THREADS
+        side_by_side = large and 1 < len(parts) == len(wanted)
+
+        def read(number: int, first: int, last: int) -> Pixels:
+            work = partial(self._read_file, first, last)
+            return self._files.use(self._paths[number], work, keep=not side_by_side)
+
+        if len(parts) == 1:
+            return read(*parts[0])
+        out = np.empty((len(wanted), *self.shape[1:]), self.dtype)
 
         def fill(number: int, first: int, last: int) -> None:
-            work = partial(self._fill, out[self._starts[number] + first - wanted.start :], first, last)
-            self._files.use(self._paths[number], work, keep=not side_by_side)
+            out[self._starts[number] + first - wanted.start :][: last - first] = read(number, first, last)
 
         try:
             if side_by_side:
@@ -157,18 +165,24 @@ class Stack:
             fill(*part)
         return out
 
-    def _fill(self, out: Pixels, first: int, last: int, file: OpenFile) -> None:
+    def _read_file(self, first: int, last: int, file: OpenFile) -> Pixels:
         if file.contents.count < last:
             raise InputError(f"{file.path} has lost frames since it was opened")
-        bad_value = _bad_value(self.dtype)
-        for series, start, frames in file.read(first, last, self._blend):
+        shape, done = (last - first, *self.shape[1:]), 0
+        for series, start, stored in file.read(first, last, self._blend):
             _check_size(series, self.shape[1:], "the stack")
-            out[: len(frames)] = frames
-            if series.flags_pixels and bad_value is not None:
-                for number, (target, frame) in enumerate(zip(out, frames, strict=False), start):
+            frames: Pixels = np.require(stored, self.dtype, "CW")
+            if series.flags_pixels and (bad_value := _bad_value(self.dtype)) is not None:
+                for number, (target, frame) in enumerate(zip(frames, stored, strict=True), start):
                     with reading(file.path, number):
                         target[series.flagged(frame, number)] = bad_value
-            out = out[len(frames) :]
+            if frames.shape == shape:
+                return frames  # The usual case, which needs no copy.
+            if not done:
+                out = np.empty(shape, self.dtype)
+            out[done : done + len(frames)] = frames
+            done += len(frames)
+        return out
 
     def _check_open(self) -> None:
         if self._files.closed:

@@ -99,6 +99,12 @@ def test_digital_micrograph(tmp_path, name):
     assert f"{name} is truncated" in refusal(path)
 
 
+def test_one_stack_as_dm3_and_dm4_is_not_read_twice(tmp_path):
+    for name in ("a.dm3", "a.dm4"):
+        save_dm(tmp_path / name, frames())
+    assert "several series" in refusal(tmp_path)
+
+
 @pytest.mark.parametrize(("dtype", "code"), [("uint8", 1), ("uint16", 2), ("float32", 7)])
 def test_a_ser_series(tmp_path, dtype, code):
     pytest.importorskip("ncempy")
