@@ -17,7 +17,7 @@ _BAD_INPUT = 2
 
 def run(argv: Sequence[str] | None, check_signals: Callable[[], None]) -> int:
     """The exit status. `check_signals` raises if a signal came, which a library may have called a fault."""
-    with Console() as console:
+    with Console(check_signals) as console:
         try:
             _run(argv, console)
         except BrokenPipeError:

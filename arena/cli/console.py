@@ -27,8 +27,9 @@ def _on_a_terminal() -> bool:
 class Console(logging.Handler):
     """Holds notes and libraries' warnings back until `show_notes`, so that a refusal is a single line."""
 
-    def __init__(self) -> None:
+    def __init__(self, check_signals: Callable[[], None] = lambda: None) -> None:
         super().__init__(logging.WARNING)
+        self._check_signals = check_signals
         self._notes: list[str] = []
         self._shown = 0
         self._undo = ExitStack()
@@ -68,10 +69,13 @@ class Console(logging.Handler):
 
     @contextmanager
     def progress(self, label: str, total: int | None) -> Iterator[Callable[[int], object]]:
-        """Yields a function that counts frames as done. A bar shows them on a terminal only."""
+        """Yields a function that counts frames as done. A bar shows them on a terminal only.
+
+        It also acts on a signal that came inside a finalizer, where Python drops the exception.
+        """
         if not _on_a_terminal():
-            yield lambda frames: None
+            yield lambda frames: self._check_signals()
             return
         tqdm = require("tqdm", "the progress bar").tqdm
         with tqdm(desc=label, total=total, unit=" frames", leave=False, dynamic_ncols=True) as bar:
-            yield bar.update
+            yield lambda frames: (self._check_signals(), bar.update(frames))

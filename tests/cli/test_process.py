@@ -86,6 +86,17 @@ sys.meta_path.insert(0, Finder)
     assert ending(start("stack.npy", prelude=prelude)) == (130, "arena: interrupted\n")
 
 
+def test_a_signal_inside_a_finalizer_still_stops_the_run(register, earlier_outputs, monkeypatch):
+    class Signaller:
+        def __del__(self):
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr("arena.cli.register.check_targets", lambda *_: Signaller())
+    result = register("stack.npy", *WRITING)
+    assert (result.status, result.err) == (128 + signal.SIGTERM, "arena: interrupted\n")
+    assert earlier_outputs()
+
+
 def test_a_pdf_that_does_not_fit():
     prelude = "import matplotlib.figure; resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))"
     process = start("stack.npy", "--plot", "drift.pdf", prelude=prelude)
