@@ -91,11 +91,10 @@ class Stack:
             contents, remarks = self._files.use(path, operator.attrgetter("contents", "remarks"))
             if first is None:
                 first, self._stored_dtype = contents.series[0], contents.series[0].dtype
-                stored_together = first.stored_together
-                starts_flagged = self._files.use(path, self._settle_choices)
-                frame_shape = first.frame_shape
+                self._files.use(path, self._settle_choices)
+                together = first.stored_together
             for series in contents.series:
-                _check_size(series, frame_shape, first.path)
+                _check_size(series, first.frame_shape, first.path)
                 self._stored_dtype = np.promote_types(self._stored_dtype, series.dtype)
             # A master file stands for the files that it draws on, which may be among the inputs too.
             if others := contents.linked - {real[path]}:
@@ -105,6 +104,7 @@ class Stack:
             self._has_datasets |= contents.dataset is not None
             # The files of a series are alike, so one speaks for all.
             said = Remarks(said.notes or remarks.notes[:1], said.doubts or remarks.doubts[:_MOST_DOUBTS])
+        assert first is not None
         if len(counts) == 1:
             self._remarks.doubts.clear()  # Those were about joining files, and one describes them all.
         self._remarks.notes += said.notes
@@ -114,27 +114,30 @@ class Stack:
         self._paths = [path for path, _ in counts]
         self._linked = drawn_on
         self._starts = [0, *itertools.accumulate(count for _, count in counts)]
-        self.shape: tuple[int, ...] = (self._starts[-1], *frame_shape)
-        # The stored type, unless it has no value that could stand for the bad pixels.
-        widened = starts_flagged and _bad_value(self._stored_dtype) is None
-        self.dtype: np.dtype[Any] = working_dtype(self._stored_dtype) if widened else self._stored_dtype
-        self._chunk_length = chunk_length(frame_shape, self.dtype, stored_together)
+        self.shape: tuple[int, ...] = (self._starts[-1], *first.frame_shape)
+        self.dtype: np.dtype[Any] = self._stored_dtype
+        # The stored type may have no value that could stand for the bad pixels.
+        unmarkable = first.flags_pixels and _bad_value(self.dtype) is None
+        if unmarkable and self._files.use(self._paths[0], self._has_bad_pixels):
+            self.dtype = working_dtype(self.dtype)
+        self._chunk_length = chunk_length(first.frame_shape, self.dtype, together)
 
-    def _settle_choices(self, file: OpenFile) -> bool:
-        """What the user left open, the first file decides for all. Returns whether it has bad pixels."""
-        notes, series = self._remarks.notes, file.contents.series[0]
+    def _settle_choices(self, file: OpenFile) -> None:
+        """What the user left open, the first file decides for all."""
+        notes = self._remarks.notes
         if self._options.dataset is None and file.contents.dataset is not None:
             notes.append(f"chose the dataset {file.contents.dataset}")
         with reading(file.path, 0):
-            self._blend = self._options.channel is None and series.starts_tinted()
-            if self._blend:
-                notes.append(
-                    "read the frames as grey, since they are of one hue; --channel picks a colour, "
-                    "and --axes says if these are not colours"
-                )
-            if not series.flags_pixels or _bad_value(series.dtype) is not None:
-                return False
-            _, _, frames = next(file.read(0, 1, self._blend))
+            self._blend = self._options.channel is None and file.contents.series[0].starts_tinted()
+        if self._blend:
+            notes.append(
+                "read the frames as grey, since they are of one hue; --channel picks a colour, "
+                "and --axes says if these are not colours"
+            )
+
+    def _has_bad_pixels(self, file: OpenFile) -> bool:
+        series, _, frames = next(file.read(0, 1, self._blend))
+        with reading(file.path, 0):
             return series.mask_varies or bool(series.flagged(frames[0], 0).any())
 
     def _read(self, wanted: range) -> Pixels:
@@ -171,7 +174,7 @@ class Stack:
         shape, done = (last - first, *self.shape[1:]), 0
         for series, start, stored in file.read(first, last, self._blend):
             _check_size(series, self.shape[1:], "the stack")
-            frames: Pixels = np.require(stored, self.dtype, "CW")
+            frames: Pixels = np.require(stored, self.dtype, ("C", "W"))
             if series.flags_pixels and (bad_value := _bad_value(self.dtype)) is not None:
                 for number, (target, frame) in enumerate(zip(frames, stored, strict=True), start):
                     with reading(file.path, number):

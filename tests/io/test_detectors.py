@@ -61,6 +61,12 @@ def test_bad_pixels_in_edf(tmp_path, dtype, code, header, read_as):
     assert_reads(save_edf(tmp_path / "a.edf", stack, header), np.where(BAD, read_as, stack))
 
 
+def test_bad_pixels_survive_the_widening_of_mixed_types(tmp_path):
+    save_edf(tmp_path / "0.edf", np.where(BAD, -1, frames(dtype="int32"))[:3])
+    save_edf(tmp_path / "1.edf", np.where(BAD, 2**32 - 1, frames(dtype="uint32"))[3:])
+    assert_reads(tmp_path, np.where(BAD, np.nan, frames(dtype="float64")))
+
+
 @pytest.mark.parametrize("dtype", ["int32", "float32"])
 def test_dark_subtracted_values_are_not_bad(tmp_path, dtype):
     stack = frames(dtype=dtype) - 60
