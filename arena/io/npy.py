@@ -13,6 +13,7 @@ from arena.io.errors import dimensions
 from arena.io.lazy_arrays import LazyArray, RawArray, Reversed, StreamedArray
 from arena.io.request import Request
 from arena.io.series import Contents, Series
+from arena.io.threads import shielded
 
 # A zip member's own header, which ends in the lengths of the two fields between it and the data.
 _LOCAL_HEADER = struct.Struct("<26xHH")
@@ -43,7 +44,8 @@ def read_npy(request: Request) -> Contents:
 
 
 def read_npz(request: Request) -> Contents:
-    archive = request.resources.enter_context(zipfile.ZipFile(request.path))
+    # A ZipFile that an interrupt left half made fails in its finalizer.
+    archive = request.resources.enter_context(shielded(lambda: zipfile.ZipFile(request.path)))
     headers = {}
     for filename in archive.namelist():
         if filename.endswith(".npy"):

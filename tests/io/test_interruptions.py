@@ -13,6 +13,7 @@ import tifffile
 
 from arena.io import open_stack
 from arena.io import stack as stacks
+from arena.io.threads import _settle_all
 from tests.interrupts import at_every_line, at_random
 from tests.io.samples import frames, save_pictures
 from tests.support import on_threads, run_silently
@@ -114,16 +115,17 @@ def test_forked_workers_and_their_parent(stack, tmp_path):
         return [getattr(file, "position", 0) for file in files if file.path.startswith(str(tmp_path))]
 
     assert np.array_equal([stack[:4], stack[4:8]], [MOVIE[:4], MOVIE[4:8]])
-    workers = [multiprocessing.get_context("fork").Process(target=work, args=(seed,)) for seed in range(2)]
-    workers[0].start()
-    workers[0].join(PATIENCE)
+    _settle_all()
     before = positions()
-    workers[1].start()
-    workers[1].join(PATIENCE)
+    workers = [multiprocessing.get_context("fork").Process(target=work, args=(seed,)) for seed in range(4)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join(PATIENCE)
     statuses = [worker.exitcode for worker in workers]
     for worker in workers:
         worker.kill()
-    assert (statuses, positions()) == ([0, 0], before)
+    assert (statuses, positions()) == ([0] * 4, before)
     read_shuffled(stack, 2)
 
 
