@@ -29,7 +29,7 @@ def _lock_exits(code):
         ahead = [
             later for later in steps[place : place + 6] if later.opname not in ("SWAP", "POP_TOP", "NOP")
         ]
-        three_nones = [(later.opname, later.argval) for later in ahead[:3]] == [("LOAD_CONST", None)] * 3
+        three_nones = [(later.opname[:5], later.argrepr) for later in ahead[:3]] == [("LOAD_", "None")] * 3
         if three_nones or step.opname == "NOP":
             exits.add(step.offset)
     return exits

@@ -144,8 +144,8 @@ class WaitQueue:
     def _try_turn(
         self, claim: Claim, buckets: Sequence[Bucket], optional: bool, waiter: queue.SimpleQueue[None]
     ) -> Taken | None:
-        holders = self._current()
         line = self._line.copy()
+        holders = self._current()  # second, since a waiter enters its claim before it leaves the line
         nested = any(holder.thread == claim.thread for holder in holders)
         if nested:
             # Those ahead may be waiting for this very thread, so it neither queues nor waits for a waiter.
