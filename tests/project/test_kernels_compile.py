@@ -8,16 +8,16 @@ import pytest
 
 pytest.importorskip("cuda.core")
 
-from arena.backends.cuda.codegen.elementwise import kernel_spec
 from arena.backends.cuda.libraries import architectures
-from arena.backends.cuda.nvrtc import PACKAGE, compile_cubin
+from arena.backends.cuda.nvrtc import compile_cubin
+from arena.backends.cuda.source import PACKAGE
 from arena.backends.probe import OLDEST_FOR_CUDA
-from arena.layout import Layout
 from arena.registration.translation.fused import kernels
 from arena.registration.translation.fused.fused_path import FusedPath
 from arena.registration.translation.fused.steps import Buffers, Images
 from arena.registration.translation.fused.tiles import TILES, fused_grid
 from arena.signal.steps import cuda as steps
+from tests.backends.cuda.sources import primitive_sources
 from tests.registration.translation.fused.rig import settings_for
 from tests.support import KIB, ROOT
 
@@ -53,14 +53,6 @@ def registration_sources(limits):
     return [kernel.source for kernel in found]
 
 
-def elementwise_sources():
-    images, total = Layout.of((4, 6), "c8"), Layout.of((), "c8")
-    return [
-        kernel_spec(np.multiply, None, images, images, float).source,
-        kernel_spec(np.square, np.add, total, images).source,
-    ]
-
-
 def step_sources():
     return [
         *map(steps.tiles_source, steps.TILE_COSTS),
@@ -73,7 +65,7 @@ def variants(card):
     """A new .cu file needs an entry here."""
     block, multiprocessor = SHARED_MEMORY[card]
     limits = SimpleNamespace(shared_per_block=block * KIB, shared_per_multiprocessor=multiprocessor * KIB)
-    return list(dict.fromkeys([*registration_sources(limits), *elementwise_sources(), *step_sources()]))
+    return list(dict.fromkeys([*registration_sources(limits), *primitive_sources("f8"), *step_sources()]))
 
 
 def one_of_each_file(card):

@@ -9,7 +9,7 @@ from scipy import signal
 pytest.importorskip("cuda.core")
 
 from arena import Arena, correlate, match_template, register
-from arena.backends.cuda.nvrtc import PACKAGE
+from arena.backends.cuda.source import PACKAGE
 from arena.compat.skimage import phase_cross_correlation
 from tests.registration.scenes import METHODS, assert_found, crop, noise, pair, texture
 

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.backends.cuda import elementwise, fft, interop, libraries, memory, streams
+from arena.backends.cuda import fft, interop, libraries, memory, programs, streams
 from arena.backends.cuda.context import Context
 from arena.backends.cuda.driver import CudaError, check, cu
 from arena.backends.cuda.launch import Kernels
 from arena.backends.cuda.streams import ContextFence, Event, Stream
 from arena.backends.cuda.transfers import Transfers
-from arena.backends.protocol import Formula, Plan, PlanKey, Scalar, identity
+from arena.backends.protocol import Formula, Operand, Plan, PlanKey, Program, Scalar, identity
+from arena.graph.node import Node
 from arena.layout import Layout, Span
 
 
 class CudaBackend:
     name: Literal["cuda", "host"] = "cuda"
-    reduce_work = elementwise.REDUCE_WORK
+    reduce_work = programs.REDUCE_WORK
+    natives: frozenset[str] = frozenset()
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -98,17 +101,15 @@ class CudaBackend:
             self.context.call(cu.cuMemsetD8Async, address, value, nbytes, streams.raw(stream))
 
     def map(self, formula: Formula, out: Span, *operands: Span | Scalar, stream: Stream | None) -> None:
-        if formula is identity and out.size and out.contiguous:  # these two need no compiler
-            (source,) = operands
-            if isinstance(source, Span) and source.layout == out.layout:
-                self.context.call(
-                    cu.cuMemcpyDtoDAsync, out.address, source.address, out.nbytes, streams.raw(stream)
-                )
-                return
-            if not isinstance(source, Span) and not any(np.asarray(source).tobytes()):
-                self.fill_bytes(out.address, out.nbytes, 0, stream)
-                return
-        elementwise.map_elements(self.kernels, formula, out, operands, stream)
+        if (
+            formula is identity
+            and not isinstance(operands[0], Span)
+            and out.contiguous
+            and not any(np.asarray(operands[0]).tobytes())
+        ):
+            self.fill_bytes(out.address, out.nbytes, 0, stream)  # which needs no compiler
+        else:
+            programs.run_formula(self.kernels, formula, out, operands, stream)
 
     def reduce(
         self,
@@ -119,7 +120,10 @@ class CudaBackend:
         work: Span,
         stream: Stream | None,
     ) -> None:
-        elementwise.fold_elements(self.kernels, fold, formula, out, operands, work, stream)
+        programs.run_formula(self.kernels, formula, out, operands, stream, fold, work.address)
+
+    def lower(self, root: Node, out: Span, operands: Sequence[Operand]) -> Program:
+        return programs.lower(self.kernels, root, out, operands)
 
     def make_plan(self, key: PlanKey) -> Plan:
         return fft.make_plan(self.context, self.kernels, key)

@@ -12,8 +12,8 @@ from nvmath.bindings import cufft
 from arena.backends import reclaim
 from arena.backends.cuda.context import Context, Resource
 from arena.backends.cuda.driver import CudaError, CudaOutOfMemory, when_idle
-from arena.backends.cuda.elementwise import map_elements
 from arena.backends.cuda.launch import Kernels
+from arena.backends.cuda.programs import run_formula
 from arena.backends.cuda.streams import Stream
 from arena.backends.protocol import Plan, PlanKey, identity
 from arena.layout import Span, WorkArea
@@ -106,8 +106,8 @@ class _CopyingPlan:
         signal = (target if key.inverse else source).as_layout(key.signal)
         spectrum = (source if key.inverse else target).as_layout(key.spectrum)
         if not key.inverse:
-            map_elements(self._kernels, identity, spectrum, [signal], stream)
+            run_formula(self._kernels, identity, spectrum, [signal], stream)
         if self._others is not None:
             self._others.run(spectrum, spectrum, work, stream)
         if key.inverse:
-            map_elements(self._kernels, identity, signal, [spectrum], stream)
+            run_formula(self._kernels, identity, signal, [spectrum], stream)

@@ -13,14 +13,18 @@ from typing import Any, NamedTuple, TypeAlias
 
 from arena.backends.cuda.context import Context, Resource
 from arena.backends.cuda.driver import check, cu, when_idle
-from arena.backends.cuda.nvrtc import Source, compile_cubin
+from arena.backends.cuda.nvrtc import compile_cubin
+from arena.backends.cuda.source import Source
 from arena.backends.cuda.streams import DEFAULT, Stream
+from arena.cache import BoundedCache
 
 Extent: TypeAlias = int | tuple[int, ...]
 
 # cuLaunchKernel's `extra` list: five words, then the size that it points to, then the arguments.
 _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 0
 _SIZE_AT, _ARGUMENTS_AT = 40, 48
+
+MOST_PROGRAMS = 1024
 
 
 class Limits(NamedTuple):
@@ -41,8 +45,9 @@ class Limits(NamedTuple):
         )
 
 
-def _three(extent: Extent) -> tuple[int, ...]:
-    return (*extent, 1, 1)[:3] if isinstance(extent, tuple) else (extent, 1, 1)
+def _three(extent: Extent) -> tuple[int, int, int]:
+    x, y, z = (*extent, 1, 1)[:3] if isinstance(extent, tuple) else (extent, 1, 1)
+    return x, y, z
 
 
 class Launcher:
@@ -66,6 +71,20 @@ class Launcher:
     def __call__(
         self, grid: Extent, block: Extent, stream: Stream | None, *args: Any, shared: int = 0
     ) -> None:
+        self.start(*_three(grid), *_three(block), shared, stream, args)
+
+    def start(
+        self,
+        x: int,
+        y: int,
+        z: int,
+        width: int,
+        height: int,
+        depth: int,
+        shared: int,
+        stream: Stream | None,
+        args: Any,
+    ) -> None:
         buffer = self._buffer_type()
         at = ctypes.addressof(buffer)
         self._pack_into(
@@ -80,7 +99,7 @@ class Launcher:
             *args,
         )
         queue = DEFAULT if stream is None else stream.raw
-        self._call(cu.cuLaunchKernel, self.function, *_three(grid), *_three(block), shared, queue, 0, at)
+        self._call(cu.cuLaunchKernel, self.function, x, y, z, width, height, depth, shared, queue, 0, at)
 
 
 class Kernels:
@@ -89,6 +108,7 @@ class Kernels:
         self.limits = Limits.of(context.device)
         self._modules: dict[Source, Resource] = {}
         self._launchers: dict[tuple[Source, str, str], Launcher] = {}
+        self.programs = BoundedCache(MOST_PROGRAMS)  # for the pipelines' formulas
         self._loading = threading.RLock()
 
     def get(self, source: Source, name: str, signature: str) -> Launcher:

@@ -11,35 +11,14 @@ import hashlib
 import os
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
 from cuda.bindings import nvrtc
 
 from arena.backends.cuda.driver import CudaError
 from arena.backends.cuda.libraries import architectures
+from arena.backends.cuda.source import Source
 
-PACKAGE = Path(__file__).parents[2]
-HEADERS = Path(__file__).parent / "cu"
 STANDARD = "c++17"
-
-
-class Source(NamedTuple):
-    """A file, by its path within the package, with the macros that specialise it.
-
-    It may include the headers beside it, and those in HEADERS.
-    """
-
-    file: str
-    defines: tuple[tuple[str, object], ...] = ()
-
-    def text(self) -> str:
-        values = ((name, int(value) if isinstance(value, bool) else value) for name, value in self.defines)
-        macros = "".join(f"#define {name} {value}\n" for name, value in values)
-        return f'{macros}#include "{Path(self.file).name}"\n'
-
-    @property
-    def folders(self) -> tuple[Path, Path]:
-        return (PACKAGE / self.file).parent, HEADERS
 
 
 @functools.cache

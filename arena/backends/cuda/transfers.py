@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from arena.backends.cuda.context import Context
 from arena.backends.cuda.driver import check, cu
-from arena.backends.cuda.elementwise import map_elements
 from arena.backends.cuda.launch import Kernels
 from arena.backends.cuda.memory import is_pinned
+from arena.backends.cuda.programs import run_formula
 from arena.backends.cuda.staging import Slots
 from arena.backends.cuda.streams import Event, Stream, raw
 from arena.backends.host.elementwise import convert, copy
@@ -106,7 +106,7 @@ class Transfers:
                 done, self._context.call, memcpy, target.address, source.address, target.nbytes, raw(stream)
             )
         else:
-            finishing(done, map_elements, self._kernels, identity, target, [source], stream)
+            finishing(done, run_formula, self._kernels, identity, target, [source], stream)
 
 
 def _copy_and_wait(memcpy: Any, target: int, source: int, nbytes: int, stream: Stream | None) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from arena.backends.cuda.codegen.types import c_type
-from arena.backends.cuda.nvrtc import Source
+from arena.backends.cuda.source import Source
 from arena.layout import DType, Shape, Span
 
 if TYPE_CHECKING:

@@ -5,26 +5,25 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 
+from arena.layout import Span
+
 pytest.importorskip("cuda.core", reason="NVRTC is not published for this platform")
 
 from arena.backends import probe
 from arena.backends.cuda import libraries, nvrtc
-from arena.backends.cuda.codegen.elementwise import kernel_spec
 from arena.backends.cuda.codegen.types import C_TYPES
-from arena.backends.cuda.nvrtc import Source, compile_cubin
-from arena.backends.protocol import identity
+from arena.backends.cuda.nvrtc import compile_cubin
+from arena.backends.cuda.source import Source
 from arena.layout import Layout
-from tests.backends.test_formulas import one_ufunc_a_row
+from tests.backends.cuda.sources import primitive_sources, source_for
+from tests.graph.test_operations import one_ufunc_a_row
 
 
 @pytest.mark.parametrize("dtype", C_TYPES)
-def test_every_ufunc_and_fold_compiles_for_every_dtype(dtype):
-    row, one = Layout.of((5,), dtype), Layout.of((), dtype)
-    specs = (
-        kernel_spec(one_ufunc_a_row, None, row, np.dtype("i4"), row, row),
-        kernel_spec(identity, np.maximum, one, row),
-    )
-    assert all(compile_cubin(spec.source).startswith(b"\x7fELF") for spec in specs)
+def test_every_operation_compiles_for_every_dtype(dtype):
+    row = Span(0, Layout.of((40,), dtype))
+    sources = [source_for(one_ufunc_a_row, np.dtype("i4"), row[:1], row[:1]), *primitive_sources(dtype)]
+    assert all(compile_cubin(source).startswith(b"\x7fELF") for source in sources)
 
 
 def test_a_changed_header_is_compiled_again(tmp_path, monkeypatch):

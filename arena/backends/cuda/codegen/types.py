@@ -1,13 +1,8 @@
 """The C++ type of each dtype, as `cu/numeric.cuh` names them."""
 
-from typing import TypeAlias
-
 import numpy as np
 
-from arena.layout import DType
-
-# Python's number types stand for scalars that take the precision of what they meet.
-Kind: TypeAlias = DType | type
+from arena.graph.dtypes import Kind
 
 C_TYPES = {
     "bool": "bool",

@@ -37,8 +37,18 @@ __device__ inline double from_bits(unsigned long long bits) { return __longlong_
 
 template <class To> struct Cast {
     template <class From> static __device__ To of(From x) { return static_cast<To>(x); }
-    template <class T> static __device__ To of(Complex<T> x) { return static_cast<To>(x.re); }
-    static __device__ To of(Half x) { return static_cast<To>(widened(x)); }
+    template <class T> static __device__ To of(Complex<T> x) { return of(x.re); }
+    static __device__ To of(Half x) { return of(widened(x)); }
+    static __device__ To of(float x) { return of_float(x); }
+    static __device__ To of(double x) { return of_float(x); }
+
+    // A float outside a small integer's range wraps around, as on a CPU, where a GPU would clip it.
+    template <class From> static __device__ To of_float(From x) {
+        if constexpr (To(0.5) != 0) return static_cast<To>(x);
+        else if constexpr (sizeof(To) < 4) return static_cast<To>(static_cast<int>(x));
+        else if constexpr (To(-1) > 0) return x < 0 ? To(static_cast<long long>(x)) : static_cast<To>(x);
+        else return static_cast<To>(x);
+    }
 };
 
 template <> struct Cast<bool> {
@@ -75,18 +85,6 @@ template <class T> __device__ Complex<T> operator/(Complex<T> a, Complex<T> b) {
     return {(a.re + a.im * ratio) * scale, (a.im - a.re * ratio) * scale};
 }
 
-template <class T> __device__ T conjugate(T x) { return x; }
-template <class T> __device__ Complex<T> conjugate(Complex<T> x) { return {x.re, -x.im}; }
-
-template <class T> __device__ T magnitude(T x) { return x > T(0) ? x : T(-x); }
-__device__ inline bool magnitude(bool x) { return x; }
-__device__ inline float magnitude(float x) { return fabsf(x); }
-__device__ inline double magnitude(double x) { return fabs(x); }
-template <class T> __device__ T magnitude(Complex<T> x) { return hypot(x.re, x.im); }
-
-template <class T> __device__ T inverted(T x) { return ~x; }
-__device__ inline bool inverted(bool x) { return !x; }
-
 template <class T> __device__ bool is_nan(T x) { return x != x; }
 template <class T> __device__ bool is_nan(Complex<T> x) { return is_nan(x.re) || is_nan(x.im); }
 
@@ -94,6 +92,9 @@ template <class T> __device__ bool is_finite(T) { return true; }
 __device__ inline bool is_finite(float x) { return isfinite(x); }
 __device__ inline bool is_finite(double x) { return isfinite(x); }
 template <class T> __device__ bool is_finite(Complex<T> x) { return is_finite(x.re) && is_finite(x.im); }
+
+template <class T> __device__ bool is_infinite(T x) { return !is_finite(x) && !is_nan(x); }
+template <class T> __device__ bool is_infinite(Complex<T> x) { return is_infinite(x.re) || is_infinite(x.im); }
 
 template <class T> __device__ bool is_equal(T a, T b) { return a == b; }
 template <class T> __device__ bool is_equal(Complex<T> a, Complex<T> b) { return a.re == b.re && a.im == b.im; }
@@ -108,7 +109,3 @@ __device__ inline bool is_less(unsigned long long a, long long b) { return b >= 
 template <class T> __device__ bool is_less(Complex<T> a, Complex<T> b) {
     return !is_nan(a) && !is_nan(b) && (a.re < b.re || (a.re == b.re && a.im < b.im));
 }
-
-// Both pass a NaN on.
-template <class T> __device__ T minimum(T a, T b) { return is_nan(a) || is_less(a, b) ? a : b; }
-template <class T> __device__ T maximum(T a, T b) { return is_nan(a) || is_less(b, a) ? a : b; }

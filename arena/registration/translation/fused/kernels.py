@@ -6,7 +6,7 @@ import functools
 from typing import NamedTuple
 
 from arena.backends.cuda.codegen.types import c_type
-from arena.backends.cuda.nvrtc import Source
+from arena.backends.cuda.source import Source
 from arena.layout import DType, working_dtype
 from arena.registration.translation import settings as rules
 from arena.registration.translation.fused.tiles import WARP, Tile
