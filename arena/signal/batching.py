@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,13 @@ def filter_stack(
     out: Any,
     kernel: Data | None = None,
     spectrum: Span | None = None,
+    kernel_mass: float = 0.0,
     name: str,
     check_finite: bool,
 ) -> Any:
     """Filter one frame or a stack, called `name`, with either a `kernel`, called b, or its `spectrum`.
 
-    `out` is what the caller gave for `output`.
+    `kernel_mass` goes with a `spectrum`: its kernel's sum of magnitudes. `out` is what the caller gave.
     """
     single = frames.ndim == len(filter.geometry.shape)
     frames = frames[None] if single else frames
@@ -41,7 +43,9 @@ def filter_stack(
         frames, snapshot = _kept_apart(frames, output.target, name, check_finite)
 
     writes_out = not isinstance(output.buffer, Layout)
-    reductions = Reductions(call)
+    reductions, kernel_name = Reductions(call), "b" if spectrum is None else "the template"
+    if spectrum is not None:
+        reductions.masses[kernel_name] = kernel_mass
 
     def requests(count: int) -> list[Request | None]:
         batch = filter.batch(count, frames, writes_out)
@@ -69,7 +73,7 @@ def filter_stack(
     if kernel is not None:
         loaded = filter.load_kernel(ready, kernel)
         if check_finite and kernel.dtype.kind in "fc":
-            reductions.watch("b", loaded)
+            reductions.watch(kernel_name, loaded, kernel)
         filter.transform_kernel(ready, work)
     for first in range(0, len(frames), count):
         part = slice(first, first + count)
@@ -83,6 +87,10 @@ def filter_stack(
         if result is not their_target:
             call.store(their_target, result)
         reductions.require_finite(SKIP_THE_CHECK)
+        if check_finite:
+            reductions.require_in_range(
+                result, loaded.dtype, math.prod(filter.geometry.lengths), name, kernel_name
+            )
     return output.finish()
 
 

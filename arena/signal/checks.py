@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,16 @@ from numpy.typing import NDArray
 
 from arena.backends.protocol import Formula, Scalar
 from arena.fft.arguments import MOST_AXES
-from arena.layout import Layout, Shape, Span
+from arena.layout import DType, Layout, Shape, Span
 from arena.runtime.call import Call, Data
 from arena.signal.spectra import packed, unpacked
 
 _SLOTS, _SLOT = Layout.of((32,), np.float64), Layout.of((), np.float64)
 _NOTHING = Layout.of((0,), np.float64)
+# Integers are not watched. Those that are computed in float32 sum to less than this.
+_INTEGERS_MASS = 2.0**56
+# Below this share of the least normal float, about three digits are left.
+_SUBNORMAL_SHARE = 1e-3
 
 
 class Reductions:
@@ -30,6 +35,7 @@ class Reductions:
         self._parts = (_SLOTS if self._in_place is None else _NOTHING, call.backend.reduce_work)
         self._used = 0
         self._watched: list[tuple[str, Data]] = []
+        self.masses: dict[str, float] = {}  # each watched operand's sum of magnitudes, by name
         self.layout = packed(self._parts)
 
     def use(self, scratch: Span) -> None:
@@ -58,21 +64,48 @@ class Reductions:
         return values
 
     def watch(self, name: str, data: Span, whole: Data | None = None) -> None:
-        """Queue a count for `require_finite`. `whole` is the operand, if `data` is a batch of it."""
+        """Queue a sum for `require_finite`. `whole` is the operand, if `data` is a batch or a copy of it."""
         if data.dtype.kind in "fc":
-            self.sum(_not_finite, data)
+            self.sum(_magnitude, data)
             self._watched.append((name, data if whole is None else whole))
 
     def require_finite(self, remedy: str = "") -> list[float]:
         """Refuse what was watched if it is not finite, and `read` the reductions queued after that."""
         watched, self._watched = self._watched, []
         values = self.read()
-        for (name, data), count in zip(watched, values, strict=False):
-            if count:
-                refuse_non_finite(
-                    name, count if isinstance(data, Span) else count_on_host(data), data.size, remedy
-                )
+        for (name, data), mass in zip(watched, values, strict=False):
+            self.masses[name] = mass
+            if not math.isfinite(mass):
+                refuse_non_finite(name, self.count_non_finite(data), data.size, remedy)
         return values[len(watched) :]
+
+    def count_non_finite(self, data: Data) -> float:
+        if not isinstance(data, Span):
+            return count_on_host(np.atleast_2d(data))
+        self.sum(_not_finite, data)
+        return self.read()[-1]
+
+    def require_in_range(self, result: Span, dtype: DType, points: int, first: str, second: str) -> None:
+        """Refuse a correlation, by transforms of `points`, that its dtype could not hold on the way."""
+        limits = np.finfo(dtype)
+        one, other = (self.masses.get(name) for name in (first, second))
+        most = max(_INTEGERS_MASS if one is None else one, 1) * max(
+            _INTEGERS_MASS if other is None else other, 1
+        )
+        remedy = "" if limits.bits == 64 else ", or use float64"
+        if not most < float(limits.max) / 4 and self.count_non_finite(result):
+            raise ValueError(
+                f"the transforms of {first} and {second} overflow {limits.dtype}: scale them down{remedy}"
+            )
+        least = (1 if other is None else other) * min(1 if one is None else one, 1)
+        if 0 not in (one, other) and least / points < float(limits.tiny) * _SUBNORMAL_SHARE:
+            raise ValueError(
+                f"the transforms of {first} and {second} underflow {limits.dtype}: scale them up{remedy}"
+            )
+
+
+def _magnitude(value: Any) -> Any:
+    return abs(value.real) + abs(value.imag) if value.dtype.kind == "c" else abs(value)
 
 
 def _not_finite(value: Any) -> Any:

@@ -34,7 +34,8 @@ def correlate(
     ``ifftn(fftn(a) * conj(fftn(b)))``. NumPy arrays give a NumPy array, and device arrays an arena array.
 
     `inplace` (circular, on complex or padded arena arrays) overwrites both and returns a view of `a`.
-    NaN and infinity raise a ValueError. Without `check_finite`, a call on device arrays waits for nothing.
+    NaN, infinity and values whose transforms leave the dtype's range raise a ValueError. Without
+    `check_finite`, a call on device arrays waits for nothing.
     """
     with Call(allocator_for(arena, a, b, out), stream, "correlate") as call:
         return _combine(call, a, b, mode, out, inplace, check_finite, correlates=True)
@@ -99,4 +100,6 @@ def _in_place(call: Call, a: Any, b: Any, correlates: bool, check_finite: bool) 
         transforms.forward(second, work)
     transforms.multiply(first, first, second, correlates)
     transforms.inverse(first, work)
+    if check_finite:
+        reductions.require_in_range(first, first.dtype, first.size, "a", "b")
     return a._viewing(first)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import threading
 from typing import Any, Self
 
+import numpy as np
+
 from arena.arrays.arena import Arena, allocator_for
 from arena.arrays.array import Array
 from arena.errors import ArenaClosed
@@ -49,6 +51,8 @@ class Correlator:
             count = count_on_host(self._template[None])
             refuse_non_finite("template", count, self._template.size, SKIP_THE_CHECK)
         self._check_finite = check_finite
+        with np.errstate(over="ignore"):
+            self._mass = float(abs(self._template).sum(dtype=float))
         self._spectra: dict[DType, Array] = {}
         self._lock = threading.RLock()
         self._closed = False
@@ -80,6 +84,7 @@ class Correlator:
                 output,
                 out=out,
                 spectrum=spectrum,
+                kernel_mass=self._mass,
                 name="frames",
                 check_finite=self._check_finite,
             )

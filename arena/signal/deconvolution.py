@@ -27,7 +27,7 @@ from arena.signal.checks import (
 )
 from arena.signal.filters import choose_filter
 from arena.signal.modes import Geometry
-from arena.signal.spectra import largest_work, packed, unpacked, window
+from arena.signal.spectra import large_unit, largest_work, packed, safe_unit, unpacked, window
 
 # Pixels of which the image sees less than this share take shorter steps, or they would follow rounding.
 LEAST_SEEN = 1e-3
@@ -72,11 +72,11 @@ def richardson_lucy(
             loop.advance()
             if callback is not None:
                 is_new_on_host = out is None and output.request is None
-                estimate = call.get(loop.result) if is_new_on_host else output.finish(loop.result)
+                estimate = call.get(loop.result()) if is_new_on_host else output.finish(loop.result())
                 with call.user_code():
                     if _stops(callback, done, estimate):
                         break
-        return output.finish(loop.result)
+        return output.finish(loop.result())
 
 
 class _Loop:
@@ -101,11 +101,11 @@ class _Loop:
         self._excess, self._estimate, self._step = buffers
         self._blur_scratch = unpacked(shared, self._blur.requests)
         self._project_scratch = unpacked(shared, self._project.requests)
-        self.result = window(self._estimate[0], source.shape, tuple(side // 2 for side in psf.shape))
+        self._inside = window(self._estimate[0], source.shape, tuple(side // 2 for side in psf.shape))
 
         call.load(self.image, source)
         reductions.use(self._work)
-        mean, self._rounding = _levels(reductions, self.image, dtype)
+        self._unit, mean, self._rounding = _levels(reductions, self.image, dtype)
         filter.load_kernel(self._spectrum, psf)
         filter.transform_kernel(self._spectrum, self._work)
         call.map(np.positive, self._estimate, mean)
@@ -115,22 +115,32 @@ class _Loop:
     def advance(self) -> None:
         loaded = self._blur.load(self._blur_scratch, self._estimate)
         blurred = self._blur.apply(self._blur_scratch, self._work, loaded, self._spectrum)
-        self._call.map(_excess, self._excess, self.image, blurred, self._rounding)
+        self._call.map(_excess, self._excess, self.image, 1 / self._unit, blurred, self._rounding)
         self._call.map(_corrected, self._estimate, self._estimate, self._projected_excess(), self._step)
+
+    def result(self) -> Span:
+        """The estimate, until the next round."""
+        if self._unit == 1:
+            return self._inside
+        scaled: Span = self._excess[0]
+        self._call.map(np.multiply, scaled, self._inside, self._unit)
+        return scaled
 
     def _projected_excess(self) -> Span:
         loaded = self._project.load(self._project_scratch, self._excess)
         return self._project.apply(self._project_scratch, self._work, loaded, self._spectrum)
 
 
-def _levels(reductions: Reductions, image: Span, dtype: DType) -> tuple[Any, Any]:
-    """The mean of a finite image, and the level under which its blur is rounding."""
+def _levels(reductions: Reductions, image: Span, dtype: DType) -> tuple[Any, Any, Any]:
+    """The estimate's unit, and in it a finite image's mean and the level under which its blur is rounding."""
     reductions.watch("image", image)
     reductions.sum(_light, image)
     reductions.fold(np.maximum, _light, image)
     total, peak = reductions.require_finite()
-    limits = np.finfo(dtype)
-    return dtype.type(total / image.size), dtype.type(max(peak * float(limits.eps), float(limits.tiny)))
+    limits, unit = np.finfo(dtype), float(safe_unit(peak, large_unit(dtype)))
+    mean = min(total / image.size, peak)  # the total may have overflowed
+    rounding = max(peak / unit * float(limits.eps), float(limits.tiny))
+    return dtype.type(unit), dtype.type(mean / unit), dtype.type(rounding)
 
 
 def _light(value: Any) -> Any:
@@ -141,10 +151,10 @@ def _step(seen: Any) -> Any:
     return 1.0 / np.maximum(seen, LEAST_SEEN)
 
 
-def _excess(image: Any, blurred: Any, rounding: Any) -> Any:
+def _excess(image: Any, scale: Any, blurred: Any, rounding: Any) -> Any:
     """The usual ratio less 1: it vanishes as the loop converges, and so does its FFT's rounding."""
     expected = np.maximum(blurred, 0.0)
-    return (np.maximum(image.astype(blurred.dtype), 0.0) - expected) / (expected + rounding)
+    return (np.maximum(image.astype(blurred.dtype) * scale, 0.0) - expected) / (expected + rounding)
 
 
 def _corrected(estimate: Any, excess: Any, step: Any) -> Any:

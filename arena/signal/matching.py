@@ -8,6 +8,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from arena.arrays.arena import Arena, allocator_for
+from arena.backends.protocol import Formula
 from arena.layout import DType, Layout, Shape, Span, working_dtype
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call, Data
@@ -20,6 +21,10 @@ from arena.signal.steps import steps_for
 FLOAT64 = np.dtype(np.float64)
 # A window that varies by less than this share of the image's RMS is lost in the FFT's rounding.
 FLAT = 64 * float(np.finfo(FLOAT64).eps)
+# A marker for missing data is at least this large, and no value lies between these two shares of it.
+LEAST_MARKER = 1e9
+MARKER_GAP = 1e-3, 1e-6
+LEAST_POWER = 1e-280
 
 
 def match_template(
@@ -72,10 +77,10 @@ def match_template(
         power = reductions.sum(_square, pixels, 0.0)
 
         if out is not None:  # else nothing is lost by queuing the work before waiting for the sums
-            _require_usable(call, reductions, pixels, patch)
+            _require_usable(call, reductions, pixels, patch, deviations)
         call.map(_score, scores, window(sums, result.shape), deviations, power, FLAT**2 / pixels.size)
         if out is None:
-            _require_usable(call, reductions, pixels, patch)
+            _require_usable(call, reductions, pixels, patch, deviations)
         return output.finish(scores)
 
 
@@ -106,18 +111,50 @@ def _is_packed(data: Data, dtype: DType) -> TypeGuard[Span]:
     return isinstance(data, Span) and data.dtype == dtype and data.contiguous
 
 
-def _require_usable(call: Call, reductions: Reductions, image: Span, template: Span) -> None:
+def _require_usable(
+    call: Call, reductions: Reductions, image: Span, template: Span, deviations: Span
+) -> None:
     _, template_power, image_power = reductions.read()
     for name, data, power in (("image", image, image_power), ("template", template, template_power)):
         if not math.isfinite(power):
             reductions.watch(name, data)
             reductions.require_finite()
             raise ValueError(f"the squares of the {name}'s values overflow float64: scale it down")
+        if power < LEAST_POWER and _largest(reductions, _distance, data, window(data, (1,) * data.ndim)):
+            raise ValueError(f"the squares of the {name}'s values underflow float64: scale it up")
+    if image_power > LEAST_MARKER**2:
+        _refuse_markers(reductions, image, image_power, deviations)
     if not template_power:
         raise ValueError(
             f"the template is flat (every value is {call.get(template).flat[0]:g}), so it correlates with "
             "nothing: choose a patch with some structure"
         )
+
+
+def _refuse_markers(reductions: Reductions, image: Span, power: float, deviations: Span) -> None:
+    """Values far above all others leave the windows of those others to the FFT's rounding."""
+    peak = _largest(reductions, _distance, image, 0.0)
+    rest = _largest(reductions, _below, image, peak * MARKER_GAP[0])
+    lost = _largest(reductions, _below, deviations, FLAT * math.sqrt(power / image.size))
+    if lost and peak > LEAST_MARKER and rest < peak * MARKER_GAP[1]:
+        raise ValueError(
+            f"the image has values of size {peak:g} beside others of at most {rest:g}, which they drown: "
+            "replace such markers, for example by the median of the others"
+        )
+
+
+def _largest(reductions: Reductions, formula: Formula, data: Span, operand: Span | float) -> float:
+    reductions.fold(np.maximum, formula, data, operand)
+    return reductions.read()[0]
+
+
+def _distance(value: Any, pivot: Any) -> Any:
+    return abs(_offset(value, pivot))
+
+
+def _below(value: Any, bound: Any) -> Any:
+    size = abs(value.astype(np.float64))
+    return np.where(size < bound, size, 0.0)
 
 
 def _offset(value: Any, pivot: Any) -> Any:

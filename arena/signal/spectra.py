@@ -124,3 +124,15 @@ def embed(call: Call, buffer: Span, data: Data) -> Span:
     inside = cleared_window(call, buffer, data.shape)
     call.load(inside, data)
     return inside
+
+
+def safe_unit(peak: Any, large: Any) -> Any:
+    """The formula for a power of two in which data that reach `peak` can be transformed.
+
+    Their sums then neither overflow nor underflow. `large` is `large_unit` of their dtype.
+    """
+    return np.where(peak > large, large, np.where(peak < 1 / large, 1 / large, 1))
+
+
+def large_unit(dtype: DType) -> float:
+    return math.ldexp(1, np.finfo(dtype).maxexp // 2)
