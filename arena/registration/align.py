@@ -15,6 +15,7 @@ from arena.registration.frames import Reader, Stack, batches, on_host
 from arena.registration.offsets import Offsets
 from arena.registration.packing import largest
 from arena.registration.preprocessing import Preprocessor
+from arena.registration.rounding import write_integers
 from arena.runtime.allocator import Allocator
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call, Data
@@ -131,11 +132,18 @@ def align(call: Call, stack: Stack, shifts: NDArray[np.float64], out: Any) -> An
         frames = reader.read(start, stop, buffer)
         if preprocessor.finds_holes(block, frames):
             frames = preprocessor.fill(block, frames)
-        moved = shifter.move(frames, preprocessor.totals(block, frames), shifts[start:stop])
-        if destination.direct and isinstance(target := destination.part(start, stop), Span):
-            moved.write(call, target)
+        target = destination.part(start, stop) if destination.direct else None
+        direct = isinstance(target, Span)
+        written = (
+            target
+            if isinstance(target, Span)
+            else block.as_layout(Layout.of(frames.shape, destination.dtype))
+        )
+        moved = shifter.move(frames, shifts[start:stop])
+        if written.dtype.kind in "biu":
+            write_integers(call, written, shifter, frames, shifts[start:stop], moved)
         else:
-            staged = block.as_layout(Layout.of(frames.shape, destination.dtype))
-            moved.write(call, staged)
-            destination.store(start, stop, staged)
+            moved.write_floats(call, written)
+        if not direct:
+            destination.store(start, stop, written)
     return destination.finish()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 
@@ -21,7 +20,6 @@ from arena.registration.align import (
 from arena.registration.frames import (
     Reader,
     Stack,
-    batches,
     frame_shape,
     is_iterable_of_frames,
     stacks_of,
@@ -29,12 +27,12 @@ from arena.registration.frames import (
 from arena.registration.offsets import Offsets
 from arena.registration.options import checked_options
 from arena.registration.packing import Packing
-from arena.registration.translation.estimator import Estimator, Preparation
-from arena.registration.translation.holes import find_holes
-from arena.registration.translation.single_batch import SingleBatch, spare_layout
+from arena.registration.translation.estimator import Preparation
+from arena.registration.translation.measurer import Measurer
+from arena.registration.translation.single_batch import spare_layout
 from arena.registration.translation.solver import solver_for
-from arena.registration.translation.stack_passes import LABEL, Prepared, measure
-from arena.registration.translation.validity import Estimates, as_offsets, estimates_layout
+from arena.registration.translation.stack_passes import LABEL, Prepared
+from arena.registration.translation.validity import as_offsets, estimates_layout
 from arena.runtime import dispatch
 from arena.runtime.allocator import Allocator
 from arena.runtime.buffer import on_device
@@ -48,48 +46,19 @@ def allocator_for_frames(arena: Arena | None, *operands: Any) -> Allocator:
     )
 
 
-def estimator_for(allocator: Allocator, stream: Any, stack: Stack, options: dict[str, Any]) -> Estimator:
-    """The estimator for these options and the holes that a frame from each third of the stack shares."""
-    checked = checked_options((stack.shape[-2], stack.shape[-1]), **options)
-    shared = None
-    for start, stop in batches([(0, stack.count)], math.ceil(stack.count / 3)):
-        for index in range(start, stop):
-            with Call(allocator, stream, LABEL) as call:
-                holes = find_holes(call, Reader(call, stack), index)
-            if holes is None or not holes.all():  # a dropped frame says nothing of the others
-                break
-        shared = holes if holes is None or shared is None else holes & shared
-        if shared is None or not shared.any():
-            shared = None
-            break
-    with Call(allocator, stream, LABEL) as call:
-        return Estimator(call, checked, shared)
-
-
-def _checked_reference(reference: Any) -> Stack:
+def _checked_reference(reference: Any) -> tuple[Stack, tuple[int, int]]:
     stack = Stack(reference)
-    frame_shape(stack.shape, "the reference")
-    return stack
+    return stack, frame_shape(stack.shape, "the reference")
 
 
-def _offsets(
-    allocator: Allocator,
-    stream: Any,
-    estimator: Estimator,
-    reference: Prepared | Stack,
-    frames: Any,
-    single_batch: SingleBatch | None = None,
-) -> Offsets:
-    def estimates_of(stack: Stack) -> Estimates:
-        first = None if single_batch is None else single_batch.measure(allocator, stream, stack)
-        return measure(allocator, stream, estimator, reference, stack, first)
-
-    shape = estimator.options.shape
+def _offsets(measurer: Measurer, stream: Any, frames: Any) -> Offsets:
+    shape = measurer.estimator.options.shape
     if is_iterable_of_frames(frames):
-        parts = map(estimates_of, stacks_of(frames, shape))
+        parts = (measurer.estimates(stream, stack) for stack in stacks_of(frames, shape))
         return as_offsets(np.concatenate([np.empty(estimates_layout(0).shape), *parts]))
     stack = Stack(frames).fitting(shape)
-    return as_offsets(estimates_of(stack)[0] if stack.single else estimates_of(stack))
+    estimates = measurer.estimates(stream, stack)
+    return as_offsets(estimates[0] if stack.single else estimates)
 
 
 class Registration:
@@ -101,7 +70,8 @@ class Registration:
     `method` is "precise", "fast" or "phase" (plain phase correlation, with no window). `max_shift` bounds the
     shift, in pixels: one number, or one for each axis. `mask` is True where pixels are good, in the reference
     and in every frame. Pixels that are not finite, or the largest value of a 32-bit integer type, count as
-    masked. `despike` ignores hot pixels and cosmic rays, and with them any real feature of a pixel or two.
+    masked, and so do surrounds, overlays, gaps and stuck pixels that a frame shares with the reference.
+    `despike` ignores hot pixels and cosmic rays, and with them any real feature of a pixel or two.
 
     It is a context manager, and safe to call from several threads.
     """
@@ -120,16 +90,13 @@ class Registration:
         arena: Arena | None = None,
         stream: Any = None,
     ) -> None:
-        image = _checked_reference(reference)
-        options = {
-            "method": method,
-            "subpixel": subpixel,
-            "max_shift": max_shift,
-            "mask": mask,
-            "despike": despike,
-        }
+        image, shape = _checked_reference(reference)
         self._allocator = allocator_for(arena, reference, mask)
-        self._estimator = estimator = estimator_for(self._allocator, stream, image, options)
+        options = checked_options(
+            shape, method=method, subpixel=subpixel, max_shift=max_shift, mask=mask, despike=despike
+        )
+        self._measurer = Measurer(self._allocator, stream, image, options)
+        self._estimator = estimator = self._measurer.estimator
         with Call(self._allocator, stream, LABEL) as call:
             own = Packing(estimator.kept.layout, spare_layout(call, estimator))
             reader, request = Reader(call, image), NewArray(own.layout, kept=True)
@@ -141,22 +108,21 @@ class Registration:
                 *solver_for(call, estimator.settings).batch_layouts(1),
             )
             scale = preparation.run(block, reader.read(0, 1, buffer), kept, scratch)
-        prepared = Prepared(request.array, scale)
+            prepared = Prepared(request.array, scale)
+            self._measurer.keep(call, prepared, own.spans(kept)[1])
         self._prepared: Prepared | None = prepared
-        self._single_batch = (
-            None if estimator.cleans_all else SingleBatch(estimator, prepared, own.spans(kept)[1])
-        )
 
     def measure(self, frames: Any, *, stream: Any = None) -> Offsets:
         """The offsets of one frame, a stack, anything with `shape` and slicing, or an iterable of frames."""
-        return _offsets(self._allocator, stream, self._estimator, self._open(), frames, self._single_batch)
+        self._open()
+        return _offsets(self._measurer, stream, frames)
 
     def align(self, frames: Any, offsets: Any = None, *, out: Any = None, stream: Any = None) -> Any:
         """The frames moved onto the reference by `offsets` or plain shifts, which are measured if not given.
 
         Pixels that come from more than half a pixel outside the frame are 0. The result is float unless `out`
-        says otherwise; integers are rounded and clipped. Pixels without a value are filled from their
-        neighbours first, while `mask` and `despike` bear only on measuring.
+        says otherwise; integers are rounded and clipped, keeping each frame's mean. Pixels without a value
+        are filled from their neighbours first, while `mask` and `despike` bear only on measuring.
         """
         self._open()
         if is_iterable_of_frames(frames):
@@ -238,6 +204,6 @@ def register(
 
     It keeps no memory while it waits for more, so many threads can share an arena with room for one.
     """
-    image = _checked_reference(reference)
+    image, shape = _checked_reference(reference)
     allocator = allocator_for_frames(arena, reference, frames, options.get("mask"))
-    return _offsets(allocator, stream, estimator_for(allocator, stream, image, options), image, frames)
+    return _offsets(Measurer(allocator, stream, image, checked_options(shape, **options)), stream, frames)

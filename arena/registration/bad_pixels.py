@@ -25,3 +25,8 @@ def gap_value(dtype: DType) -> np.floating[Any]:
 
 def has_value(pixel: Any, gap: Any, good: Any) -> Any:
     return np.isfinite(pixel) & (pixel != gap) & good
+
+
+def marked(pixel: Any, gap: Any, good: Any) -> Any:
+    """The pixel in the working dtype, or NaN at a hole."""
+    return np.where(has_value(pixel, gap, good), pixel, gap * np.nan)

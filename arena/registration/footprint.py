@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ from numpy.typing import DTypeLike
 from arena.arrays.arena import Arena
 from arena.layout import Layout
 from arena.registration.align import align_layouts
+from arena.registration.averaging import averaging_layouts
 from arena.registration.bad_pixels import may_have_holes
 from arena.registration.frames import pixel_dtype
 from arena.registration.options import checked_options
 from arena.registration.preprocessing import Preprocessor
-from arena.registration.reference import averaging_layouts
 from arena.registration.translation.estimator import Estimator, Preparation
 from arena.registration.translation.masked_guess import MaskedGuess
 from arena.registration.translation.solver import solver_for
@@ -32,11 +33,13 @@ def bytes_needed(
     masked: bool = False,
     align: bool = False,
     mean: bool = False,
+    still: bool = True,
     **options: Any,
 ) -> int:
     """A capacity for `Registration` and `measure`, and `align` and `build_reference` if asked.
 
-    `masked` stands for a mask that has not been read yet, and so may be the costliest.
+    `masked` stands for a mask that has not been read yet, and so may be the costliest. Without `still`,
+    it does only for frames that have no still structure.
     """
     dtype, double = pixel_dtype(np.dtype(dtype)), np.dtype(np.float64)
     checked = checked_options(shape, **options)
@@ -69,4 +72,14 @@ def bytes_needed(
         if mean:
             averaging = averaging_layouts(call, estimator, dtype, 1)
             steps.append([*kept, frame, weights, *averaging, *scratch])
+        if still:  # a second reference is prepared in each call, beside the one that is kept
+            precise = solver_for(
+                call, dataclasses.replace(checked, method="precise").settings(checked.subpixel)
+            )
+            second = [flags, *[flags, weights] * guessed, *precise.reference_layouts()]
+            work = [frame, *precise.batch_layouts(1)]
+            guess = [MaskedGuess(call, estimator.settings, 1).layout] if guessed else []
+            steps.append([*kept, *second, *preparing, *guess, *work])
+            if mean:
+                steps.append([*second, weights, weights, *averaging, *work])
     return max(sum(layout.footprint for layout in step) for step in steps) + SLACK

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.backends.protocol import PlanKey
+from arena.backends.protocol import PlanKey, identity
 from arena.fft.sizes import fast_length
 from arena.layout import DType, Layout, Shape, Span
 from arena.registration.packing import Packing, largest
 from arena.runtime.call import Call
+from arena.signal.spectra import large_unit, safe_unit
 
 MARGIN = 24
 SHIFTED_PIXELS = 1 << 23
@@ -32,8 +33,8 @@ def _padded_side(side: int) -> int:
     return fast_length(side + min(MARGIN, side // 2), largest_prime=5)
 
 
-def _level(total: Any, share: Any) -> Any:
-    return total * share
+def _centred(pixel: Any, unit: Any, level: Any) -> Any:
+    return pixel / unit - level
 
 
 def _blended(near: Any, far: Any, share: Any) -> Any:
@@ -52,22 +53,13 @@ def _ramped(spectrum: Any, along_y: Any, along_x: Any) -> Any:
     return spectrum * along_y * along_x
 
 
-def _restored(value: Any, level: Any, row: Any, column: Any) -> Any:
-    return np.where(row & column, value + level, 0)
+def restored(value: Any, level: Any, unit: Any, row: Any, column: Any) -> Any:
+    """The formula that gives a pixel from the fields of `Moved`."""
+    return np.where(row & column, (value + level) * unit, 0)
 
 
-def _rounded(value: Any, level: Any, row: Any, column: Any, low: Any, high: Any) -> Any:
-    return np.minimum(np.maximum(np.rint(_restored(value, level, row, column)), low), high)
-
-
-def _integer_range(dtype: DType) -> tuple[Any, Any]:
-    """The bounds, in a float type that holds them or, for 64 bits, the nearest values inside."""
-    if dtype.kind == "b":
-        return 0, 1
-    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    if dtype.itemsize < 4:
-        return low, high
-    return np.float64(low), np.float64(high) if dtype.itemsize == 4 else np.nextafter(np.float64(high), 0)
+def _kept_finite(most: Any, *moved: Any) -> Any:
+    return np.clip(restored(*moved), -most, most)
 
 
 class _Axis:
@@ -86,6 +78,7 @@ class _Axis:
 
     def set_up(self, call: Call, block: Span) -> None:
         self._constants, self.blend, self._ramps, self._covered = self._packing.spans(block)
+        self.places: Span = self._constants[2, : self.side]
         places, margin = np.arange(self.length), self.length - self.side
         # The Nyquist bin stands for both its frequencies, whose sines cancel.
         frequencies, odd = 2 * np.pi * np.fft.fftfreq(self.length), 2 * places != self.length
@@ -99,7 +92,7 @@ class _Axis:
         call.map(
             _ramp, ramps, shifts, constants[0, : self._bins], constants[1, : self._bins], 1 / self.length
         )
-        call.map(_covered, covered, shifts, constants[2, : self.side], float(self.side))
+        call.map(_covered, covered, shifts, self.places, float(self.side))
         return ramps, covered
 
     def extend(self, call: Call, padded: Span) -> None:
@@ -125,48 +118,58 @@ class Shifter:
         self._packing = Packing(
             Layout.padded((count, *padded), dtype),
             Layout.of((count, 2), float),
-            Layout.of((count, 1, 1), dtype),
-            largest(*(plan.work for plan in self._plans)),
+            Layout.of((2, count, 1, 1), dtype),
+            Layout.of((2, count), float),
+            largest(call.backend.reduce_work, *(plan.work for plan in self._plans)),
             self._y.layout,
             self._x.layout,
         )
         self.layout = self._packing.layout
 
     def set_up(self, block: Span) -> None:
-        self._padded, self._shifts, self._levels, self._work, *tables = self._packing.spans(block)
+        """`sums` and `spare`, a number for each frame, and `work`, for reductions, are free after a move."""
+        self._padded, self._shifts, self._scales, numbers, self.work, *tables = self._packing.spans(block)
+        self.sums, self.spare = numbers[0], numbers[1]
         for axis, table in zip((self._y, self._x), tables, strict=True):
             axis.set_up(self._call, table)
+        self.places = self._y.places[:, None], self._x.places
 
-    def move(self, frames: Span, totals: Span, shifts: NDArray[np.float64]) -> Moved:
-        """`frames` have no holes, and `totals` are their sums."""
+    def move(self, frames: Span, shifts: NDArray[np.float64]) -> Moved:
+        """`frames` have no holes."""
         call, y, x, count = self._call, self._y, self._x, len(frames)
-        padded, levels = self._padded[:count], self._levels[:count]
+        padded, sums = self._padded[:count], self.sums[:count]
+        levels, units = self._scales[0, :count], self._scales[1, :count]
         inner = padded[:, : y.side, : x.side]
         call.load(self._shifts[:count], shifts)
-        call.map(_level, levels, totals[:, None, None], 1 / (y.side * x.side))
-        call.map(np.subtract, inner, frames, levels)
+        if frames.dtype.kind == "f":
+            call.reduce(np.maximum, np.absolute, sums, frames, work=self.work)
+            call.map(safe_unit, units, sums[:, None, None], large_unit(units.dtype))
+        else:
+            call.map(identity, units, 1.0)
+        call.reduce(np.add, np.divide, sums, frames, units, work=self.work)
+        call.map(np.multiply, levels, sums[:, None, None], 1 / (y.side * x.side))
+        call.map(_centred, inner, frames, units, levels)
         x.extend(call, padded[:, : y.side])
         y.extend(call, padded.transpose((0, 2, 1)))
         (ramps_y, rows), (ramps_x, columns) = (
             axis.tables(call, self._shifts[:count, place, None]) for place, axis in enumerate((y, x))
         )
         spectra = self._padded.half_spectrum()
-        self._plans[0].run(self._padded, spectra, self._work, call.stream)
+        self._plans[0].run(self._padded, spectra, self.work, call.stream)
         call.map(_ramped, spectra[:count], spectra[:count], ramps_y[:, :, None], ramps_x[:, None])
-        self._plans[1].run(spectra, self._padded, self._work, call.stream)
-        return Moved(inner, levels, rows[:, :, None], columns[:, None])
+        self._plans[1].run(spectra, self._padded, self.work, call.stream)
+        return Moved(inner, levels, units, rows[:, :, None], columns[:, None])
 
 
 class Moved(NamedTuple):
-    """Moved frames less their levels, and whether each row and column came from inside its frame."""
+    """Moved frames less their levels, both in `units`, and which rows and columns came from inside."""
 
     values: Span
     levels: Span
+    units: Span
     rows: Span
     columns: Span
 
-    def write(self, call: Call, target: Span) -> None:
-        if target.dtype.kind in "biu":
-            call.map(_rounded, target, *self, *_integer_range(target.dtype))
-        else:
-            call.map(_restored, target, *self)
+    def write_floats(self, call: Call, target: Span) -> None:
+        """Ringing beside the largest float stops there."""
+        call.map(_kept_finite, target, np.finfo(self.values.dtype).max, *self)

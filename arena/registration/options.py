@@ -31,6 +31,14 @@ class Options:
             self.method == "precise" or (self.method == "fast" and hole_share > FEW_HOLES)
         )
 
+    def trusted_limits(self, periods: tuple[int, int]) -> tuple[float, float]:
+        """A padded surface goes on past half the frame, so a whole-pixel peak there may be a flank."""
+        along_y, along_x = (
+            limit if self.subpixel or period == side else min(limit, max(side // 2 - 1, 0))
+            for limit, side, period in zip(self.limits, self.shape, periods, strict=True)
+        )
+        return along_y, along_x
+
     def settings(self, weighted: bool) -> Settings:
         method = "precise" if weighted else self.method
         # Looking a whole pixel further tells a peak at the limit from the flank of one beyond it.

@@ -13,7 +13,7 @@ import numpy as np
 
 from arena.backends.protocol import identity
 from arena.layout import DType, Layout, Shape, Span
-from arena.registration.bad_pixels import gap_value, has_value, may_have_holes
+from arena.registration.bad_pixels import gap_value, marked, may_have_holes
 from arena.registration.packing import Packing
 from arena.runtime.call import Call
 
@@ -26,10 +26,6 @@ SPIKE_STEPS = 8.0
 _BORDER = 2
 _SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
 _CORNERS = ((-1, -1), (-1, 1), (1, -1), (1, 1))
-
-
-def _marked(pixel: Any, gap: Any, good: Any) -> Any:
-    return np.where(has_value(pixel, gap, good), pixel, gap * np.nan)
 
 
 def _or_zero(value: Any) -> Any:
@@ -96,12 +92,17 @@ def _uncrossed(pixel: Any, *arms: Any) -> Any:
     return np.where(np.isinf(pixel) | meeting, np.nan, pixel)
 
 
-def _widened(pixel: Any) -> Any:
-    return pixel.astype(np.float64)
+def summed_part(count: int) -> float:
+    """A factor that keeps a sum of `count` terms finite, and rounds none of them."""
+    return 0.5 ** count.bit_length()
 
 
-def _deviation(pixel: Any, total: Any, share: Any) -> Any:
-    return abs(pixel - total * share)
+def _part(pixel: Any, part: Any) -> Any:
+    return pixel.astype(np.float64) * part
+
+
+def _deviation(pixel: Any, total: Any, share: Any, part: Any) -> Any:
+    return abs(pixel - total * share) * part
 
 
 def _standardised(pixel: Any, total: Any, deviations: Any, share: Any) -> Any:
@@ -149,7 +150,7 @@ class Preprocessor:
         spare, *levels = (level[: len(frames)] for level in self._levels.spans(memory))
         pixels = _inside(levels[0], shape)
         good = np.True_ if mask is None else mask
-        call.map(_marked, pixels, frames, self._gap, good)
+        call.map(marked, pixels, frames, self._gap, good)
         if despike:
             self._despike(block, levels[0], spare)
 
@@ -184,29 +185,27 @@ class Preprocessor:
         self._call.map(_spiked, spiked, pixels, steps[:, None, None], per_step, *neighbours)
         self._call.map(_uncrossed, pixels, spiked, *(_inside(spare, shape, *side) for side in _SIDES))
 
-    def totals(self, block: Span, frames: Span) -> Span:
-        """The sum of each frame's pixels, or NaN if it has a sentinel or one that is not finite."""
-        _, sums, work = self._packing.spans(block)
-        totals: Span = sums[0, : len(frames)]
-        self._call.reduce(np.add, _marked, totals, frames, self._gap, np.True_, work=work)
-        return totals
-
     def finds_holes(self, block: Span, frames: Span) -> bool:
         """This waits for the device, unless the dtype rules holes out."""
-        return (
-            may_have_holes(frames.dtype) and not np.isfinite(self._call.get(self.totals(block, frames))).all()
-        )
+        if not may_have_holes(frames.dtype):
+            return False
+        _, sums, work = self._packing.spans(block)
+        totals = sums[0, : len(frames)]
+        self._call.reduce(np.add, marked, totals, frames, self._gap, np.True_, work=work)
+        return not np.isfinite(self._call.get(totals)).all()
 
     def standardise(self, block: Span, frames: Span) -> tuple[Span, Span]:
         """Contiguous float32 frames of mean 0 and mean deviation 1, or zeros; and their sums of deviations.
 
-        `frames` have no holes, and what `fill` returned stays as it is.
+        Each is times `summed_part`. `frames` have no holes, and what `fill` returned stays as it is.
         """
         memory, sums, work = self._packing.spans(block)
         totals, deviations = sums[0, : len(frames)], sums[1, : len(frames)]
-        share, total = 1 / (frames.shape[1] * frames.shape[2]), totals[:, None, None]
-        self._call.reduce(np.add, _widened, totals, frames, work=work)
-        self._call.reduce(np.add, _deviation, deviations, frames, total, share, work=work)
+        pixels = frames.shape[1] * frames.shape[2]
+        part = summed_part(pixels)
+        share, total = 1 / (pixels * part), totals[:, None, None]
+        self._call.reduce(np.add, _part, totals, frames, part, work=work)
+        self._call.reduce(np.add, _deviation, deviations, frames, total, share, part, work=work)
         standard = memory.as_layout(Layout.of(frames.shape, np.float32))
         self._call.map(_standardised, standard, frames, total, deviations[:, None, None], share)
         return standard, deviations

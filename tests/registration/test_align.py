@@ -2,7 +2,7 @@ import h5py
 import numpy as np
 import pytest
 
-from arena import Registration
+from arena import Registration, build_reference
 from tests.registration.scenes import FRACTIONAL, Lazy, drifting, noise, pair
 
 
@@ -167,3 +167,66 @@ def test_bad_arguments_are_named_and_nothing_is_written(pool, shifts, out, error
         aligned(pool, frames, shifts, out=out and out(frames))
     np.testing.assert_array_equal(frames, noise((3, 8, 8)))
     assert pool.stats().in_use == 0
+
+
+def counts(level, count=3):
+    return np.random.default_rng(0).poisson(level, (count, 96, 96))
+
+
+FRACTIONS = np.array([(0.5, 0.5), (0, -0.5), (0.2, 0.35)])
+
+
+@pytest.mark.parametrize("level", [0.01, 0.3, 1, 4])
+@pytest.mark.parametrize(
+    ("dtype", "zero", "gain"),
+    [("u1", 0, 1), ("u1", 255, -1), ("u2", 0, 100), ("i2", 0, 1), ("i1", 0, -1), ("u4", 0, 1), ("i8", 0, 1)],
+)
+def test_integer_output_keeps_the_mean_of_faint_frames(pool, level, dtype, zero, gain):
+    frames = (zero + gain * counts(level)).astype(dtype)
+    out, exact = aligned(pool, frames, FRACTIONS, out=np.empty_like(frames)), aligned(pool, frames, FRACTIONS)
+    np.testing.assert_allclose(out.mean((1, 2)) - zero, exact.mean((1, 2), float) - zero, rtol=0.01)
+    assert np.corrcoef(out.ravel(), exact.ravel())[0, 1] > 0.5
+
+
+@pytest.mark.parametrize("level", [0.05, 0.3, 3])
+def test_bool_output_keeps_its_share_of_true(pool, level):
+    frames = counts(level) > 0
+    out = aligned(pool, frames, FRACTIONS, out=np.empty_like(frames))
+    np.testing.assert_allclose(out.mean((1, 2)), frames.mean((1, 2)), rtol=0.01)
+
+
+def test_only_faint_frames_between_pixels_are_rounded_otherwise_and_each_for_itself(pool):
+    frames = np.concatenate([counts(0.3, 2), counts(1000, 1), counts(1, 1)]).astype("uint16")
+    shifts = np.array([(2.5, 0.5), (3, -2), (0.5, 0.4), (0.3, 0.1)])
+    out = aligned(pool, frames, shifts, out=np.empty_like(frames))
+    np.testing.assert_array_equal(out[1:3], np.rint(aligned(pool, frames, shifts)[1:3]))
+    assert not out[0, :2].any()
+    for frame, shift, expected in zip(frames, shifts, out, strict=True):
+        on_device = pool.asarray(frame)
+        assert (aligned(pool, on_device, shift, out=on_device).get() != expected).mean() < 0.001
+
+
+def test_values_that_never_fitted_the_output_are_only_clipped(pool):
+    frame = 10 * noise((32, 32))
+    out = aligned(pool, frame, (0.5, 0.2), out=np.empty(frame.shape, "uint8"))
+    np.testing.assert_array_equal(out, np.rint(aligned(pool, frame, (0.5, 0.2))).clip(0))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "gain"), [("float32", 1e33), ("float32", 1e35), ("float32", 1e-41), ("float64", 5e304)]
+)
+def test_the_ends_of_the_range_of_floats(pool, dtype, gain):
+    _, frames, shifts = drifting(8, dtype="float64")
+    scaled = (frames * gain).astype(dtype)
+    np.testing.assert_allclose(
+        aligned(pool, scaled, shifts).astype(float) / gain, aligned(pool, frames, shifts), atol=0.01
+    )
+    mean = build_reference(scaled, rounds=2, arena=pool)
+    np.testing.assert_allclose(
+        mean.astype(float) / gain, build_reference(frames, rounds=2, arena=pool), atol=0.5
+    )
+
+
+def test_ringing_beside_the_largest_float_stays_finite(pool):
+    frame = np.where(noise((16, 16)) > 0, np.finfo("float32").max, 0).astype("float32")
+    assert np.isfinite(aligned(pool, frame, (0.5, 0.5))).all()

@@ -21,14 +21,14 @@ def test_the_least_arena_gives_what_a_large_one_gives(pool, backend, method, dty
     frames = (frames / 16).astype(dtype)
     options = {"method": method, "mask": np.tri(*shape, 20) if masked else None}
     frames[4] = 100 * noise(shape, 1).clip(0, 2)  # invalid, so that it is tried again
-    capacity = bytes_needed(pool, shape, dtype, align=True, **options)
+    capacity = bytes_needed(pool, shape, dtype, align=True, still=False, **options)
     with Arena(capacity, backend=backend) as small, Registration(reference, arena=small, **options) as tight:
         found = tight.measure(frames)
         moved = tight.align(frames, found)
     with Registration(reference, arena=pool, **options) as roomy:
         assert_alike(found, roomy.measure(frames))
         np.testing.assert_allclose(moved, roomy.align(frames, found), atol=1e-3)
-    with Arena(bytes_needed(pool, shape, dtype, mean=True, **options), backend=backend) as small:
+    with Arena(bytes_needed(pool, shape, dtype, mean=True, still=False, **options), backend=backend) as small:
         assert build_reference(frames[:2], rounds=1, arena=small, **options).shape == shape
 
 
@@ -76,7 +76,7 @@ def test_a_failing_read_leaves_the_arena_as_it_was(pool, monkeypatch):
 def test_fifty_threads_share_an_arena_sized_for_one(pool, backend):
     reference, frames, shifts = drifting(4)
     frames[1, 7, 7] = np.nan
-    with Arena(bytes_needed(pool, (64, 64), "float32", mean=True), backend=backend) as small:
+    with Arena(bytes_needed(pool, (64, 64), "float32", mean=True, still=False), backend=backend) as small:
 
         def work(index):
             if index % 10:

@@ -12,12 +12,13 @@ from arena.layout import DType, Layout, Span
 from arena.registration.bad_pixels import gap_value, has_value
 from arena.registration.options import Options
 from arena.registration.packing import Packing
-from arena.registration.preprocessing import Preprocessor
+from arena.registration.preprocessing import Preprocessor, summed_part
 from arena.registration.translation.holes import weights_around
 from arena.registration.translation.masked_guess import MANY_HOLES, MaskedGuess
 from arena.registration.translation.settings import RECORD, RECORD_FLOATS
 from arena.registration.translation.solver import solver_for
 from arena.registration.translation.validity import COLUMNS, Estimates, Validator
+from arena.registration.translation.wraps import WrapCheck
 from arena.runtime.call import Call
 
 _FLOAT32 = np.dtype(np.float32)
@@ -40,8 +41,10 @@ class _Kept(NamedTuple):
 class Estimator:
     """What follows from the options and the reference's holes. It holds nothing of a back end's."""
 
-    def __init__(self, call: Call, options: Options, holes: NDArray[np.bool_] | None) -> None:
-        self.options = options
+    def __init__(
+        self, call: Call, options: Options, holes: NDArray[np.bool_] | None, *, guessing: bool = True
+    ) -> None:
+        self.options, self.holes = options, holes
         # Else frames are measured as they are, and only those whose records show trouble are cleaned.
         self.cleans_all = options.mask is not None or options.despike
         self.has_holes = self.cleans_all or holes is not None
@@ -49,21 +52,23 @@ class Estimator:
         # The reference's good pixels, if a frame that comes out invalid deserves a masked guess.
         self.guess_mask: NDArray[np.bool_] | None = None
         known = [good for good in (options.mask, None if holes is None else ~holes) if good is not None]
-        filled = self._allow_for_holes(np.all(known, axis=0)) if known else 0.0
+        filled = self._allow_for_holes(np.all(known, axis=0), guessing) if known else 0.0
         self.settings = options.settings(weighted=self.weights is not None)
-        self.validator = Validator(self.settings, options.limits, filled)
+        solver = solver_for(call, self.settings)
+        self.validator = Validator(self.settings, options.trusted_limits(solver.periods), filled)
+        self.wraps = None if self.settings.passes else WrapCheck(self.settings, solver.periods)
 
         images = (options.mask, bool), (self.guess_mask, np.float32), (self.guess_mask, bool)
         self.kept = Packing(
             Layout.of((len(COLUMNS),), np.uint8),
             *(None if reason is None else Layout.of(options.shape, dtype) for reason, dtype in images),
-            *solver_for(call, self.settings).reference_layouts(),
+            *solver.reference_layouts(),
         )
 
-    def _allow_for_holes(self, good: NDArray[np.bool_]) -> float:
+    def _allow_for_holes(self, good: NDArray[np.bool_], guessing: bool) -> float:
         """Set `weights` and `guess_mask`. Return the share of the pixels in use that are filled holes."""
         share = 1 - float(good.mean())
-        if MANY_HOLES < share < 1:
+        if guessing and MANY_HOLES < share < 1:
             self.guess_mask = good
         if self.options.refines(share):
             self.weights = weights_around(good)
@@ -75,7 +80,7 @@ class Estimator:
 
 
 class Preparation:
-    """WaitQueue an image into a reference, in a block of `layout`."""
+    """Turns an image into a reference, in a block of `layout`."""
 
     def __init__(self, call: Call, estimator: Estimator, dtype: DType, *, filling: bool) -> None:
         self._call, self._estimator, self._filling = call, estimator, filling
@@ -105,7 +110,7 @@ class Preparation:
             call.store(parts.guess_image, standard[0])
         solver = solver_for(call, estimator.settings)
         solver.set_reference(standard[0], weights, parts.solver, scratch, call.stream)
-        deviation = call.get(deviations).item() / standard.size
+        deviation = call.get(deviations).item() / (standard.size * summed_part(standard.size))
         return 1 / deviation if 0 < deviation < math.inf else 1.0
 
 

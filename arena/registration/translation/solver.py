@@ -23,6 +23,10 @@ class Solver(Protocol):
     def batch_limit(self) -> int:
         """The batch size past which nothing is gained."""
 
+    @property
+    def periods(self) -> tuple[int, int]:
+        """The size of the transform, at which shifts wrap around."""
+
     def reference_layouts(self) -> Sequence[Layout]:
         """The buffers that hold a reference for as long as it is used."""
 

@@ -45,34 +45,37 @@ def measure(
     estimator: Estimator,
     reference: Prepared | Stack,
     stack: Stack,
+    indices: NDArray[np.intp],
     estimates: Estimates | None = None,
 ) -> Estimates:
-    """Every frame is measured the cheapest way that may do, and again with more effort if it did not.
+    """The frames at `indices` are measured the cheapest way that may do, and with more effort if it did not.
 
     `estimates` are those of the plain first measurement, if the caller has made it.
     """
-    if not stack.count:
+    if not indices.size:
         return np.empty(estimates_layout(0).shape)
 
-    def run_pass(runs: list[tuple[int, int]], effort: _Effort) -> Estimates:
+    def run_pass(chosen: NDArray[np.intp], effort: _Effort) -> Estimates:
         with Call(allocator, stream, LABEL) as call:
-            return _Pass(call, estimator, reference, stack, runs, effort).run()
+            return _Pass(call, estimator, reference, stack, _runs(chosen), effort).run()
 
     if estimates is None:
-        estimates = run_pass([(0, stack.count)], _Effort.CLEANED if estimator.cleans_all else _Effort.PLAIN)
-    if not estimator.cleans_all and np.count_nonzero(estimates[:, SOUND]) < stack.count:
+        estimates = run_pass(indices, _Effort.CLEANED if estimator.cleans_all else _Effort.PLAIN)
+    if not estimator.cleans_all and np.count_nonzero(estimates[:, SOUND]) < indices.size:
         again = np.flatnonzero(estimates[:, SOUND] == 0)
-        estimates[again] = run_pass(_runs(again), _Effort.CLEANED)
+        estimates[again] = run_pass(indices[again], _Effort.CLEANED)
     if estimator.guess_mask is not None:
         again = np.flatnonzero((estimates[:, VALID] == 0) & (estimates[:, SCORE] > 0))
         if again.size:
-            guessed = run_pass(_runs(again), _Effort.GUESSED)
+            guessed = run_pass(indices[again], _Effort.GUESSED)
             better = guessed[:, VALID] == 1
             estimates[again[better]] = guessed[better]
     return estimates
 
 
 def _runs(indices: NDArray[np.intp]) -> list[tuple[int, int]]:
+    if indices[-1] - indices[0] == indices.size - 1:  # as is usual, and splitting takes a frame's time
+        return [(int(indices[0]), int(indices[-1]) + 1)]
     return [
         (int(run[0]), int(run[-1]) + 1) for run in np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1)
     ]

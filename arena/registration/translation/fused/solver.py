@@ -48,7 +48,7 @@ class CudaSolver:
         self.batch_limit = min(max(BATCH_PIXELS // pixels, 1), LONGEST_BATCH)
 
         self._phase_only = settings.method == "phase"
-        self._size = (path.height, path.width)
+        self.periods = (path.height, path.width)
         self._filled = pixels / (path.height * path.width)
         self._free = (settings.radius[0] > 0, settings.radius[1] > 0)
         self._bins, self._coarse_bins = path.lines * path.line_bins, path.coarse_lines * path.line_bins
@@ -102,7 +102,7 @@ class CudaSolver:
         images = Images(1, reference.dtype, frames, (0, 0, rules.COARSE_TAPER, 0))
         self._replayer.run(self._path.transform(images, buffers.spectra, buffers), stream)
         table = 0 if self._phase_only else self._make_table(buffers, stream)
-        arguments = (buffers.spectra, table, kept[0].address, *self._size, self._settings.softening)
+        arguments = (buffers.spectra, table, kept[0].address, *self.periods, self._settings.softening)
         self._replayer.run(
             [Launch(self._spectrum_kernels.weigh_reference, (self._path.coarse_lines, 1, 1), arguments)],
             stream,
@@ -168,7 +168,7 @@ class CudaSolver:
         path, each_frame = self._path, (1, images.length, 1)
         yield from path.correlate(images, kept[0].address, (guesses, *self._settings.radius), buffers)
         rivals = (path.row_keys, self._settings.rival_distance)
-        counts = (path.key_count, path.total_count, *self._size, *rivals, self._filled)
+        counts = (path.key_count, path.total_count, *self.periods, *rivals, self._filled)
         yield Launch(kernels.RECORD_PEAK, each_frame, (buffers.keys, buffers.totals, records, *counts))
         if self._settings.subpixel:
             yield from self._climb(images.length, buffers, records)
@@ -182,7 +182,7 @@ class CudaSolver:
             yield shortcut
             return
         blocks = self._surface_blocks
-        arguments = (buffers.spectra, self._coarse_bins, records, buffers.partials, *self._size, self._band)
+        arguments = (buffers.spectra, self._coarse_bins, records, buffers.partials, *self.periods, self._band)
         for _ in range(rules.NEWTON_STEPS):
             yield Launch(self._spectrum_kernels.sum_surface, (blocks, length, 1), arguments)
             yield Launch(
@@ -203,5 +203,5 @@ class CudaSolver:
 
     def _sum_rings(self, buffers: Buffers, second: int, records: int, rings: int, length: int) -> Launch:
         spectra = (buffers.spectra, second, self._bins)
-        arguments = (*spectra, records, buffers.partials, *self._size, self._settings.softening)
+        arguments = (*spectra, records, buffers.partials, *self.periods, self._settings.softening)
         return Launch(self._spectrum_kernels.sum_rings, (self._ring_blocks, rings, length), arguments)

@@ -34,7 +34,7 @@ class Strip(NamedTuple):
 
 
 class Loader(Protocol):
-    """WaitQueue frames into the float32 rows that are transformed."""
+    """Turns frames into the float32 rows that are transformed."""
 
     def load(self, frames: Array, rows: slice, out: Array) -> None: ...
 

@@ -26,6 +26,7 @@ class HostSolver:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._grid = grid = Grid(settings)
+        self.periods = grid.height, grid.width
         self._coarse, self._refining = CoarsePass(settings, grid), RefiningPass(settings, grid)
         most = SUM_PIXELS if settings.passes else TRANSFORM_PIXELS
         self._least_group, self._largest_group = (

@@ -1,0 +1,1 @@
+"""Structure that stays put while the scene moves: surrounds, overlays, gaps and stuck pixels."""

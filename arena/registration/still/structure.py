@@ -1,0 +1,162 @@
+"""What may be still in a reference, and which frames show that it is.
+
+A scene's pixels change from frame to frame, if only by noise. An edge that keeps its exact value and its
+place while they do belongs to the instrument.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.layout import Layout, Span
+from arena.registration.frames import Stack
+from arena.registration.still.edges import LEAST_ENERGY, Edges, corners_of
+from arena.runtime.call import Call
+
+# A frame is looked at in so many places on the reference's edges, and in so many where its scene varies.
+WITNESSES = 32
+CONTROLS = 12
+CONTROL_ROWS = 64
+RECURRING = 16
+# The share of the witnesses that must stay. A frame with more controls unchanged is the reference's twin.
+LEAST_STAYING = 1 / 6
+MOST_UNCHANGED = 3 / 4
+NARROW_MISS = 2.0  # in typical steps
+# Flat regions are traced for so many values, those with the strongest edges.
+MOST_LEVELS = 8
+# A value on this share of the steps is the scene's own background, as 0 is in sparse counts.
+BACKGROUND_SHARE = 0.3
+# A grey level that the scene passes through has a long rim, with less than this energy for each pixel.
+LEAST_RIM_ENERGY = 0.03
+# Structure that leaves less than this share of the steps is the scene, as in a drawing.
+LEAST_LEFT = 0.25
+# Anti-aliasing blends an edge with the scene. It is followed this far, through steps of this height.
+FRINGE = 6
+STEEP = 3.0
+NEARBY = 24  # a corner this near a flat region may be a letter too thin to be opaque
+FRAMES_AT_ONCE = 1024
+
+_SIDE = np.arange(3)
+
+
+def _picked(index: Any, *choices: Any) -> Any:
+    chosen = choices[0]
+    for place, choice in enumerate(choices[1:], 1):
+        chosen = np.where(index == place, choice, chosen)
+    return chosen
+
+
+def _evenly(weights: NDArray[Any], count: int) -> NDArray[np.intp]:
+    """`count` indices, each as often as its share of the weights."""
+    reached = np.cumsum(weights)
+    return np.asarray(np.searchsorted(reached, (np.arange(count) + 0.5) / count * reached[-1]))
+
+
+def _ends_of_steps(image: NDArray[Any], least: float) -> NDArray[np.bool_]:
+    """The pixels that differ from a neighbour by more than `least`. Holes do not count."""
+    ends = np.zeros(image.shape, bool)
+    for first, second in ((np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])):
+        with np.errstate(all="ignore"):
+            steps = abs(image[first] - image[second]) > least
+        ends[first] |= steps
+        ends[second] |= steps
+    return ends
+
+
+def _steps_at(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where two values differ, and neither is a hole."""
+    return (first < second) | (first > second)
+
+
+class StillStructure:
+    """It holds nothing of a back end's."""
+
+    def __init__(self, edges: Edges) -> None:
+        self._edges, image = edges, edges.image
+        apart = -(-len(image) // CONTROL_ROWS)
+        rows = image[1:-1:apart]
+        varying = _steps_at(rows[:, 1:-1], rows[:, 2:]) | _steps_at(rows[:, 1:-1], image[2::apart, 1:-1])
+        y, x = np.unravel_index(_evenly(varying.ravel(), CONTROLS), varying.shape)
+        # A value that recurs along the edges is more likely an overlay's own than a blend with the scene.
+        _, level_of, counts = np.unique(image[*edges.places], return_inverse=True, return_counts=True)
+        witnesses = _evenly(edges.energy * np.minimum(counts, RECURRING)[level_of], WITNESSES)
+        places = np.c_[edges.places[:, witnesses], [1 + apart * y, 1 + x]]
+        self._values = image[*places]
+        # Each place is read with the 3 x 3 patch around it, or beside it at the image's border.
+        self._y, self._x = corners = np.clip(places.T - 1, 0, np.subtract(image.shape, 3)).T
+        self._within = np.arange(places.shape[1]), *(places - corners)
+
+    def shown_by(self, call: Call, stack: Stack) -> NDArray[np.bool_]:
+        """Which frames of an array have it too. This makes the call's one request for scratch."""
+        patches = self._patches(call, stack)
+        centres = patches[:, *self._within]
+        same = centres == self._values
+        # A flat region that has moved over the place has the value there, but not the edge.
+        stays = same & (patches != centres[..., None, None]).any((2, 3))
+        # Whole numbers are equal by chance too, but then they miss narrowly more often.
+        with np.errstate(all="ignore"):
+            misses = ~same & (abs(centres - self._values) < NARROW_MISS * self._edges.step)
+        staying = stays[:, :WITNESSES].mean(1) - misses[:, :WITNESSES].mean(1)
+        unchanged = same[:, WITNESSES:].mean(1)
+        shown: NDArray[np.bool_] = (staying >= LEAST_STAYING + unchanged / 3) & (unchanged <= MOST_UNCHANGED)
+        return shown if shown.any() and self.pixels.any() else np.zeros_like(shown)
+
+    def _patches(self, call: Call, stack: Stack) -> NDArray[Any]:
+        """(frame, place, 3, 3)."""
+        frames = call.source(stack.data) if stack.on_device else stack.data
+        frames = frames[None] if stack.single else frames
+        if not isinstance(frames, Span):
+            around = self._y[:, None, None] + _SIDE[:, None], self._x[:, None, None] + _SIDE
+            return np.asarray(frames[:, *around])
+        places, (_, down, across) = len(self._y), frames.strides
+        count, (indices, gathered) = call.scratch_batches(
+            min(stack.count, FRAMES_AT_ONCE),
+            lambda count: [
+                Layout.of((places, 1, 1), np.uint8),
+                Layout.of((count, places, 3, 3), frames.dtype),
+            ],
+        )
+        call.load(indices, np.arange(places)[:, None, None])
+        offsets, parts = (self._y * down + self._x * across).tolist(), []
+        for start in range(0, stack.count, count):
+            first = frames[start : start + count, None, :3, :3]
+            choices = (Span(first.address + offset, first.layout) for offset in offsets)
+            call.map(_picked, gathered[: len(first)], indices, *choices)
+            parts.append(call.get(gathered[: len(first)]))
+        return np.concatenate(parts)
+
+    @functools.cached_property
+    def pixels(self) -> NDArray[np.bool_]:
+        """The corners, the flat regions and their fringes. All are False if that would leave no scene."""
+        from scipy import ndimage
+
+        image, step, places, energy = self._edges
+        varying, touching = _ends_of_steps(image, 0), np.ones((3, 3), bool)
+        total, corners = np.count_nonzero(varying), corners_of(image, step)
+        found, seeds = np.zeros_like(corners), corners | _ends_of_steps(image, STEEP * step)
+        seeds[*places] = True
+        levels, level_of = np.unique(image[*places], return_inverse=True)
+        strengths = np.bincount(level_of, energy)
+        strongest = np.argsort(-strengths, kind="stable")[:MOST_LEVELS]
+        for index in strongest[strengths[strongest] >= LEAST_ENERGY * total]:
+            flat = image == levels[index]
+            rim = np.count_nonzero(flat & varying)
+            if rim < BACKGROUND_SHARE * total and strengths[index] > LEAST_RIM_ENERGY * rim:
+                regions, count = ndimage.label(flat, touching)
+                seeded = np.zeros(count + 1, bool)
+                seeded[regions[seeds & flat]] = True
+                found |= seeded[regions]
+        found |= corners & ndimage.maximum_filter(found, 2 * NEARBY + 1)
+        steep = _ends_of_steps(np.where(found, np.nan, image), STEEP * step)
+        found[...] = corners | ndimage.binary_dilation(found, touching, FRINGE, mask=steep)
+        left = np.count_nonzero(varying & ~found)
+        return found if left >= LEAST_LEFT * total else np.zeros_like(found)
+
+    @property
+    def image(self) -> NDArray[Any]:
+        """The reference, with NaN for its holes."""
+        return self._edges.image

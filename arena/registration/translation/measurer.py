@@ -1,0 +1,140 @@
+"""Measuring frames against one reference, each with the estimator and the checks that it calls for."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.layout import Layout, Span
+from arena.registration.bad_pixels import gap_value, marked
+from arena.registration.frames import Reader, Stack, batches
+from arena.registration.options import Options
+from arena.registration.still.edges import find_edges
+from arena.registration.still.structure import StillStructure
+from arena.registration.translation.estimator import Estimator
+from arena.registration.translation.holes import find_holes
+from arena.registration.translation.single_batch import SingleBatch
+from arena.registration.translation.stack_passes import LABEL, Prepared, measure
+from arena.registration.translation.validity import Estimates, estimates_layout
+from arena.runtime.allocator import Allocator
+from arena.runtime.call import Call
+from arena.signal.checks import Reductions
+
+
+def estimator_for(allocator: Allocator, stream: Any, stack: Stack, options: Options) -> Estimator:
+    """The estimator for these options and the holes that a frame from each third of the stack shares."""
+    shared = None
+    for start, stop in batches([(0, stack.count)], math.ceil(stack.count / 3)):
+        for index in range(start, stop):
+            with Call(allocator, stream, LABEL) as call:
+                holes = find_holes(call, Reader(call, stack), index)
+            if holes is None or not holes.all():  # a dropped frame says nothing of the others
+                break
+        shared = holes if holes is None or shared is None else holes & shared
+        if shared is None or not shared.any():
+            shared = None
+            break
+    with Call(allocator, stream, LABEL) as call:
+        return Estimator(call, options, shared)
+
+
+def masking(allocator: Allocator, stream: Any, estimator: Estimator, still: NDArray[np.bool_]) -> Estimator:
+    """The estimator that also masks `still`. Only "precise" keeps filled holes from pulling the shift."""
+    good = ~still if estimator.options.mask is None else estimator.options.mask & ~still
+    options = dataclasses.replace(estimator.options, method="precise", mask=good)
+    with Call(allocator, stream, LABEL) as call:
+        # A masked guess would double the memory, unasked.
+        return Estimator(call, options, estimator.holes, guessing=estimator.guess_mask is not None)
+
+
+class Measurer:
+    """It holds nothing of a back end's, and is safe to share among threads."""
+
+    def __init__(self, allocator: Allocator, stream: Any, image: Stack, options: Options) -> None:
+        self._allocator, self._image = allocator, image
+        self.estimator = estimator = estimator_for(allocator, stream, image, options)
+        with Call(allocator, stream, LABEL) as call:
+            edges = find_edges(call, Reader(call, image), 0, options.mask, has_holes=estimator.has_holes)
+        self._still = None if edges is None else StillStructure(edges)
+        self._masking: Estimator | None = None
+        self._prepared: Prepared | None = None
+        self._single_batch: SingleBatch | None = None
+
+    def keep(self, call: Call, prepared: Prepared, spare: Span | None) -> None:
+        """Use this prepared reference from now on, and no longer the caller's image, which may change."""
+        self._prepared, estimator = prepared, self.estimator
+        self._single_batch = None if estimator.cleans_all else SingleBatch(estimator, prepared, spare)
+        if self._still is not None:
+            self._image = Stack(self._still.image)
+        elif estimator.wraps is not None:
+            source = call.source(self._image.data)
+            self._image = Stack(call.get(source) if isinstance(source, Span) else source.copy())
+        else:
+            del self._image
+
+    def estimates(self, stream: Any, stack: Stack) -> Estimates:
+        if self._still is None or not stack.count:
+            return self._plain(stream, stack)
+        if stack.lazy:  # so that it is read once
+            with Call(self._allocator, stream, LABEL) as call:
+                size = Reader(call, stack).batch_limit
+            parts = (self._read(stream, stack, *batch) for batch in batches([(0, stack.count)], size))
+            return np.concatenate([self.estimates(stream, part) for part in parts])
+        with Call(self._allocator, stream, LABEL) as call:
+            shown = self._still.shown_by(call, stack)
+        if not shown.any():
+            return self._plain(stream, stack)
+        if (estimator := self._masking) is None:
+            self._masking = estimator = masking(self._allocator, stream, self.estimator, self._still.pixels)
+        estimates = np.empty(estimates_layout(stack.count).shape)
+        estimates[shown] = self._measure(stream, estimator, Stack(self._still.image), stack, shown)
+        if not shown.all():
+            reference = self._prepared or self._image
+            estimates[~shown] = self._measure(stream, self.estimator, reference, stack, ~shown)
+        return estimates
+
+    def _read(self, stream: Any, stack: Stack, start: int, stop: int) -> Stack:
+        with Call(self._allocator, stream, LABEL) as call:
+            return Stack(Reader(call, stack).data(start, stop))
+
+    def _plain(self, stream: Any, stack: Stack) -> Estimates:
+        quick = self._single_batch
+        first = None if quick is None else quick.measure(self._allocator, stream, stack)
+        return self._measure(stream, self.estimator, self._prepared or self._image, stack, None, first)
+
+    def _measure(
+        self,
+        stream: Any,
+        estimator: Estimator,
+        reference: Prepared | Stack,
+        stack: Stack,
+        chosen: NDArray[np.bool_] | None,
+        first: Estimates | None = None,
+    ) -> Estimates:
+        indices = np.arange(stack.count) if chosen is None else np.flatnonzero(chosen)
+        estimates = measure(self._allocator, stream, estimator, reference, stack, indices, first)
+        if estimator.wraps is None or not estimator.wraps.suspects(estimates):
+            return estimates
+        with Call(self._allocator, stream, LABEL) as call:
+            image, frames = Reader(call, self._image), Reader(call, stack)
+            mask, gap = estimator.options.mask, gap_value(image.dtype)
+            loaded, buffer, good, fixed, work = call.scratch(
+                image.buffer_layout(1),
+                frames.buffer_layout(1),
+                None if mask is None else Layout.of(mask.shape, bool),
+                Layout.of(image.shape, gap.dtype),
+                Reductions(call).layout,
+            )
+            if mask is not None:
+                call.load(good, mask)
+            call.map(marked, fixed, image.read(0, 1, loaded)[0], gap, np.True_ if good is None else good)
+
+            def frame_of(row: int) -> Span:
+                return frames.read(int(indices[row]), int(indices[row]) + 1, buffer)[0]
+
+            estimator.wraps.check(call, work, fixed, frame_of, estimates)
+        return estimates
