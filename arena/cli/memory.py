@@ -1,5 +1,6 @@
 """The arena that a job runs in."""
 
+import functools
 import math
 from typing import Any
 
@@ -23,7 +24,8 @@ def make_arena(job: Job, frame_shape: tuple[int, ...], dtype: np.dtype[Any]) -> 
     backend = select(job.backend, None, None)
     limit = parse_size(job.memory or _DEFAULT_LIMIT, "--memory", backend.free_memory)
     with Arena(_FIRST_BYTES, backend=backend.name) as probe:
-        needed = bytes_needed(
+        size = functools.partial(
+            bytes_needed,
             probe,
             (frame_shape[0], frame_shape[1]),
             dtype,
@@ -34,7 +36,9 @@ def make_arena(job: Job, frame_shape: tuple[int, ...], dtype: np.dtype[Any]) -> 
             align=bool(job.aligned or job.plot),
             mean=job.reference == "mean",
         )
-    if needed > limit:
+        # Room for still structure is advised, but frames without any are not refused for lack of it.
+        least, needed = size(still=False), size()
+    if least > limit:
         mebibytes = math.ceil(needed / 2**20)
         need = f"frames of {dimensions(frame_shape)} need {mebibytes} MiB on the {backend.name} back end"
         if job.memory:
@@ -43,4 +47,4 @@ def make_arena(job: Job, frame_shape: tuple[int, ...], dtype: np.dtype[Any]) -> 
             )
         way_out = "use --backend host" if backend.name == "cuda" else "use a larger machine"
         raise ArenaExhausted(f"{need}, but {format_size(limit)} can be had; crop or bin them, or {way_out}")
-    return Arena(limit if job.memory else needed, limit=limit, backend=backend.name)
+    return Arena(limit if job.memory else min(needed, limit), limit=limit, backend=backend.name)
