@@ -99,6 +99,11 @@ def claims(precise: Outcomes) -> Iterator[Claim]:
         yield Claim(f"{name}: median sigma over median error", np.median(sigma) / np.median(error), 3)
 
 
+def misled(method: str, still: Outcome) -> Claim:
+    share = 100 * np.mean(still.error[still.valid] > 1)
+    return Claim(f'`"{method}"`, still structure: valid frames more than 1 px off, %', share, 1)
+
+
 def disagreement(first: Outcomes, second: Outcomes) -> float:
     """The largest difference along an axis, over the frames that either calls valid."""
     return max(
@@ -132,6 +137,7 @@ def main() -> int:
             found = {name: ours(each, method, pool) for name, each in cases.items()}
             print_row(f'`"{method}"`', *found.values())
             figures += claims(found) if method == "precise" else []
+            figures.append(misled(method, found["still structure"]))
             if pool.backend != "host":
                 on_host = {name: ours(cases[name], method, host) for name in AGREEING}
                 figures.append(

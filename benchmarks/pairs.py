@@ -42,6 +42,7 @@ class Condition:
     snr: float = np.inf
     blur: float = 0.0
     pattern: float = 0.0
+    still: bool = False
 
 
 CONDITIONS = (
@@ -51,6 +52,7 @@ CONDITIONS = (
     Condition("SNR 0.5", snr=0.5),
     Condition("blurred", snr=30, blur=3),
     Condition("fixed pattern", snr=10, pattern=0.2),
+    Condition("still structure", snr=10, still=True),
 )
 
 
@@ -103,6 +105,20 @@ def _binned(name: str, blur: float, side: int, reach: int, rng: np.random.Genera
     return Pair(reference, frame, steps / factor)
 
 
+def _with_still_structure(both: np.ndarray, kind: int, rng: np.random.Generator) -> np.ndarray:
+    """A black surround, a white scale bar, a detector's gaps or stuck pixels, alike in both images."""
+    side = both.shape[-1]
+    y, x = np.indices((side, side))
+    row, column = rng.integers(side // 4, 3 * side // 4, 2)
+    where, value = [
+        (np.hypot(y - side / 2, x - side / 2) > side * rng.uniform(0.42, 0.5), 0),
+        ((abs(y - row) < 3) & (abs(x - column) < side / 6), 255),
+        ((abs(y - row) < 3) | (abs(x - column) < 2), rng.choice([0, -1, 65535])),
+        (rng.random((side, side)) < 0.002, rng.uniform(300, 20000, (side, side))),
+    ][kind % 4]
+    return np.where(where, value, both).astype(both.dtype)
+
+
 def pairs(
     names: Sequence[str], condition: Condition, count: int, *, side: int = 128, reach: int = 12, seed: int = 0
 ) -> Iterator[Pair]:
@@ -119,4 +135,7 @@ def pairs(
             (image + condition.pattern * pattern + noise / condition.snr).astype(np.float32)
             for image, noise in zip((pair.reference, pair.frame), noises, strict=True)
         )
+        if condition.still:
+            kind = index + index // len(names) // 2
+            reference, frame = _with_still_structure(np.array([reference, frame]), kind, rng)
         yield Pair(reference, frame, pair.shift)

@@ -110,6 +110,20 @@ def precise() -> Iterator[Result]:
     yield Result('`"precise"`, 1024²', "cuCIM", *times, 50, floor, tenfold=tenfold)
 
 
+def still() -> Iterator[Result]:
+    """Telling still structure from a scene that stands still must cost little."""
+    shape = (1024, 1024)
+    moving = _stack(shape)
+    standing = drifting(shape, len(moving.frames), still=True)
+    for method in ("fast", "precise"):
+        with _checked(moving, moving.reference, moving.frames, method=method) as (_, registration):
+            check(standing.error(registration.measure(standing.frames).shift) < SUB_PIXEL, "the still stack")
+            works = (functools.partial(registration.measure, each.frames) for each in (moving, standing))
+            times = medians(*works, per=len(moving.frames))
+        work, floor = f'`"{method}"`, {_size(shape)}, still', device_floor(moving.frames[0].nbytes)
+        yield Result(work, "ours, drifting", *times, round(1 / 1.3, 2), floor)
+
+
 def _one_by_one(drift: Drift, registration: Any, frames: Any) -> Work:
     singles = [frames[index] for index in range(len(frames))]
 
@@ -168,4 +182,4 @@ def upload() -> Iterator[Result]:
     )
 
 
-ROWS = {"phase": phase, "fast": fast, "precise": precise, "single": single, "upload": upload}
+ROWS = {"phase": phase, "fast": fast, "precise": precise, "still": still, "single": single, "upload": upload}

@@ -21,8 +21,11 @@ class Drift(NamedTuple):
         return float(np.abs(measured.reshape(-1, *self.shifts.shape) - self.shifts).max())
 
 
-def drifting(shape: tuple[int, int], count: int) -> Drift:
-    """Noisy, non-periodic views of one texture, which is white noise blurred by 0.75 px."""
+def drifting(shape: tuple[int, int], count: int, *, still: bool = False) -> Drift:
+    """Noisy, non-periodic views of one texture, which is white noise blurred by 0.75 px.
+
+    A `still` stack has no shifts, only noise.
+    """
     import cupy
 
     random = cupy.random.default_rng(0)
@@ -35,7 +38,7 @@ def drifting(shape: tuple[int, int], count: int) -> Drift:
     def view(y: int, x: int) -> cupy.ndarray:
         return scene[STEPS * REACH + y :: STEPS, STEPS * REACH + x :: STEPS][: shape[0], : shape[1]]
 
-    steps = np.random.default_rng(0).integers(-STEPS * REACH, STEPS * REACH, (count, 2))
+    steps = np.random.default_rng(0).integers(-STEPS * REACH, STEPS * REACH, (count, 2)) * (not still)
     frames = random.standard_normal((count, *shape), "float32")
     frames *= NOISE
     for frame, (y, x) in zip(frames, steps.tolist(), strict=True):
