@@ -98,7 +98,9 @@ def test_max_shift_hides_a_stronger_match(register, limit, expected):
 @pytest.mark.parametrize(("name", "good", "bad"), [("m.png", np.uint8(255), 0), ("m.tif", 1.0, np.nan)])
 def test_a_mask_hides_what_stands_still(register, backend, name, good, bad):
     stack, mask = frames(), np.full((ROWS, COLUMNS), good)
-    stack[:, 20:40, 30:60] = np.random.default_rng(0).integers(0, 5000, (20, 30))
+    stack[:, 20:40, 30:60] = (
+        np.random.default_rng(0).integers(0, 5000, (20, 30)) + np.arange(6)[:, None, None]
+    )
     mask[20:40, 30:60] = bad
     np.save("marked.npy", stack)
     Image.fromarray(mask).save(name)
@@ -113,7 +115,7 @@ def test_a_mask_that_looks_inverted_is_remarked_on(register):
 
 def test_despike(register, backend):
     stack = frames()
-    stack[:, [20, 31, 44, 50, 37], [30, 61, 45, 70, 22]] = 30000
+    stack[:, [20, 31, 44, 50, 37], [30, 61, 45, 70, 22]] = 30000 + np.arange(6)[:, None]  # hot, but not stuck
     np.save("hot.npy", stack)
     assert np.abs(register("hot.npy").shift - drift(6)).max() > 1
     assert_drift(register("hot.npy", "--despike", "--backend", backend), drift(6), 0.1)
