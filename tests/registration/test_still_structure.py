@@ -123,7 +123,8 @@ def test_still_scenes_are_measured_as_they_lie(pool, monkeypatch, name):
 
 
 def test_a_still_stack_keeps_its_mean_around_saturated_spots(pool):
-    frames = np.minimum(1000 + 400 * crop(texture(2)) + 10 * noise((6, 128, 128)), 1500)
+    light = 1000 + 50 * crop(texture(2)) + 4000 * np.clip((20 - RADIUS) / 4, 0, 1)
+    frames = np.minimum(light + 10 * noise((6, 128, 128)), 4095)
     np.testing.assert_allclose(build_reference(frames, rounds=2, arena=pool), frames.mean(0), atol=15)
 
 
