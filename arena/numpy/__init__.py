@@ -18,6 +18,7 @@ from arena.numpy.elementwise import *  # noqa: F403
 from arena.numpy.histograms import *  # noqa: F403
 from arena.numpy.indexing import *  # noqa: F403
 from arena.numpy.inspection import *  # noqa: F403
+from arena.numpy.joining import *  # noqa: F403
 from arena.numpy.linear_algebra import *  # noqa: F403
 from arena.numpy.manipulation import *  # noqa: F403
 from arena.numpy.numerics import *  # noqa: F403
