@@ -211,3 +211,9 @@ def spread(
 def along(array: Any, axis: int, part: Any) -> Any:
     """The view with index `part` on that axis."""
     return array[(*(slice(None),) * axis, part, ...)]
+
+
+def last_value(fold: np.ufunc, dtype: DType) -> Any:
+    """The float or complex number that any other beats, for the minimum or the maximum."""
+    infinity = math.inf if fold is np.minimum else -math.inf
+    return dtype.type(complex(infinity, infinity) if dtype.kind == "c" else infinity)
