@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable
 from types import ModuleType
@@ -16,6 +17,7 @@ from arena.runtime.dispatch import current_stream, evaluate, is_operand
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 
 
+@functools.cache
 def namespace() -> Any:
     """`arena.numpy`. The standard has each array lead to it, which is the one link up the layout."""
     return importlib.import_module("arena.numpy")

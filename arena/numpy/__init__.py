@@ -15,12 +15,15 @@ from arena.numpy.constants import *  # noqa: F403
 from arena.numpy.creation import *  # noqa: F403
 from arena.numpy.data_types import *  # noqa: F403
 from arena.numpy.elementwise import *  # noqa: F403
+from arena.numpy.grids import *  # noqa: F403
 from arena.numpy.histograms import *  # noqa: F403
 from arena.numpy.indexing import *  # noqa: F403
 from arena.numpy.inspection import *  # noqa: F403
+from arena.numpy.interpolation import *  # noqa: F403
 from arena.numpy.joining import *  # noqa: F403
 from arena.numpy.linear_algebra import *  # noqa: F403
 from arena.numpy.manipulation import *  # noqa: F403
+from arena.numpy.nan_statistics import *  # noqa: F403
 from arena.numpy.numerics import *  # noqa: F403
 from arena.numpy.padding import *  # noqa: F403
 from arena.numpy.quantiles import *  # noqa: F403
