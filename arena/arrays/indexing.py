@@ -31,6 +31,7 @@ def select(array: Any, index: Any) -> Selection:
         raise IndexError(f"too many indices for an array of shape {array.shape}")
     basic: list[Any] = []
     indices: dict[int, Any] = {}  # by the axis of the view
+    unchecked = []
     given = made = 0  # the axes of the array and of the view so far
     for item in items:
         if not _is_array(item):
@@ -40,16 +41,14 @@ def select(array: Any, index: Any) -> Selection:
             continue
         found = _from_mask(array, item, given) if item.dtype == bool else [item]
         if item.dtype != bool:
-            check_bounds(item, array.shape[given], given)
+            unchecked.append((item, array.shape[given], given))
         basic += [slice(None) if item.ndim else None] * len(found)
         indices |= dict(enumerate(found, made))
         given, made = given + _axes_used(item), made + len(found)
     view, arrays = array[tuple(basic)], [item for item in items if _is_array(item)]
-    try:
-        np.broadcast_shapes(*(each.shape for each in indices.values()))
-    except ValueError:
-        shapes = " and ".join(str(each.shape) for each in indices.values())
-        raise IndexError(f"index arrays of shapes {shapes} cannot be broadcast together") from None
+    if math.prod(common_shape(list(indices.values()))):  # NumPy lets an index that selects nothing pass
+        for bounds in unchecked:
+            check_bounds(*bounds)
     # Integers count among the arrays here. If anything parts those, their axes come first.
     places = [place for place, item in enumerate(items) if _is_array(item) or isinstance(item, int)]
     axis = min(indices, default=0)
@@ -59,6 +58,16 @@ def select(array: Any, index: Any) -> Selection:
             0,
         )
     return Selection(view, list(indices.values()), axis, len(arrays) == 1 and arrays[0].dtype == bool)
+
+
+def common_shape(indices: Sequence[Any]) -> Shape:
+    if len(indices) == 1:
+        return tuple(indices[0].shape)
+    try:
+        return np.broadcast_shapes(*(index.shape for index in indices))
+    except ValueError:
+        shapes = " and ".join(str(index.shape) for index in indices)
+        raise IndexError(f"index arrays of shapes {shapes} cannot be broadcast together") from None
 
 
 def _is_array(item: Any) -> bool:
@@ -168,7 +177,7 @@ def gather(source: Any, indices: Sequence[Any], axis: int = 0) -> Any:
 def scatter(selection: Selection, values: Any, fold: np.ufunc | None = None) -> None:
     """Assign `values`, of the view's dtype, or fold them in. Of repeated assignments the last holds."""
     view, indices, axis, distinct = selection
-    shape = np.broadcast_shapes(*(index.shape for index in indices))
+    shape = common_shape(indices)
     whole = (*view.shape[:axis], *shape, *view.shape[axis + len(indices) :])
     while values.ndim > len(whole) and len(values) == 1:
         values = values[0, ...]

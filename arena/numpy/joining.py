@@ -46,7 +46,7 @@ def _parts(arrays: Any) -> list[Any]:
 
 def concatenate(
     arrays: Any, /, axis: int | None = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Array:
+) -> Any:
     """The arrays end to end along an axis, or as one row if that is None.
 
     >>> print(xp.concatenate([xp.arange(2), xp.arange(3)]))
@@ -80,7 +80,7 @@ def concatenate(
 
 def concat(
     arrays: Any, /, axis: int | None = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Array:
+) -> Any:
     """The standard's name for `concatenate`.
 
     >>> print(xp.concat([xp.arange(2), xp.arange(3)]))
@@ -91,7 +91,7 @@ def concat(
 
 def stack(
     arrays: Any, /, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Array:
+) -> Any:
     """Arrays of one shape, joined along a new axis.
 
     >>> print(xp.stack([xp.arange(2), xp.arange(2)], axis=1).tolist())
@@ -103,7 +103,7 @@ def stack(
     return concatenate([expand_dims(part, axis) for part in parts], axis, out, dtype=dtype, casting=casting)
 
 
-def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     """The arrays joined along their second axis, or along their only one.
 
     >>> print(xp.hstack([xp.arange(2), 7]))
@@ -113,7 +113,7 @@ def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
     return concatenate(parts, min(parts[0].ndim - 1, 1), dtype=dtype, casting=casting)
 
 
-def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     """The arrays joined along their first axis, where a 1-D array is a row.
 
     >>> print(xp.vstack([xp.arange(2), [7, 8]]).tolist())
@@ -122,7 +122,7 @@ def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
     return concatenate([atleast_2d(part) for part in _parts(tup)], dtype=dtype, casting=casting)
 
 
-def dstack(tup: Any) -> Array:
+def dstack(tup: Any) -> Any:
     """The arrays joined along their third axis, as the channels of an image.
 
     >>> print(xp.dstack([xp.zeros((4, 5))] * 3).shape)
@@ -131,7 +131,7 @@ def dstack(tup: Any) -> Array:
     return concatenate([atleast_3d(part) for part in _parts(tup)], 2)
 
 
-def column_stack(tup: Any) -> Array:
+def column_stack(tup: Any) -> Any:
     """The arrays joined along their second axis, where a 1-D array is a column.
 
     >>> print(xp.column_stack([xp.arange(2), [7, 8]]).tolist())
@@ -140,7 +140,7 @@ def column_stack(tup: Any) -> Array:
     return concatenate([atleast_2d(part).T if part.ndim < 2 else part for part in _parts(tup)], 1)
 
 
-def append(arr: Any, values: Any, axis: int | None = None) -> Array:
+def append(arr: Any, values: Any, axis: int | None = None) -> Any:
     """A copy with `values` at its end.
 
     >>> print(xp.append(xp.arange(2), 7))

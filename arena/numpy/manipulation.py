@@ -59,7 +59,7 @@ def broadcast_shapes(*shapes: Any) -> Shape:
     return tracer.broadcast_shapes(*map(checked_shape, shapes))
 
 
-def broadcast_to(x: Any, /, shape: Any) -> Array:
+def broadcast_to(x: Any, /, shape: Any) -> Any:
     """A view of this shape, which is read-only where it repeats elements.
 
     >>> print(xp.broadcast_to(xp.asarray([1, 2]), (2, 2)).tolist())
@@ -79,7 +79,7 @@ def broadcast_arrays(*arrays: Any) -> tuple[Array, ...]:
     return tuple(view(each, Span.broadcast_to, shape) for each in found)
 
 
-def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
+def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Any:
     """The same elements in another shape: a view where the strides allow one, unless `copy` says which.
 
     >>> print(xp.reshape(xp.arange(4), (2, -1)).tolist())
@@ -88,7 +88,7 @@ def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     return as_array(x).reshape(shape, order=order, copy=copy)
 
 
-def ravel(a: Any, order: str = "C") -> Array:
+def ravel(a: Any, order: str = "C") -> Any:
     """The elements in one contiguous row, which is a view if they lie so already.
 
     >>> print(xp.ravel(xp.asarray([[1, 2], [3, 4]]).T))
@@ -97,7 +97,7 @@ def ravel(a: Any, order: str = "C") -> Array:
     return contiguous(as_array(a).ravel(order))
 
 
-def expand_dims(x: Any, /, axis: Any = 0) -> Array:
+def expand_dims(x: Any, /, axis: Any = 0) -> Any:
     """A view with new axes of length 1 at these places.
 
     >>> print(xp.expand_dims(xp.arange(3), (0, 2)).shape)
@@ -109,7 +109,7 @@ def expand_dims(x: Any, /, axis: Any = 0) -> Array:
     return x[tuple(None if each in axes else slice(None) for each in range(ndim))]
 
 
-def squeeze(x: Any, /, axis: Any = None) -> Array:
+def squeeze(x: Any, /, axis: Any = None) -> Any:
     """A view without these axes of length 1, or without any.
 
     >>> print(xp.squeeze(xp.zeros((1, 3, 1)), 0).shape)
@@ -156,7 +156,7 @@ def atleast_3d(*arrays: Any) -> Any:
     return _at_least(arrays, (0, 1, 2), (0, 2), (2,))
 
 
-def transpose(a: Any, axes: Any = None) -> Array:
+def transpose(a: Any, axes: Any = None) -> Any:
     """A view with the axes in this order, or reversed.
 
     >>> print(xp.transpose(xp.zeros((2, 3, 4))).shape)
@@ -165,7 +165,7 @@ def transpose(a: Any, axes: Any = None) -> Array:
     return view(as_array(a), Span.transpose, None if axes is None else integers(axes))
 
 
-def permute_dims(x: Any, /, axes: Any = None) -> Array:
+def permute_dims(x: Any, /, axes: Any = None) -> Any:
     """The standard's name for `transpose`.
 
     >>> print(xp.permute_dims(xp.zeros((2, 3, 4)), (1, 0, 2)).shape)
@@ -184,7 +184,7 @@ def _moved(span: Span, source: Shape, destination: Shape) -> Span:
     return span.transpose([placed[axis] if axis in placed else next(others) for axis in range(span.ndim)])
 
 
-def moveaxis(x: Any, /, source: Any, destination: Any) -> Array:
+def moveaxis(x: Any, /, source: Any, destination: Any) -> Any:
     """A view with some axes in new places, and the others in their order.
 
     >>> print(xp.moveaxis(xp.zeros((2, 3, 4)), 0, -1).shape)
@@ -193,7 +193,7 @@ def moveaxis(x: Any, /, source: Any, destination: Any) -> Array:
     return view(as_array(x), _moved, integers(source), integers(destination))
 
 
-def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
+def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
     """A view with two axes exchanged.
 
     >>> print(xp.swapaxes(xp.zeros((2, 3, 4)), 0, 1).shape)
@@ -204,7 +204,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
     return transpose(a, [{first: second, second: first}.get(axis, axis) for axis in range(a.ndim)])
 
 
-def flip(x: Any, /, axis: Any = None) -> Array:
+def flip(x: Any, /, axis: Any = None) -> Any:
     """A view that is reversed along these axes, or along all.
 
     >>> print(xp.flip(xp.arange(3)))
@@ -215,7 +215,7 @@ def flip(x: Any, /, axis: Any = None) -> Array:
     return x[tuple(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim))]
 
 
-def fliplr(m: Any) -> Array:
+def fliplr(m: Any) -> Any:
     """A view with the columns reversed.
 
     >>> print(xp.fliplr(xp.asarray([[1, 2], [3, 4]])).tolist())
@@ -224,7 +224,7 @@ def fliplr(m: Any) -> Array:
     return flip(m, 1)
 
 
-def flipud(m: Any) -> Array:
+def flipud(m: Any) -> Any:
     """A view with the rows reversed.
 
     >>> print(xp.flipud(xp.asarray([[1, 2], [3, 4]])).tolist())
@@ -233,7 +233,7 @@ def flipud(m: Any) -> Array:
     return flip(m, 0)
 
 
-def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Array:
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
     """A view that is turned `k` quarters from the first of two axes towards the second.
 
     >>> print(xp.rot90(xp.asarray([[1, 2], [3, 4]])).tolist())
@@ -258,7 +258,7 @@ def _shifts(shape: Shape, shifts: Shape, axes: Shape) -> Shape:
     return tuple(total % (side or 1) for total, side in zip(totals, shape, strict=True))
 
 
-def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
+def roll(x: Any, /, shift: Any, axis: Any = None) -> Any:
     """A copy shifted along these axes, or as one row, where what leaves at one end enters at the other.
 
     >>> print(xp.roll(xp.arange(4), 1))
@@ -270,7 +270,7 @@ def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
     return evaluate(primitives.roll, x, static=(_shifts(x.shape, integers(shift, int), integers(axis)),))
 
 
-def _spread(x: Any, sides: Shape, counts: Shape, whole: bool) -> Array:
+def _spread(x: Any, sides: Shape, counts: Shape, whole: bool) -> Any:
     """`x` as shape `sides`, with each axis repeated as a whole or element by element, in one copy."""
     if min(counts, default=0) < 0:
         raise ValueError(f"cannot repeat {min(counts)} times: each count must be 0 or more")
@@ -283,7 +283,7 @@ def _spread(x: Any, sides: Shape, counts: Shape, whole: bool) -> Array:
     return copy.reshape(tuple(map(math.prod, zip(sides, counts, strict=True))))
 
 
-def tile(x: Any, /, reps: Any) -> Array:
+def tile(x: Any, /, reps: Any) -> Any:
     """Copies of the whole array side by side, so many along each axis.
 
     >>> print(xp.tile(xp.asarray([1, 2]), 2))
@@ -294,7 +294,7 @@ def tile(x: Any, /, reps: Any) -> Array:
     return _spread(x, sides, (1,) * (x.ndim - len(counts)) + counts, whole=True)
 
 
-def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
+def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Any:
     """Each element along an axis so many times; with an array of counts this waits for the device.
 
     >>> print(xp.repeat(xp.asarray([1, 2]), 2), xp.repeat(xp.asarray([1, 2]), [3, 1]))
