@@ -90,7 +90,8 @@ def assign_at(array: Any, index: Any, data: Any, fold: np.ufunc | None = None) -
     if fold is None and not values.ndim and (mask := indexing.as_mask(array, index)) is not None:
         evaluate(_replaced, mask, values, array, out=array)  # which need not count the mask
         return
-    selection = indexing.select(array, index)
+    # In a tuple, a mask always becomes a list of places, which a fold needs.
+    selection = indexing.select(array, index if fold is None or isinstance(index, tuple) else (index,))
     if selection.indices:
         indexing.scatter(selection, values, fold)
     elif fold is None:

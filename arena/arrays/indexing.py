@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arena.graph import primitives
+from arena.graph import operations, primitives
+from arena.graph.node import Node
 from arena.graph.primitives import INDEX, converted
+from arena.graph.tracer import Tracer, broadcast_shapes
 from arena.layout import DType, Layout, Shape, numeric_array
 from arena.runtime import creation
 from arena.runtime.buffer import Buffer, on_device
@@ -25,6 +27,8 @@ class Selection(NamedTuple):
 
 
 def select(array: Any, index: Any) -> Selection:
+    if _can_walk(array, index):
+        return Selection(array, [index], 0, True)
     items = [_item(array, item) for item in (index if isinstance(index, tuple) else (index,))]
     spare = array.ndim - sum(_axes_used(item) for item in items)
     if spare < 0:
@@ -58,6 +62,14 @@ def select(array: Any, index: Any) -> Selection:
             0,
         )
     return Selection(view, list(indices.values()), axis, len(arrays) == 1 and arrays[0].dtype == bool)
+
+
+def _can_walk(array: Any, index: Any) -> bool:
+    """Whether this is one mask for the leading axes, on a back end that goes through elements in order.
+
+    There the mask itself is the index of a gather or a scatter, which saves listing its places.
+    """
+    return as_mask(array, index) is not None and bool(index.ndim) and is_native(array, "ordered stores")
 
 
 def common_shape(indices: Sequence[Any]) -> Shape:
@@ -120,7 +132,11 @@ def check_bounds(index: Any, side: int, axis: int) -> None:
     if isinstance(index, np.ndarray):
         reach = max(int(index.max()), ~int(index.min()))
     else:
-        reach = int(evaluate(_reach, index, static=(tuple(range(index.ndim)),)))
+        # As unsigned numbers, indices that are not negative need only their maximum, and most are not.
+        axes = tuple(range(index.ndim))
+        reach = int(evaluate(_reach, index.view(f"u{index.itemsize}"), static=(axes,)))
+        if reach >= side and index.dtype.kind == "i":
+            reach = int(evaluate(_reach, index, static=(axes,)))
     if reach >= side:
         culprit = reach if int(index.max()) == reach else ~reach
         raise IndexError(f"index {culprit} is out of bounds for axis {axis} with size {side}")
@@ -149,7 +165,7 @@ def is_native(array: Buffer, operation: str) -> bool:
 
 
 def _count(mask: Any) -> Any:
-    return primitives.reduce(mask.astype(INDEX), np.add, (0,))
+    return primitives.reduce(mask.astype(INDEX), np.add, tuple(range(mask.ndim)))
 
 
 def _ordinal(place: Any, dtype: DType) -> Any:
@@ -169,18 +185,39 @@ def flatnonzero(mask: Any) -> Any:
     )
 
 
+def _masked_shape(array: Any, mask: Any) -> Shape:
+    count = np.count_nonzero(mask) if isinstance(mask, np.ndarray) else evaluate(_count, mask)
+    return int(count), *array.shape[mask.ndim :]
+
+
+def _gather_masked(source: Any, mask: Any, shape: Shape) -> Any:
+    return Tracer(Node(operations.GATHER, (source.node, mask.node), shape, source.dtype, (0,)))
+
+
+def _scatter_masked(values: Any, mask: Any, shape: Shape, whole: Shape) -> Any:
+    if values.ndim > len(whole) or broadcast_shapes(values.shape, whole) != whole:
+        raise ValueError(f"cannot put values of shape {values.shape} into a selection of shape {whole}")
+    return Tracer(Node(operations.SCATTER, (values.node, mask.node), shape, values.dtype, (0, whole, None)))
+
+
 def gather(source: Any, indices: Sequence[Any], axis: int = 0) -> Any:
     """`source[:, ..., :, *indices]`, for indices that are known to be in range."""
+    if indices[0].dtype == bool:
+        return evaluate(_gather_masked, source, *indices, static=(_masked_shape(source, *indices),))
     return evaluate(primitives.gather, source, *indices, static=(axis,))
 
 
 def scatter(selection: Selection, values: Any, fold: np.ufunc | None = None) -> None:
     """Assign `values`, of the view's dtype, or fold them in. Of repeated assignments the last holds."""
     view, indices, axis, distinct = selection
-    shape = common_shape(indices)
+    masked, shape = indices[0].dtype == bool, common_shape(indices)
     whole = (*view.shape[:axis], *shape, *view.shape[axis + len(indices) :])
+    whole = _masked_shape(view, *indices) if masked else whole
     while values.ndim > len(whole) and len(values) == 1:
         values = values[0, ...]
+    if masked:
+        evaluate(_scatter_masked, values, *indices, static=(view.shape, whole), out=view)
+        return
     if (
         fold is None
         and not distinct

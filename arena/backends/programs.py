@@ -10,7 +10,7 @@ import numpy as np
 from arena.backends.protocol import NO_WORK, Backend, Operand, PlanKey, Program, Stream, identity
 from arena.graph.node import Node
 from arena.graph.operations import FFT, ROLL
-from arena.graph.tracer import from_parts, trace
+from arena.graph.tracer import trace
 from arena.layout import Layout, Span
 from arena.memory.sizes import aligned
 
@@ -72,13 +72,8 @@ def mirror_pairs(axes: int) -> Iterator[tuple[Any, Any]]:
         yield here, opposite
 
 
-def _scaled(value: Any, factor: Any) -> Any:
-    parts = [part.astype(factor.dtype) * factor for part in (value.real, value.imag)]
-    return from_parts(*parts) if value.dtype.kind == "c" else parts[0]
-
-
 def _hermitian_part(value: Any, opposite: Any, factor: Any) -> Any:
-    return _scaled(value, factor * 0.5) + _scaled(opposite, factor * 0.5).conj()
+    return value * (factor * 0.5) + opposite.conj() * (factor * 0.5)
 
 
 class Transform:
@@ -98,7 +93,8 @@ class Transform:
             self._staged = aligned(given.nbytes) if real else 0
             loaded = Span(0 if real else out.address, given)
             bases = loaded.address, source.address
-            self._loads.append(_step(backend, _scaled, loaded, [source], bases, factor))
+            formula, scalars = (identity, ()) if factor == 1 else (np.multiply, (factor,))
+            self._loads.append(_step(backend, formula, loaded, [source], bases, *scalars))
             # NumPy's inverse real transform ignores what is not Hermitian, and cuFFT's does not.
             for here, opposite in mirror_pairs(len(sides)) if destroyed else ():
                 target, columns = (own_mirrors(span, sides[-1]) for span in (loaded, source))
