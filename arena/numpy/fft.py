@@ -78,11 +78,12 @@ def _passes(
 ) -> tuple[_Pass, ...]:
     if norm not in _FORWARD_POWERS:
         raise ValueError(f"norm is 'backward', 'ortho' or 'forward', not {norm!r}")
+    lengths = _lengths(shape, s, axes, real and inverse)
     if real and not inverse and given.kind == "c":
         raise TypeError(f"a real transform does not take {given}: pass the real part, or use fft() or fftn()")
     power = 1 - _FORWARD_POWERS[norm] if inverse else _FORWARD_POWERS[norm]
     groups: list[dict[int, int]] = []  # from the last axis, which is the real one
-    for axis, length in reversed(_lengths(shape, s, axes, real and inverse)):
+    for axis, length in reversed(lengths):
         if not groups or len(groups[-1]) == _MOST_AXES or axis in groups[-1]:
             groups.append({})
         groups[-1][axis] = length

@@ -164,7 +164,8 @@ def _split(x: Any, cuts: Any, axis: int, equally: bool) -> list[Array]:
     if np.ndim(cuts):
         edges = [0, *integers(cuts), side]
     elif (count := int(cuts)) <= 0:
-        raise ValueError(f"cannot split an array into {count} parts: ask for 1 or more")
+        error = ZeroDivisionError if equally and not count else ValueError  # as in NumPy
+        raise error(f"cannot split an array into {count} parts: ask for 1 or more")
     elif equally and side % count:
         raise ValueError(f"cannot split {side} elements into {count} equal parts: use array_split()")
     else:
