@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from scipy import signal
 
+import arena.numpy as xp
+
 pytest.importorskip("cuda.core")
 
 from arena import Arena, correlate, match_template, register
@@ -37,6 +39,19 @@ def sweep(pool):
         assert match_template(image, patch, arena=pool)[40, 70] > 0.9999
     shift, _, _ = phase_cross_correlation(image, np.roll(image, 3, 0), upsample_factor=20, arena=pool)
     np.testing.assert_allclose(shift, (-3, 0))
+
+    labels = (image * 20).astype("int32") % 50
+    with pool.scope():
+        for data in (image, image[:99, :77], image.T[::-1]):
+            for axis in (None, 0, 1):
+                for name in ("sum", "argmax", "cumsum", "sort", "argsort"):
+                    options = {"stable": True} if "sort" in name else {}
+                    result = getattr(xp, name)(data, axis=axis, **options).get()
+                    np.testing.assert_allclose(
+                        result, getattr(np, name)(data, axis=axis, **options), atol=0.1
+                    )
+        np.testing.assert_array_equal(xp.bincount(labels.ravel()).get(), np.bincount(labels.ravel()))
+        np.testing.assert_array_equal(xp.asarray(image)[xp.asarray(labels) > 40].get(), image[labels > 40])
 
 
 @pytest.mark.gpu

@@ -9,6 +9,7 @@ import threading
 import numpy as np
 import pytest
 
+import arena.numpy as xp
 from arena import Arena, Correlator, Registration, convolve, fft
 from arena.interrupts import Section
 from arena.layout import Layout
@@ -58,6 +59,10 @@ class Work:
 
     def arithmetic(self):
         np.testing.assert_array_equal((self.image + 1).get(), IMAGE + 1)
+
+    def functions(self):
+        spectrum = xp.fft.rfft2(xp.roll(self.image, 1, 0))
+        assert abs(complex(spectrum[0, 0]) - float(self.image.sum(stream=self.stream))) < 0.01
 
     def transfers(self):
         data = np.arange(160_000, dtype="i4")
@@ -115,14 +120,14 @@ def test_an_interrupt_on_any_line(work, kind):
     action, before, count = getattr(work, kind), state(work.pool), 0
     for place in at_every_line(action):
         assert state(work.pool) == before, place
-        assert not work.registration._single_batch._spare_user, place
+        assert not work.registration._measurer._single_batch._spare_user, place
         action()
         count += 1
     assert count > 20
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
-@pytest.mark.parametrize("kinds", [KINDS[:1], KINDS[1:5], KINDS[5:]], ids=["takes", "short", "long"])
+@pytest.mark.parametrize("kinds", [KINDS[:1], KINDS[1:6], KINDS[6:]], ids=["takes", "short", "long"])
 def test_interrupts_at_random(work, kinds):
     before = state(work.pool)
     for kind in kinds:
