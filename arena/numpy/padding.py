@@ -93,7 +93,9 @@ def _framed(x: Any, widths: list[list[int]], values: Any) -> Any:
         for end, border in enumerate([along(axis, 0, before), along(axis, before + side, None)]):
             if (before, after)[end]:
                 value = values[axis, end]
-                if not isinstance(value, Array):  # NumPy refuses NaN and what is out of range as an integer
+                if not isinstance(
+                    value, Array
+                ):  # this refuses what an integer dtype cannot hold, such as NaN
                     value = x.dtype.type(value.item())
                 evaluate(converted, value, static=(x.dtype,), out=result[border])
     evaluate(converted, x, static=(x.dtype,), out=result[tuple(inside)])
