@@ -99,7 +99,7 @@ class Array(Buffer, Methods):
         """The `Arena` that it comes from."""
         return self._allocator.arena
 
-    def to_device(self, device: Any, /, *, stream: Any = None) -> Any:
+    def to_device(self, device: Any, /, stream: Any = None) -> Any:
         """This array if it is in that arena already, else a copy there."""
         return on_stream(stream, namespace().asarray, self, device=device)
 

@@ -65,6 +65,8 @@ class Tracer(NDArrayOperatorsMixin):
         return _elementwise(UFUNCS[ufunc], nodes, loop, dtype, weak)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if options or (function is np.clip and len(args) != 3):
+            raise TypeError(f"formulas cannot use np.{function.__name__} in this way")
         if function is np.clip:
             return np.minimum(np.maximum(args[0], args[1]), args[2])
         if function is np.real or function is np.imag:

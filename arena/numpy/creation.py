@@ -4,7 +4,7 @@
 of the innermost open scope, else from `Arena.current()`.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,7 +47,9 @@ def _new(shape: Any, dtype: Any, order: Any, device: Any, *models: Any) -> Array
 
 
 def _filled(new: Array, value: Any) -> Array:
-    if isinstance(value, complex) or not isinstance(value, int | float):
+    if type(value) is bool:
+        value = new.dtype.type(value)  # converted once, not for each element
+    elif not isinstance(value, int | float):
         value = copied(new._allocator, value) if is_list_of_arrays(value) else value
         warn_if_complex_is_lost(layout_of(value).dtype, new.dtype, stacklevel=4)
     evaluate(converted, value, static=(new.dtype,), out=new, allocator=new._allocator)
@@ -153,8 +155,7 @@ def asarray(
     kind, allocator = None if dtype is None else checked_dtype(dtype), allocator_of(device, a)
     backwards, here = _in_fortran_order(order, a), isinstance(a, Array) and a._live_allocator is allocator
     if here and not copy and _will_do(a, kind, order):
-        same: Array = a
-        return same
+        return cast(Array, a)
     if copy is not None and not copy:
         cause = "another dtype or order" if here else f"bringing a {type(a).__name__} into this arena"
         raise ValueError(f"{cause} needs a copy, which copy=False forbids: pass copy=None")
@@ -187,7 +188,7 @@ def array(
     [[1 2]]
     """
     result = asarray(object, dtype, order, device=device, copy=copy)
-    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+    return cast(Array, result[(None,) * (ndmin - result.ndim)]) if ndmin > result.ndim else result
 
 
 def copy(a: Any, order: str = "K") -> Array:

@@ -16,6 +16,7 @@ from arena.layout import DType, Span, checked_count, checked_dtype, checked_shap
 from arena.numpy.creation import asarray, empty, zeros
 from arena.numpy.operands import allocator_of, apply, as_array, as_arrays, checked_axes, layout_of
 from arena.runtime.allocator import Allocator
+from arena.runtime.casting import is_scalar
 from arena.runtime.dispatch import evaluate
 
 # fmt: off
@@ -89,6 +90,10 @@ def _spaced(place: Any, start: Any, stop: Any, intervals: Any, last: Any, dtype:
     return (np.floor(values) if dtype.kind in "iu" else values).astype(dtype)
 
 
+def _spaced_numbers(start: Any, stop: Any, intervals: Any, last: Any, dtype: DType | None, num: int) -> Any:
+    return _spaced(primitives.iota(num), start, stop, intervals, last, dtype)
+
+
 def _moved_first(array: Any, axis: int) -> Any:
     """With its first axis at `axis`."""
     (axis,) = checked_axes(operator.index(axis), array.ndim)
@@ -113,11 +118,13 @@ def linspace(
     """
     allocator, num = allocator_of(device, start, stop), checked_count(num, "num")
     intervals = num - bool(endpoint)
-    ndim = len(broadcast_shapes(layout_of(start).shape, layout_of(stop).shape))
-    places = _along(_iota(allocator, num), 0, ndim + 1)
-    last = intervals if intervals > 0 else -1
-    static = (None if dtype is None else checked_dtype(dtype),)
-    result = apply(_spaced, places, start, stop, float(max(intervals, 1)), last, static=static)
+    operands = start, stop, float(max(intervals, 1)), intervals if intervals > 0 else -1
+    kind = None if dtype is None else checked_dtype(dtype)
+    if is_scalar(start) and is_scalar(stop):
+        result = evaluate(_spaced_numbers, *operands, static=(kind, num), allocator=allocator)
+    else:
+        ndim = len(broadcast_shapes(layout_of(start).shape, layout_of(stop).shape))
+        result = apply(_spaced, _along(_iota(allocator, num), 0, ndim + 1), *operands, static=(kind,))
     result = _moved_first(result, axis)
     if not retstep:
         return result
@@ -153,14 +160,20 @@ def logspace(
     return _moved_first(apply(_raised, exponents[(slice(None), *[None] * spare)], base, static=static), axis)
 
 
-def _from_places(allocator: Allocator, rows: Any, columns: Any, k: Any) -> tuple[Any, Any, int]:
+def _from_places(allocator: Allocator, rows: Any, columns: Any, k: Any) -> tuple[Any, Any]:
+    """The number of each column, and the column in which diagonal `k` crosses each row."""
     rows, columns = checked_shape((rows, rows if columns is None else columns))
-    places = _iota(allocator, max(rows, columns))
-    return places[:rows, None], places[:columns], operator.index(k)
+    dtype = np.dtype(np.int32 if rows + columns < 2**31 else np.int64)
+    k = min(max(operator.index(k), -rows), columns)
+    column, crossing = (
+        evaluate(_ramp, dtype.type(first), dtype.type(1), static=(length, dtype), allocator=allocator)
+        for first, length in ((0, columns), (k, rows))
+    )
+    return column, crossing[:, None]
 
 
-def _band(row: Any, column: Any, k: Any, compare: np.ufunc, dtype: DType) -> Any:
-    return compare(column - row, k).astype(dtype)
+def _band(column: Any, crossing: Any, compare: np.ufunc, dtype: DType) -> Any:
+    return compare(column, crossing).astype(dtype)
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: Any = None) -> Any:
@@ -195,8 +208,8 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: 
     return evaluate(_band, *_from_places(allocator_of(device), N, M, k), static=static)
 
 
-def _kept(matrix: Any, row: Any, column: Any, k: Any, compare: np.ufunc) -> Any:
-    return np.where(compare(column - row, k), matrix, matrix.dtype.type(0))
+def _kept(matrix: Any, column: Any, crossing: Any, compare: np.ufunc) -> Any:
+    return np.where(compare(column, crossing), matrix, matrix.dtype.type(0))
 
 
 def _triangle(matrix: Any, k: int, compare: np.ufunc) -> Any:
@@ -306,7 +319,7 @@ class _Grid:
     def _line(part: slice) -> Any:
         start = 0 if part.start is None else part.start
         if isinstance(part.step, complex | np.complexfloating):
-            return linspace(start, part.stop, int(abs(part.step)))
+            return linspace(start, part.stop, int(np.abs(part.step)))
         return arange(start, part.stop, part.step)
 
 

@@ -223,8 +223,9 @@ def _close(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool) -> Any:
 
 
 def _everywhere(truth: Any) -> Any:
-    """A count, since that has a value for an empty array too."""
-    return primitives.reduce((~truth).astype(primitives.INDEX), np.add, tuple(range(truth.ndim))) == 0
+    if 0 in truth.shape:
+        return np.True_
+    return primitives.reduce(truth, np.minimum, tuple(range(truth.ndim)))
 
 
 def _all_close(*arguments: Any) -> Any:

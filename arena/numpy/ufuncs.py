@@ -65,6 +65,9 @@ def _with_options(*arguments: Any) -> Any:
         loop = function.resolve_dtypes(kinds, signature=signature, casting="unsafe")
         inputs = inputs if dtype.kind == "b" else list(map(primitives.converted, inputs, loop))
     result = function(*inputs)
+    if masking and function is np.power and result.dtype.kind == "i":
+        # Negative exponents are masked out by now, but the host would still refuse them.
+        result = function(inputs[0], np.maximum(inputs[1].astype(result.dtype), 0))
     result = result.astype(result.dtype if stored is None else stored)
     if not masking:
         return result

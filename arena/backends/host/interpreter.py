@@ -9,14 +9,31 @@ from arena.backends.host.elementwise import convert
 from arena.graph import operations
 from arena.graph.node import Node, in_order
 
+_CLIP = operations.Operation("clip", np.clip)
+_MINIMUM, _MAXIMUM = operations.UFUNCS[np.minimum], operations.UFUNCS[np.maximum]
+
+
+def _as_clip(node: Node, given: Collection[Node]) -> Node:
+    """`minimum(maximum(x, low), high)` as one step, which NumPy runs several times as fast."""
+    if node.operation is not _MINIMUM or node in given:
+        return node
+    inner, high = node.inputs
+    if inner.operation is not _MAXIMUM or inner in given:
+        return node
+    x, low = inner.inputs
+    if x.weak or x.dtype != node.dtype or x.dtype.kind == "c":
+        return node
+    return Node(_CLIP, (x, low, high), node.shape, node.dtype)
+
 
 class Interpreter:
     """Computes `root` from the operands, by their places, and from the values of the `given` nodes."""
 
     def __init__(self, root: Node, given: Collection[Node] = ()) -> None:
+        root = _as_clip(root, given)
         self._root, self._nodes = root, in_order(root, given)
         self.steps = sum(bool(node.inputs) for node in self._nodes)
-        self.direct = isinstance(root.operation.numpy, np.ufunc)
+        self.direct = isinstance(root.operation.numpy, np.ufunc) or root.operation is _CLIP
 
     def __call__(self, operands: Any, known: dict[Any, Any] | None = None, out: Any = None) -> Any:
         """`known` has the given nodes' values, and under IOTA the numbers for this strip."""
