@@ -159,7 +159,6 @@ def asarray(
     if copy is not None and not copy:
         cause = "another dtype or order" if here else f"bringing a {type(a).__name__} into this arena"
         raise ValueError(f"{cause} needs a copy, which copy=False forbids: pass copy=None")
-    new: Array
     if here:
         new = (a.T if backwards else a).astype(a.dtype if kind is None else kind)
     elif isinstance(a, Array) and a._allocator.backend is not allocator.backend:
@@ -167,7 +166,7 @@ def asarray(
     else:
         new = copied(allocator, a, kind)
         new = new.T.copy() if backwards else new
-    return new.T if backwards else new
+    return cast(Array, new.T if backwards else new)
 
 
 asanyarray = asarray
