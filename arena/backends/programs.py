@@ -80,8 +80,14 @@ class Transform:
     """An FFT. Converting, scaling and reordering the input are one pass, which is skipped where it can be."""
 
     def __init__(self, backend: Backend, node: Node, out: Span, source: Span) -> None:
-        sides, dtype, inverse, factor = node.attributes
-        key = PlanKey(sides, dtype, math.prod(node.shape[: -len(sides)]), inverse)
+        sides, dtype, inverse, factor, leading = node.attributes
+        key = PlanKey(
+            sides,
+            dtype,
+            math.prod(node.shape[len(sides) :] if leading else node.shape[: -len(sides)]),
+            inverse,
+            interleaved=leading,
+        )
         self._plan = backend.make_plan(key)
         self._given, self._result = (key.spectrum, key.signal) if inverse else (key.signal, key.spectrum)
         given, real = Layout.of(source.shape, self._given.dtype), dtype.kind == "f"

@@ -40,6 +40,7 @@ class PlanKey(NamedTuple):
 
     `dtype` is that of the signal. If it is real, the spectrum keeps `shape[-1] // 2 + 1` columns, and an
     `in_place` signal has `Layout.padded` rows. One complex plan serves in place and out of place.
+    The batch of an `interleaved` complex plan is the last axis in memory.
     """
 
     shape: Shape
@@ -47,9 +48,13 @@ class PlanKey(NamedTuple):
     batch: int = 1
     inverse: bool = False
     in_place: bool = False
+    interleaved: bool = False
 
     @property
     def signal(self) -> Layout:
+        if self.interleaved:
+            order = (len(self.shape), *range(len(self.shape)))
+            return Span(0, Layout.of((*self.shape, self.batch), self.dtype)).transpose(order).layout
         padded = self.in_place and self.dtype.kind == "f"
         return (Layout.padded if padded else Layout.of)((self.batch, *self.shape), self.dtype)
 

@@ -101,18 +101,23 @@ def roll(x: Tracer, shifts: Shape) -> Tracer:
     return _made(operations.ROLL, [x], x.shape, x.dtype, shifts)
 
 
-def fft(x: Tracer, sides: Shape, dtype: DType, inverse: bool, factor: float) -> Tracer:
-    """`factor` times the unnormalised transform of the last one to three axes.
+def fft(x: Tracer, sides: Shape, dtype: DType, inverse: bool, factor: float, leading: bool = False) -> Tracer:
+    """`factor` times the unnormalised transform of the last one to three axes, or the `leading` ones.
 
     `sides` and `dtype` are the signal's. If that is real, the spectrum has `sides[-1] // 2 + 1` columns.
-    `x` has the signal's or the spectrum's shape already, and any dtype and strides.
+    `x` has the signal's or the spectrum's shape already, and any dtype and strides. Only a complex signal
+    can have its axes first.
     """
     batch, spectrum = x.shape[: x.ndim - len(sides)], np.result_type(dtype, np.complex64)
-    if dtype.kind == "c" or inverse:
+    if dtype.kind == "c":
+        shape, result = x.shape, dtype
+    elif inverse:
         shape, result = (*batch, *sides), dtype
     else:
         shape, result = (*batch, *sides[:-1], sides[-1] // 2 + 1), spectrum
-    return _made(operations.FFT, [x], shape, result, sides, dtype, inverse, real_dtype(dtype).type(factor))
+    return _made(
+        operations.FFT, [x], shape, result, sides, dtype, inverse, real_dtype(dtype).type(factor), leading
+    )
 
 
 def matmul(first: Tracer, second: Tracer) -> Tracer:

@@ -128,6 +128,10 @@ class Pool:
         """None if the lease is over."""
         return self._locked(self._pin, ticket)
 
+    def slab_of(self, ticket: Ticket) -> object:
+        """What keeps a block's memory valid, if it has any."""
+        return self._memory.slabs.get(ticket.block.slab)
+
     def snapshot(self) -> tuple[Stats, list[Ticket]]:
         return self._locked(lambda: (self._stats(), list(self._held)))
 

@@ -101,8 +101,9 @@ def _passes(
         spectrum = tuple(side // 2 + 1 if axis == halved else side for axis, side in enumerate(signal))
         fitted, result = (spectrum, signal) if inverse else (signal, spectrum)
         dtype = np.result_type(given, 1j) if halved is None else real_dtype(np.result_type(given, 1j))
-        there, back = (None, None) if order == usual else (order, tuple(map(order.index, usual)))
-        static = sides, dtype, inverse, math.prod(sides) ** -power
+        leading = halved is None and order != usual and max(group) == len(group) - 1
+        there, back = (None, None) if order == usual or leading else (order, tuple(map(order.index, usual)))
+        static = sides, dtype, inverse, math.prod(sides) ** -power, leading
         passes.append(_Pass(there, back, None if fitted == shape else fitted, static))
         shape = result
     return tuple(passes)

@@ -249,14 +249,19 @@ def is_operand(value: Any) -> bool:
 def read(array: Buffer, stream: Any = None) -> NDArray[Any]:
     """A copy on the host."""
     allocator: Allocator = array._live_allocator
-    pin, stream = array._pin(), _stream() if stream is None else stream
-    if stream is not None or pin.details.fences or pin.details.streams or pin.details.consumers:
-        del pin
+    ticket, layout, stream = array._lease.ticket, array._layout, _stream() if stream is None else stream
+    details, slab = ticket.details, allocator.pool.slab_of(ticket)
+    if (
+        stream is not None
+        or slab is None
+        or (details and (details.fences or details.streams or details.consumers))
+    ):
         with Call(allocator, stream, "get") as call:
             return call.get(call.span(array))
+    # The slab keeps the memory there. Without a pin, the copy counts only if the lease outlasts it.
     shutdown.checkpoint()
-    copy = np.empty(array.shape, array.dtype)
-    allocator.open_backend().download(
-        copy, Span(array._lease.ticket.block.address + array._offset, array._layout), None
-    )
+    copy = np.empty(layout.shape, layout.dtype)
+    allocator.open_backend().download(copy, Span(ticket.block.address + array._offset, layout), None)
+    if ticket.ended:
+        raise array._stale()
     return copy

@@ -72,13 +72,17 @@ def test_a_scan(pool, shape, dtype, total):
 
 
 @pytest.mark.parametrize(
-    "shape", [(1001, 1), (999, 5), (70, 300), (3, 4096), (3, 4097), (2, 9001), (1, 70_001)], ids=str
+    "shape",
+    [(1001, 1), (999, 5), (70, 300), (3, 4096), (3, 4097), (2, 9001), (1, 70_001), (2, 140_001)],
+    ids=str,
 )
-@pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "float32", "int64", "complex128"])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "float32", "int64", "complex128"])
 def test_a_sort_is_stable_and_puts_nan_last(pool, shape, dtype):
     data = random_array(shape, dtype)
     if data.dtype.kind in "fc":
-        data = np.where(random_array(shape, "f4", 1) > 9.5, np.nan, data.round(1)).astype(dtype)
+        data = np.where(
+            random_array(shape, "f4", 1) > 9.5, np.nan, (data - 2).round(1) * random_array(shape, "i1", 2)
+        ).astype(dtype)
     assert_matches(evaluate(primitives.sort, pool.asarray(data)), np.sort(data), 0)
     assert_matches(
         evaluate(primitives.sort, pool.asarray(data), static=(True,)), np.argsort(data, stable=True)
@@ -95,6 +99,11 @@ def test_a_scatter_folds_every_repeat_in(pool, bins, dtype, fold):
     evaluate(primitives.scatter, values, index, static=(0, (bins,), fold), out=ours)
     fold.at(expected, index, values)
     assert_matches(ours, expected, 0)
+
+
+def test_a_sort_of_many_tiles_for_each_block(pool):
+    ours, theirs = both(pool, (9_000_001,), "float32")
+    assert_matches(evaluate(primitives.sort, ours), np.sort(theirs), 0)
 
 
 def test_a_search_and_an_iota(pool):

@@ -50,6 +50,7 @@ def sweep(pool):
                     np.testing.assert_allclose(
                         result, getattr(np, name)(data, axis=axis, **options), atol=0.1
                     )
+        np.testing.assert_array_equal(xp.sort(image[:200], None).get(), np.sort(image[:200], None))
         np.testing.assert_array_equal(xp.bincount(labels.ravel()).get(), np.bincount(labels.ravel()))
         np.testing.assert_array_equal(xp.asarray(image)[xp.asarray(labels) > 40].get(), image[labels > 40])
 

@@ -62,9 +62,10 @@ class CufftPlan:
         plan, shape = self._plan.handle, list(self._key.shape)
         cufft.set_auto_allocation(plan, 0)
         # Without embeddings, cuFFT takes rows as padded exactly when it runs in place.
-        return int(
-            cufft.make_plan_many64(plan, len(shape), shape, 0, 1, 0, 0, 1, 0, transform, self._key.batch)
-        )
+        side = (
+            (shape, self._key.batch, 1) if self._key.interleaved else (0, 1, 0)
+        )  # embedding, stride, distance
+        return int(cufft.make_plan_many64(plan, len(shape), shape, *side, *side, transform, self._key.batch))
 
     def _run(self, source: int, target: int, work: int, stream: int) -> None:
         plan = self._plan.handle

@@ -62,9 +62,10 @@ class Transfers:
             return
         if source.contiguous and nbytes <= SMALL_DOWNLOAD:
             plain = target if _alike(source, target) else np.empty(source.shape, source.dtype)
-            self._context.run(
-                _copy_and_wait, cu.cuMemcpyDtoHAsync, plain.ctypes.data, source.address, nbytes, stream
-            )
+            if stream is None:
+                self._context.call(cu.cuMemcpyDtoH, plain, source.address, nbytes)
+            else:
+                self._context.run(_copy_and_wait, cu.cuMemcpyDtoHAsync, plain, source.address, nbytes, stream)
             if plain is not target:
                 convert(target, plain)
         elif _directly_copyable(source, target):
@@ -109,7 +110,7 @@ class Transfers:
             finishing(done, run_formula, self._kernels, identity, target, [source], stream)
 
 
-def _copy_and_wait(memcpy: Any, target: int, source: int, nbytes: int, stream: Stream | None) -> None:
+def _copy_and_wait(memcpy: Any, target: Any, source: int, nbytes: int, stream: Stream | None) -> None:
     queue = raw(stream)
     check(finishing(lambda: check(cu.cuStreamSynchronize(queue)), memcpy, target, source, nbytes, queue))
 

@@ -23,6 +23,7 @@ def primitive_sources(dtype):
         source_for(primitives.arg_reduce, array, static=(np.minimum, odd)),
         source_for(primitives.scan, array, static=(np.multiply, odd, dtype)),
         source_for(primitives.sort, array, static=(bool(odd),)),
+        source_for(primitives.sort, Span(0, Layout.of((1 << 17,), dtype)), static=(not odd,)),
         source_for(primitives.gather, array, index, static=(odd,)),
         source_for(primitives.search, array[0], array, static=(True,)),
         source_for(primitives.scatter, dtype, index, static=(0, (9,), np.add)),

@@ -1,9 +1,7 @@
-"""Kernels for reductions, scans and sorts."""
+"""Kernels for reductions and scans."""
 
 import math
 from collections.abc import Sequence
-
-import numpy as np
 
 from arena.backends.cuda.codegen import expressions
 from arena.backends.cuda.codegen.expressions import FIRST_OPERAND
@@ -16,8 +14,10 @@ from arena.backends.cuda.codegen.kernels import (
     chunk_struct,
     method_head,
     pieces,
+    power_of_two,
     source_of,
     spread,
+    work_area,
 )
 from arena.backends.cuda.codegen.types import c_type
 from arena.backends.cuda.codegen.walks import Axis, Vector, Walk, axes_of, merged, needs_wide_index, packed
@@ -25,20 +25,12 @@ from arena.backends.protocol import NO_WORK, Operand
 from arena.graph import operations
 from arena.graph.dtypes import total_dtype
 from arena.graph.node import Node
-from arena.layout import Layout, Span
+from arena.layout import Span
 
 WARP = 32
 # A second launch costs about as much as this many chunks for each thread, and a part should have this few.
 LONGEST_ALONE, SHORTEST_PART = 64, 8
 MOST_PARTIAL_BYTES = 2 << 20
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << max(least - 1, 0).bit_length()
-
-
-def _bytes(count: int) -> Layout:
-    return Layout.of((count,), np.uint8)
 
 
 def _closeness(axis: Axis) -> float:
@@ -68,8 +60,8 @@ def reduction(
     total = total_dtype(fold, value.dtype)
     total_bytes = max(2 * total.itemsize, 16) if finds else total.itemsize
     lanes = min(
-        _power_of_two(folding.count // 4),
-        THREADS // min(_power_of_two(keeping.count), WARP) if across else THREADS,
+        power_of_two(folding.count // 4),
+        THREADS // min(power_of_two(keeping.count), WARP) if across else THREADS,
     )
     if not across and keeping.count >= FULL_GRID * THREADS // WARP // 2:
         lanes = min(lanes, 2 * WARP)  # with many rows, long loops beat wide trees
@@ -84,7 +76,7 @@ def reduction(
     walks = keeping.packed() + folding.packed()
     launches = [Launch("reduce_elements", blocks * parts, walks + packed(lanes, parts))]
     if parts > 1:
-        lanes = min(_power_of_two(parts + 1) // 2, THREADS if keeping.count < WARP else 8)
+        lanes = min(power_of_two(parts + 1) // 2, THREADS if keeping.count < WARP else 8)
         blocks = pieces(keeping.count * keeping.width, THREADS // lanes)
         launches.append(Launch("reduce_parts", blocks, walks + packed(lanes, parts)))
     method = expressions.function(
@@ -109,7 +101,7 @@ def reduction(
         TOTAL=c_type(total),
         OUT=c_type(out.dtype),
     )
-    return KernelPlan(source, launches, _bytes(parts * part_bytes) if parts > 1 else NO_WORK)
+    return KernelPlan(source, launches, work_area(parts * part_bytes) if parts > 1 else NO_WORK)
 
 
 def scan(root: Node, out: Span, operands: Sequence[Operand]) -> KernelPlan:
@@ -135,43 +127,4 @@ def scan(root: Node, out: Span, operands: Sequence[Operand]) -> KernelPlan:
         IDENTITY=fold.identity,
         **types,
     )
-    return KernelPlan(source, launches, _bytes(groups * total.itemsize * (parts > 1)))
-
-
-def sort(root: Node, out: Span, operands: Sequence[Operand]) -> KernelPlan:
-    finds, dtype, length = root.attributes[0], root.inputs[0].dtype, root.shape[-1]
-    rows, place_bytes = out.size // length, 4 if length < 2**32 else 8
-    item_bytes = 2 * max(dtype.itemsize, place_bytes) if finds else dtype.itemsize
-    items = min(128 // item_bytes, 16)
-    tile = THREADS * items
-    run = min(max(_power_of_two(length), items), tile)
-    tiles = pieces(length, tile)
-    passes = (tiles - 1).bit_length()
-    # Passes go back and forth between two buffers. Without places, the result can be one of them.
-    size = out.size * item_bytes
-    buffers = [-1, *((0, size if finds else -1)[step % 2] for step in range(passes))][::-1]
-    launches = [
-        Launch("sort_tiles", pieces(rows, tile // run) * tiles, packed(rows, length, run, 0, buffers[0]))
-    ]
-    for step in range(passes):
-        launches.append(
-            Launch("merge_runs", rows * tiles, packed(rows, length, tile << step, *buffers[step : step + 2]))
-        )
-    if dtype.kind in "fc":
-        nan = "op::not_a_number<double>()"
-        last = f"cast<Key>(op::from_parts({nan}, {nan}))"
-    else:
-        last = f"Key({1 if dtype.kind == 'b' else np.iinfo(dtype).max}ULL)"
-    place = c_type(np.dtype(f"u{place_bytes}"))
-    source = source_of(
-        "sort.cu",
-        operands,
-        "slots.cuh",
-        "",
-        KEY=c_type(dtype),
-        LAST_KEY=last,
-        ITEMS=items,
-        FINDS=finds,
-        PLACE=place,
-    )
-    return KernelPlan(source, launches, _bytes(size * min(passes, 1 + finds)))
+    return KernelPlan(source, launches, work_area(groups * total.itemsize * (parts > 1)))

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from arena.backends.cuda.codegen.expressions import FIRST_OPERAND
 from arena.backends.cuda.codegen.types import c_type
 from arena.backends.cuda.codegen.walks import Arrays, Vector
@@ -70,3 +72,11 @@ def method_head(name: str) -> str:
 
 def pieces(total: int, size: int) -> int:
     return -(-total // size)
+
+
+def power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
+def work_area(nbytes: int) -> Layout:
+    return Layout.of((nbytes,), np.uint8)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from arena.backends.cuda.codegen import folds, maps
+from arena.backends.cuda.codegen import folds, maps, sorts
 from arena.backends.cuda.codegen.kernels import KernelPlan
 from arena.backends.protocol import Operand
 from arena.graph import operations
@@ -14,7 +14,7 @@ _PRIMITIVES = {
     operations.SCATTER: maps.scatter,
     operations.SEARCH: maps.search,
     operations.SCAN: folds.scan,
-    operations.SORT: folds.sort,
+    operations.SORT: sorts.sort,
 }
 
 

@@ -6,8 +6,8 @@
 // of the element that `combine` keeps.
 
 using Value = TOTAL;
-constexpr int WIDTH = ACROSS ? VECTOR : 1;  // the results of a thread
-constexpr int BATCH = 4;                    // the chunks that it has in flight
+constexpr int WIDTH = ACROSS ? VECTOR : 1;         // the results of a thread
+constexpr int BATCH = sizeof(Chunk) > 16 ? 4 : 8;  // the chunks that it has in flight
 
 #if FINDS
 struct Total {

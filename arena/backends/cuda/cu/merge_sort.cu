@@ -1,17 +1,8 @@
-// A stable merge sort of the rows of a contiguous array of KEY. With FINDS, the result is the keys' places.
+// A stable merge sort of rows of any length and any keys.
 //
 // A block sorts a tile of THREADS * ITEMS keys in shared memory, and further passes merge pairs of runs. Each
 // thread finds its share of a merge by a search: O. Green, R. McColl and D. Bader, "GPU merge path", ICS 2012.
-
-using Key = KEY;
-constexpr int TILE = THREADS * ITEMS;
-
-struct Item {
-    Key key;
-#if FINDS
-    PLACE place;
-#endif
-};
+#include "sorting.cuh"
 
 // `source` and `target` are offsets in the work area, or -1 for the result.
 struct Geometry {
@@ -51,15 +42,6 @@ __device__ void share(Tile& tile, const Item (&items)[ITEMS]) {
 #pragma unroll
     for (int i = 0; i < ITEMS; ++i) tile[threadIdx.x * ITEMS + i] = items[i];
     __syncthreads();
-}
-
-__device__ void store(const Slots& slots, long long target, long long place, const Item& item) {
-    if (target >= 0) slots.array<Item>(1, target)[place] = item;
-#if FINDS
-    else slots.array<long long>(0)[place] = item.place;
-#else
-    else slots.array<Key>(0)[place] = item.key;
-#endif
 }
 
 // Sorts runs of `run` keys, a power of two: several short rows, or a part of a long one. LAST_KEY fills the rest.
@@ -125,7 +107,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) merge_runs(const Slots slo
     const long long length = geometry.length, run = geometry.run, tiles = (length + TILE - 1) / TILE;
     const long long row = blockIdx.x / tiles * length, column = blockIdx.x % tiles * TILE, pair = column & -(2 * run);
     const long long a_count = min(run, length - pair), b_count = min(run, length - pair - a_count);
-    const Item* a = (geometry.source < 0 ? slots.array<Item>(0) : slots.array<Item>(1, geometry.source)) + row + pair;
+    const Item* a = items_at(slots, geometry.source) + row + pair;
     const Item* b = a + a_count;
     const long long skipped = column - pair;
     const int count = min((long long)TILE, length - column), warp = threadIdx.x / WARP;
