@@ -46,6 +46,7 @@ class Reduction:
         self._fold, self._axes = node.attributes
         self._finds = node.operation is operations.ARG_REDUCE
         before = node.inputs[0]
+        self._counts = self._fold is np.add and node.dtype.kind in "iu" and math.prod(node.shape) == 1
         # NumPy widens as it goes, at less cost than a cast.
         widens = before.operation is operations.CAST and np.can_cast(before.inputs[0].dtype, before.dtype)
         self._before = Interpreter(before.inputs[0] if widens and not self._finds else before)
@@ -56,9 +57,9 @@ class Reduction:
         whole = [np.broadcast_to(each, shape) if isinstance(each, np.ndarray) else each for each in operands]
         out = out if out.ndim == len(shape) else np.expand_dims(out, axes)
         arrays = [each for each in whole if isinstance(each, np.ndarray)]
-        strides = [max(abs(each.strides[axis]) for each in arrays) for axis in range(len(shape))]
+        strides = [max((abs(each.strides[axis]) for each in arrays), default=0) for axis in range(len(shape))]
         size = math.prod(shape)
-        slices = cuts(shape, strides, 2 * STRIP if self._before.steps else 2 * THREAD_SHARE)
+        slices = cuts(shape, strides, self._tile_size(arrays))
         kept: list[Any] = list(
             itertools.product(*([slice(None)] if axis in axes else each for axis, each in enumerate(slices)))
         )
@@ -84,10 +85,24 @@ class Reduction:
         if len(shares) > 1:
             run_tiles(0, store, range(len(kept)))
 
+    def _tile_size(self, arrays: Sequence[NDArray[Any]]) -> int:
+        """Small where a tile makes temporaries, and else large, since each costs some Python."""
+        if self._before.steps:
+            return 2 * STRIP
+        # NumPy's argmax works on a copy, unless its rows are contiguous.
+        in_rows = self._axes == (len(self._shape) - 1,) and all(each.flags.c_contiguous for each in arrays)
+        if self._finds and not in_rows:
+            return 2 * THREAD_SHARE
+        length = math.prod(self._shape[axis] for axis in self._axes)
+        share = min(math.prod(self._shape) // thread_count() + 1, length * STRIP)
+        return max(share, 2 * THREAD_SHARE)
+
     def _fold_tile(self, operands: Sequence[Any], kept: Tile, folded: Tile) -> Any:
         parts = dict(zip(self._axes, folded, strict=True))
         tile: Tile = (*(parts.get(axis, part) for axis, part in enumerate(kept)), ...)
         values = self._before([each[tile] if isinstance(each, np.ndarray) else each for each in operands])
+        if self._counts and values.dtype == bool:  # ten times as fast as adding them
+            return np.full((1,) * values.ndim, np.count_nonzero(values), self._node.dtype)
         if not self._finds:
             return self._fold.reduce(values, self._axes, self._node.dtype, keepdims=True)
         places = (np.argmax if self._fold is np.maximum else np.argmin)(values, self._axes[0], keepdims=True)
@@ -109,8 +124,11 @@ def scan(node: Node, out: NDArray[Any], source: NDArray[Any]) -> None:
         carry = None
         for part in along:
             tile = lines[0], part, lines[1]
-            convert(out[tile], source[tile])
-            totals = out[tile].astype(carried)
+            if source.dtype == node.dtype != carried:
+                totals = source[tile].astype(carried)
+            else:
+                convert(out[tile], source[tile])
+                totals = out[tile].astype(carried, copy=False)
             if carry is not None:
                 fold(carry, totals[:, 0], out=totals[:, 0])
             out[tile] = fold.accumulate(totals, 1, carried, out=totals)
