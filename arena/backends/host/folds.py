@@ -54,7 +54,11 @@ class Reduction:
 
     def __call__(self, out: NDArray[Any], operands: Sequence[Any]) -> None:
         shape, axes = self._shape, self._axes
-        whole = [np.broadcast_to(each, shape) if isinstance(each, np.ndarray) else each for each in operands]
+        # Only where needed: a broadcast view is read-only, and NumPy's argmax copies those.
+        whole = [
+            np.broadcast_to(each, shape) if isinstance(each, np.ndarray) and each.shape != shape else each
+            for each in operands
+        ]
         out = out if out.ndim == len(shape) else np.expand_dims(out, axes)
         arrays = [each for each in whole if isinstance(each, np.ndarray)]
         strides = [max((abs(each.strides[axis]) for each in arrays), default=0) for axis in range(len(shape))]
