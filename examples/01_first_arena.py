@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import arena.numpy as xp
 from arena import Arena, StaleArrayError, correlate
 
 first = np.random.default_rng(0).standard_normal((256, 256), dtype="float32")
@@ -11,7 +12,7 @@ with Arena("64 MiB") as pool:
     print(f"Back end: {pool.backend}")
 
     image = pool.asarray(first)
-    print(f"Mean square: {(image * image).sum().get() / image.size:.3f}")
+    print(f"Mean square: {(image * image).mean():.3f}")
     image.release()
     try:
         image.get()
@@ -23,8 +24,8 @@ with Arena("64 MiB") as pool:
             a, b = pool.padded(first.shape, "float32"), pool.padded(first.shape, "float32")
             a.set(first)
             b.set(second)
-            surface = correlate(a, b, mode="circular", inplace=True).get()
+            surface = correlate(a, b, mode="circular", inplace=True)
+            row, column = map(int, xp.unravel_index(surface.argmax(), surface.shape))
 
-    row, column = np.unravel_index(surface.argmax(), surface.shape)
     print(f"Shift: ({row}, {column})")
     print(f"Driver allocations after 100 rounds: {pool.stats().reservations}")

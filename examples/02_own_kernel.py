@@ -6,6 +6,7 @@ Needs a GPU, and nvcc for SourceModule.
 import numpy as np
 from pycuda.compiler import SourceModule
 
+import arena.numpy as xp
 from arena import Arena, fft
 
 SOURCE = """
@@ -31,8 +32,8 @@ def print_shifts(pool, reference, frames):
             work.set(frame.astype("complex64"))
             fft.fftn(work, inplace=True)
             cross_phase(spectrum, work, np.int32(work.size), **launch)
-            surface = fft.ifftn(work, inplace=True).get().real
-        row, column = np.unravel_index(surface.argmax(), surface.shape)
+            surface = fft.ifftn(work, inplace=True)
+            row, column = map(int, xp.unravel_index(xp.real(surface).argmax(), surface.shape))
         print(f"Shift: ({row}, {column})")
 
 

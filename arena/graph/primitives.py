@@ -42,7 +42,7 @@ def iota(length: int) -> Tracer:
 
 
 def reduce(x: Tracer, fold: np.ufunc, axes: Shape, keepdims: bool = False) -> Tracer:
-    """Fold with `np.add`, `np.multiply`, `np.minimum` or `np.maximum`. The result has the `total_dtype`."""
+    """Fold with `np.add`, `np.multiply`, or a minimum or maximum. The result has the `total_dtype`."""
     shape = _reduced_shape(x, fold, axes, keepdims)
     return _made(operations.REDUCE, [x], shape, total_dtype(fold, x.dtype), fold, axes)
 

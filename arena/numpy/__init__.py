@@ -5,7 +5,8 @@
 6.0
 """
 
-from typing import TYPE_CHECKING, Any
+import types as _types
+import typing as _typing
 
 import numpy as _numpy
 
@@ -36,9 +37,14 @@ from arena.numpy.windows import *  # noqa: F403
 
 __array_api_version__ = "2024.12"
 
-if not TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
+    __all__ = ["fft", "linalg"] + [
+        name
+        for name, value in globals().items()
+        if name[0] != "_" and not isinstance(value, _types.ModuleType)
+    ]
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> _typing.Any:
         hint = ""
         if not name.startswith("_") and name in dir(_numpy):
             hint = f", although NumPy has: pass asnumpy(array) to numpy.{name}, which runs on the CPU"

@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from arena.arrays.indexing import is_native
 from arena.numpy.operands import as_array, delivered
-from arena.numpy.reductions import averaged, counted, last_value, reduced, spread, static_axis
-from arena.runtime.dispatch import evaluate
+from arena.numpy.reductions import averaged, reduced, spread
 
 __all__ = ["nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar"]
 
@@ -46,25 +44,11 @@ def nanprod(
     return reduced(np.multiply, a, axis, dtype, out, keepdims, initial, where, skips_nan=True)
 
 
-def _nan_if_none(extreme: Any, count: Any) -> Any:
-    return np.where(count, extreme, np.nan)
-
-
 def _extreme(fold: np.ufunc, a: Any, axis: Any, out: Any, keepdims: bool, initial: Any, where: Any) -> Any:
     a = as_array(a)
-    if a.dtype.kind not in "fc" or not a.size:
-        return reduced(fold, a, axis, None, out, keepdims, initial, where)
-    if is_native(a, "fmin and fmax folds"):
-        return reduced(
-            np.fmin if fold is np.minimum else np.fmax, a, axis, None, out, keepdims, initial, where
-        )
-    if initial is None and where is not True:
-        raise ValueError(f"where= may leave nothing to take the {fold.__name__} of: pass initial= too")
-    if initial is not None and initial == initial:
-        return reduced(fold, a, axis, None, out, keepdims, initial, where, skips_nan=True)
-    extreme = reduced(fold, a, axis, None, None, keepdims, last_value(fold, a.dtype), where, skips_nan=True)
-    count = counted(a, static_axis(axis), bool(keepdims), where)
-    return delivered(evaluate(_nan_if_none, extreme, count), out, "unsafe")
+    if a.dtype.kind in "fc" and a.size:
+        fold = np.fmin if fold is np.minimum else np.fmax
+    return reduced(fold, a, axis, None, out, keepdims, initial, where)
 
 
 def nanmin(

@@ -95,7 +95,7 @@ def _each(value, convert):
 
 
 def assert_equal(result, expected, ulps=8, floor=0.0):
-    """Arena arrays with NumPy's shapes, dtypes and values. Errors count against the larger of value and `floor`."""
+    """Arena arrays with NumPy's shapes, dtypes and values. Errors count against the value plus `floor`."""
     if isinstance(expected, list | tuple):
         assert len(result) == len(expected)
         for ours, theirs in zip(result, expected, strict=True):

@@ -26,11 +26,7 @@ def test_a_reduction(pool, name, a, axis, keepdims):
 
 
 @pytest.mark.parametrize("name", ["nanmin", "nanmax"])
-@pytest.mark.parametrize("natives", [(), ("fmin and fmax folds",)])
 @pytest.mark.parametrize("options", [{}, {"initial": 1}, {"initial": 1, "where": np.array([True, False])}])
-def test_infinity_is_told_from_a_row_of_nan(pool, monkeypatch, name, natives, options):
+def test_infinity_is_told_from_a_row_of_nan(pool, name, options):
     a = np.array([[np.nan, np.nan], [np.inf, np.nan], [np.nan, -np.inf], [2, 3]])
-    backend = pool.asarray(a)._allocator.backend
-    if backend.name == "host":
-        monkeypatch.setattr(backend, "natives", frozenset(natives))
     assert_like_numpy(pool, getattr(xp, name), getattr(np, name), a, 1, **options)

@@ -53,10 +53,16 @@ def test_the_page_names_each_member_of_an_array():
 
 
 def test_the_page_has_a_row_for_each_function_class_and_error():
-    expected = set(arena.__all__) - {"Arena"}
+    expected = set(arena.__all__) - {"Arena", "Array"} | {"numpy"}
     for module in PUBLIC_MODULES:
         expected |= {f"{module}.{name}" for name in importlib.import_module(f"arena.{module}").__all__}
     assert named("Name", "Other name", "Error") - {"MemoryError"} == expected
+
+
+def test_the_numpy_page_lists_each_name():
+    listed = (ROOT / "docs" / "numpy.md").read_text(encoding="utf-8").split("## Names")[1].split("\n- ", 1)[1]
+    names = [*arena.numpy.__all__, *arena.numpy.fft.__all__, *arena.numpy.linalg.__all__]
+    assert set(listed.replace("xp.", "").split("`")[1::2]) == set(names)
 
 
 def test_the_page_has_a_row_for_each_environment_variable():
