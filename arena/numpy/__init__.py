@@ -46,6 +46,8 @@ if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> _typing.Any:
         hint = ""
-        if not name.startswith("_") and name in dir(_numpy):
+        if name == "random":
+            hint = ": use numpy.random on the CPU, and pass its result to asarray()"
+        elif not name.startswith("_") and name in dir(_numpy):
             hint = f", although NumPy has: pass asnumpy(array) to numpy.{name}, which runs on the CPU"
         raise AttributeError(f"arena.numpy has no {name!r}{hint}")

@@ -118,8 +118,13 @@ def _fitted(x: Any, shape: Shape) -> Any:
 
 def _transform(a: Any, s: Any, axes: Any, norm: Any, out: Any, real: bool, inverse: bool) -> Array:
     x = as_array(a)
-    s = None if s is None else tuple(None if side is None else operator.index(side) for side in s)
-    axes = None if axes is None else tuple(map(operator.index, axes))
+    try:
+        s = None if s is None else tuple(None if side is None else operator.index(side) for side in s)
+        axes = None if axes is None else tuple(map(operator.index, axes))
+    except TypeError:
+        raise TypeError(
+            f"a transform takes integer axes and one side for each axis, not sides {s!r} and axes {axes!r}"
+        ) from None
     passes = _passes(x.shape, x.dtype, s, axes, norm, real, inverse)
     for order, back, fitted, static in passes:
         x = x if fitted is None else _fitted(x, fitted)

@@ -61,21 +61,21 @@ def _in_range(index: Any, side: Any, mode: str) -> Any:
     return index % side if mode == "wrap" else np.clip(index, 0, side - 1) if mode == "clip" else index
 
 
-def take(x: Any, /, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Any:
+def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Any:
     """The elements at these places along an axis; only mode "raise" waits for the device, to check them.
 
     >>> print(xp.take(xp.asarray([5, 6, 7]), [2, 3], mode="wrap"))
     [7 5]
     """
     _check_mode(mode)
-    x = as_arrays(x, indices)[0] if isinstance(indices, Array) else as_array(x)
-    x = x.ravel() if axis is None or not x.ndim else x
-    axis, index = normalize_axis_index(axis or 0, x.ndim), _integers(host_or_device(x, indices))
-    if mode == "raise" or not x.shape[axis]:
-        check_bounds(index, x.shape[axis], axis)
+    a = as_arrays(a, indices)[0] if isinstance(indices, Array) else as_array(a)
+    a = a.ravel() if axis is None or not a.ndim else a
+    axis, index = normalize_axis_index(axis or 0, a.ndim), _integers(host_or_device(a, indices))
+    if mode == "raise" or not a.shape[axis]:
+        check_bounds(index, a.shape[axis], axis)
     else:
-        index = evaluate(_in_range, index, x.shape[axis], static=(mode,), allocator=x._live_allocator)
-    return delivered(gather(x, [index if index.ndim else as_arrays(x, index)[1]], axis), out)
+        index = evaluate(_in_range, index, a.shape[axis], static=(mode,), allocator=a._live_allocator)
+    return delivered(gather(a, [index if index.ndim else as_arrays(a, index)[1]], axis), out)
 
 
 def _along_axis(x: Any, index: Any, axis: int) -> list[Any]:
@@ -90,19 +90,19 @@ def _along_axis(x: Any, index: Any, axis: int) -> list[Any]:
     ]
 
 
-def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> Any:
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     """From each line along an axis, the elements at that line's own indices, such as `argsort` gives.
 
     >>> print(xp.take_along_axis(xp.asarray([[1, 2], [3, 4]]), xp.asarray([[1], [0]]), axis=1).tolist())
     [[2], [3]]
     """
-    x, index = as_arrays(x, indices)
-    x = x.ravel() if axis is None else x
-    axis = normalize_axis_index(axis or 0, x.ndim)
-    every = _along_axis(x, index, axis)
+    arr, index = as_arrays(arr, indices)
+    arr = arr.ravel() if axis is None else arr
+    axis = normalize_axis_index(axis or 0, arr.ndim)
+    every = _along_axis(arr, index, axis)
     if math.prod(common_shape(every)):
-        check_bounds(index, x.shape[axis], axis)
-    return gather(x, every)
+        check_bounds(index, arr.shape[axis], axis)
+    return gather(arr, every)
 
 
 def _target(array: Any, function: str) -> None:

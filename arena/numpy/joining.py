@@ -44,6 +44,12 @@ def _parts(arrays: Any) -> list[Any]:
     return as_arrays(*arrays)
 
 
+def _join_axis(axis: Any) -> int:
+    if getattr(axis, "ndim", 0):
+        raise TypeError("the second argument is the axis: pass the arrays to join in one list")
+    return operator.index(axis)
+
+
 def concatenate(
     arrays: Any, /, axis: int | None = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
@@ -58,7 +64,7 @@ def concatenate(
     first = parts[0]
     if not first.ndim:
         raise ValueError("0-d arrays have no axis to be joined along: use stack()")
-    axis = normalize_axis_index(axis or 0, first.ndim)
+    axis = normalize_axis_index(0 if axis is None else _join_axis(axis), first.ndim)
     before, after = first.shape[:axis], first.shape[axis + 1 :]
     for part in parts:
         if (part.ndim, part.shape[:axis], part.shape[axis + 1 :]) != (first.ndim, before, after):
@@ -97,7 +103,7 @@ def stack(
     >>> print(xp.stack([xp.arange(2), xp.arange(2)], axis=1).tolist())
     [[0, 0], [1, 1]]
     """
-    parts, axis = _parts(arrays), operator.index(axis)
+    parts, axis = _parts(arrays), _join_axis(axis)
     if len(shapes := dict.fromkeys(part.shape for part in parts)) > 1:
         raise ValueError(f"cannot stack shapes {' and '.join(map(str, shapes))}: they must be equal")
     return concatenate([expand_dims(part, axis) for part in parts], axis, out, dtype=dtype, casting=casting)

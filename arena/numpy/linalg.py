@@ -5,6 +5,7 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from arena.arrays.indexing import iota
 from arena.graph import primitives
@@ -116,23 +117,23 @@ def _identity(rows: Any, columns: Any, dtype: DType) -> Any:
     return (rows == columns).astype(dtype)
 
 
-def matrix_power(x: Any, n: int, /) -> Any:
+def matrix_power(a: Any, n: int) -> Any:
     """Square matrices to a whole power that is not negative.
 
     >>> print(xp.linalg.matrix_power(xp.asarray([[1, 1], [1, 0]]), 5).tolist())
     [[8, 5], [5, 3]]
     """
-    x, n = as_array(x), operator.index(n)
-    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
-        raise np.linalg.LinAlgError(f"only square matrices have powers, and shape {x.shape} holds none")
+    a, n = as_array(a), operator.index(n)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError(f"only square matrices have powers, and shape {a.shape} holds none")
     if n < 0:
         raise _lacking("a negative power", "matrix_power")
     if n == 0:
-        places = iota(x, x.shape[-1])
-        return evaluate(_identity, places[:, None], broadcast_to(places, x.shape), static=(x.dtype,))
-    result = x if n > 1 else x.copy()
+        places = iota(a, a.shape[-1])
+        return evaluate(_identity, places[:, None], broadcast_to(places, a.shape), static=(a.dtype,))
+    result = a if n > 1 else a.copy()
     for bit in f"{n:b}"[1:]:
-        result = result @ result @ x if bit == "1" else result @ result
+        result = result @ result @ a if bit == "1" else result @ result
     return result
 
 
@@ -147,7 +148,7 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     [0 0 1]
     """
     x1, x2 = as_arrays(x1, x2)
-    if x1.shape[axis] != 3 or x2.shape[axis] != 3:
+    if any(x.shape[normalize_axis_index(axis, x.ndim)] != 3 for x in (x1, x2)):
         raise ValueError(f"axis {axis} must have length 3 in both shapes, {x1.shape} and {x2.shape}")
     u, v = unstack(x1, axis=axis), unstack(x2, axis=axis)
     return stack([evaluate(_determinant, u[i], u[j], v[i], v[j]) for i, j in ((1, 2), (2, 0), (0, 1))], axis)

@@ -71,21 +71,21 @@ def matrix_transpose(x: Any, /) -> Any:
     return as_array(x).mT
 
 
-def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Any:
-    """The sums of products over pairs of axes, or over so many last axes of `x1` and first axes of `x2`.
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    """The sums of products over pairs of axes, or over so many last axes of `a` and first axes of `b`.
 
     >>> print(xp.tensordot(xp.asarray([[1, 2], [3, 4]]), xp.asarray([[1, 0], [0, 1]])))
     5
     """
-    x1, x2 = as_arrays(x1, x2)
+    a, b = as_arrays(a, b)
     ours, theirs = axes if np.iterable(axes) else (range(-operator.index(axes), 0), range(axes))
-    ours, theirs = checked_axes(integers(ours), x1.ndim), checked_axes(integers(theirs), x2.ndim)
-    summed = [x1.shape[axis] for axis in ours]
-    if summed != [x2.shape[axis] for axis in theirs]:
-        raise _mismatch(x1, x2)
-    first = moveaxis(x1, ours, range(-len(ours), 0))
-    second = moveaxis(x2, theirs, range(len(theirs)))
-    rows, columns, length = first.shape[: x1.ndim - len(ours)], second.shape[len(ours) :], math.prod(summed)
+    ours, theirs = checked_axes(integers(ours), a.ndim), checked_axes(integers(theirs), b.ndim)
+    summed = [a.shape[axis] for axis in ours]
+    if summed != [b.shape[axis] for axis in theirs]:
+        raise _mismatch(a, b)
+    first = moveaxis(a, ours, range(-len(ours), 0))
+    second = moveaxis(b, theirs, range(len(theirs)))
+    rows, columns, length = first.shape[: a.ndim - len(ours)], second.shape[len(ours) :], math.prod(summed)
     product = _matrix_product(
         first.reshape(math.prod(rows), length), second.reshape(length, math.prod(columns))
     )

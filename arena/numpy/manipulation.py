@@ -59,13 +59,13 @@ def broadcast_shapes(*shapes: Any) -> Shape:
     return tracer.broadcast_shapes(*map(checked_shape, shapes))
 
 
-def broadcast_to(x: Any, /, shape: Any) -> Any:
+def broadcast_to(array: Any, shape: Any) -> Any:
     """A view of this shape, which is read-only where it repeats elements.
 
     >>> print(xp.broadcast_to(xp.asarray([1, 2]), (2, 2)).tolist())
     [[1, 2], [1, 2]]
     """
-    return view(as_array(x), Span.broadcast_to, checked_shape(shape))
+    return view(as_array(array), Span.broadcast_to, checked_shape(shape))
 
 
 def broadcast_arrays(*arrays: Any) -> tuple[Array, ...]:
@@ -97,30 +97,30 @@ def ravel(a: Any, order: str = "C") -> Any:
     return contiguous(as_array(a).ravel(order))
 
 
-def expand_dims(x: Any, /, axis: Any = 0) -> Any:
+def expand_dims(a: Any, axis: Any = 0) -> Any:
     """A view with new axes of length 1 at these places.
 
     >>> print(xp.expand_dims(xp.arange(3), (0, 2)).shape)
     (1, 3, 1)
     """
-    x, axes = as_array(x), integers(axis)
-    ndim = x.ndim + len(axes)
+    a, axes = as_array(a), integers(axis)
+    ndim = a.ndim + len(axes)
     axes = normalize_axis_tuple(axes, ndim)
-    return x[tuple(None if each in axes else slice(None) for each in range(ndim))]
+    return a[tuple(None if each in axes else slice(None) for each in range(ndim))]
 
 
-def squeeze(x: Any, /, axis: Any = None) -> Any:
+def squeeze(a: Any, axis: Any = None) -> Any:
     """A view without these axes of length 1, or without any.
 
     >>> print(xp.squeeze(xp.zeros((1, 3, 1)), 0).shape)
     (3, 1)
     """
-    x = as_array(x)
-    ones = [each for each, side in enumerate(x.shape) if side == 1]
-    axes = ones if axis is None else checked_axes(axis, x.ndim)
+    a = as_array(a)
+    ones = [each for each, side in enumerate(a.shape) if side == 1]
+    axes = ones if axis is None else checked_axes(axis, a.ndim)
     if not set(axes) <= set(ones):
-        raise ValueError(f"cannot squeeze axis {axis} of shape {x.shape}: only an axis of length 1 can go")
-    return x[tuple(0 if each in axes else slice(None) for each in range(x.ndim))]
+        raise ValueError(f"cannot squeeze axis {axis} of shape {a.shape}: only an axis of length 1 can go")
+    return a[tuple(0 if each in axes else slice(None) for each in range(a.ndim))]
 
 
 def _at_least(arrays: tuple[Any, ...], *new_axes: Shape) -> Any:
@@ -165,13 +165,13 @@ def transpose(a: Any, axes: Any = None) -> Any:
     return view(as_array(a), Span.transpose, None if axes is None else integers(axes))
 
 
-def permute_dims(x: Any, /, axes: Any = None) -> Any:
+def permute_dims(a: Any, axes: Any = None) -> Any:
     """The standard's name for `transpose`.
 
     >>> print(xp.permute_dims(xp.zeros((2, 3, 4)), (1, 0, 2)).shape)
     (3, 2, 4)
     """
-    return transpose(x, axes)
+    return transpose(a, axes)
 
 
 def _moved(span: Span, source: Shape, destination: Shape) -> Span:
@@ -184,13 +184,13 @@ def _moved(span: Span, source: Shape, destination: Shape) -> Span:
     return span.transpose([placed[axis] if axis in placed else next(others) for axis in range(span.ndim)])
 
 
-def moveaxis(x: Any, /, source: Any, destination: Any) -> Any:
+def moveaxis(a: Any, source: Any, destination: Any) -> Any:
     """A view with some axes in new places, and the others in their order.
 
     >>> print(xp.moveaxis(xp.zeros((2, 3, 4)), 0, -1).shape)
     (3, 4, 2)
     """
-    return view(as_array(x), _moved, integers(source), integers(destination))
+    return view(as_array(a), _moved, integers(source), integers(destination))
 
 
 def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
@@ -204,15 +204,15 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
     return transpose(a, [{first: second, second: first}.get(axis, axis) for axis in range(a.ndim)])
 
 
-def flip(x: Any, /, axis: Any = None) -> Any:
+def flip(m: Any, axis: Any = None) -> Any:
     """A view that is reversed along these axes, or along all.
 
     >>> print(xp.flip(xp.arange(3)))
     [2 1 0]
     """
-    x = as_array(x)
-    axes = checked_axes(axis, x.ndim)
-    return x[tuple(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim))]
+    m = as_array(m)
+    axes = checked_axes(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if each in axes else 1) for each in range(m.ndim))]
 
 
 def fliplr(m: Any) -> Any:
@@ -258,16 +258,16 @@ def _shifts(shape: Shape, shifts: Shape, axes: Shape) -> Shape:
     return tuple(total % (side or 1) for total, side in zip(totals, shape, strict=True))
 
 
-def roll(x: Any, /, shift: Any, axis: Any = None) -> Any:
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     """A copy shifted along these axes, or as one row, where what leaves at one end enters at the other.
 
     >>> print(xp.roll(xp.arange(4), 1))
     [3 0 1 2]
     """
-    x = as_array(x)
+    a = as_array(a)
     if axis is None:
-        return roll(x.ravel(), shift, 0).reshape(x.shape)
-    return evaluate(primitives.roll, x, static=(_shifts(x.shape, integers(shift, int), integers(axis)),))
+        return roll(a.ravel(), shift, 0).reshape(a.shape)
+    return evaluate(primitives.roll, a, static=(_shifts(a.shape, integers(shift, int), integers(axis)),))
 
 
 def _spread(x: Any, sides: Shape, counts: Shape, whole: bool) -> Any:
@@ -283,34 +283,34 @@ def _spread(x: Any, sides: Shape, counts: Shape, whole: bool) -> Any:
     return copy.reshape(tuple(map(math.prod, zip(sides, counts, strict=True))))
 
 
-def tile(x: Any, /, reps: Any) -> Any:
+def tile(A: Any, reps: Any) -> Any:
     """Copies of the whole array side by side, so many along each axis.
 
     >>> print(xp.tile(xp.asarray([1, 2]), 2))
     [1 2 1 2]
     """
-    x, counts = as_array(x), integers(reps)
+    x, counts = as_array(A), integers(reps)
     sides = (1,) * (len(counts) - x.ndim) + x.shape
     return _spread(x, sides, (1,) * (x.ndim - len(counts)) + counts, whole=True)
 
 
-def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Any:
+def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     """Each element along an axis so many times; with an array of counts this waits for the device.
 
     >>> print(xp.repeat(xp.asarray([1, 2]), 2), xp.repeat(xp.asarray([1, 2]), [3, 1]))
     [1 1 2 2] [1 1 1 2]
     """
-    x = as_array(x) if type(repeats) is int else as_arrays(x, repeats)[0]
-    x = x.ravel() if axis is None or not x.ndim else x
-    axis = normalize_axis_index(axis or 0, x.ndim)
+    a = as_array(a) if type(repeats) is int else as_arrays(a, repeats)[0]
+    a = a.ravel() if axis is None or not a.ndim else a
+    axis = normalize_axis_index(axis or 0, a.ndim)
     if type(repeats) is not int:
-        repeats = as_arrays(x, repeats)[1]
+        repeats = as_arrays(a, repeats)[1]
         if repeats.dtype.kind not in "biu" and repeats.size:
             raise TypeError(f"repeats are integers, not {repeats.dtype}: convert them with astype() first")
         if repeats.shape not in ((), (1,)):
-            return gather(x, [_repeated_places(repeats, x.shape[axis])], axis)
-    counts = tuple(int(repeats) if each == axis else 1 for each in range(x.ndim))
-    return _spread(x, x.shape, counts, whole=False)
+            return gather(a, [_repeated_places(repeats, a.shape[axis])], axis)
+    counts = tuple(int(repeats) if each == axis else 1 for each in range(a.ndim))
+    return _spread(a, a.shape, counts, whole=False)
 
 
 def _repeated_places(counts: Any, side: int) -> Any:
