@@ -59,7 +59,9 @@ def arange(
     if any(each.ndim or each.dtype.kind not in "biuf" for each in given):
         raise TypeError(f"arange takes real numbers, not {bounds}; linspace takes complex ones and arrays")
     kind = np.result_type(np.int64, *given) if dtype is None else checked_dtype(dtype)
-    start, stop, step = (each.item() for each in given)
+    # NumPy counts in the precision of the bounds, which decides whether a float32 `stop` is reached.
+    narrow = any(each.dtype.kind == "f" and each.itemsize < 8 for each in given)
+    start, stop, step = bounds if narrow else (each.item() for each in given)
     if not step:
         raise ZeroDivisionError("arange needs a step other than 0")
     steps = (stop - start) / step
@@ -310,10 +312,17 @@ class _Grid:
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, slice):
             return self._line(key)
-        if not isinstance(key, tuple) or not all(isinstance(part, slice) for part in key):
+        if not isinstance(key, tuple | list) or not all(isinstance(part, slice) for part in key):
             raise TypeError(f"a grid is indexed by slices, as in [0:4, -1:1:5j], not by {key!r}")
-        lines = [self._line(part) for part in key]
-        return _grid(lines, np.result_type(int, *(line.dtype for line in lines)), self._sparse, None)
+        return _grid([self._line(part) for part in key], self._dtype(key), self._sparse, None)
+
+    @staticmethod
+    def _dtype(parts: Any) -> DType:
+        given = [each for part in parts for each in (part.start, part.stop, part.step) if each is not None]
+        numbers = [abs(each) if isinstance(each, complex | np.complexfloating) else each for each in given]
+        dtype = np.result_type(0, *(getattr(each, "dtype", each) for each in numbers))
+        np.array([each for each in numbers if type(each) is int], dtype)  # which refuses what does not fit
+        return dtype
 
     @staticmethod
     def _line(part: slice) -> Any:

@@ -14,7 +14,7 @@ from arena.graph.dtypes import promoted
 from arena.graph.primitives import converted
 from arena.graph.tracer import from_parts
 from arena.layout import DType, Span
-from arena.numpy.operands import allocator_of, apply, as_array, checked_axes, layout_of
+from arena.numpy.operands import allocator_of, apply, as_array, checked_axes, is_list_of_arrays, layout_of
 from arena.runtime.dispatch import evaluate
 
 # fmt: off
@@ -261,7 +261,13 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     >>> print(xp.array_equal([1, 2], [1.0, 2.0]))
     True
     """
-    if layout_of(a1).shape != layout_of(a2).shape:
+    try:
+        alike = layout_of(a1).shape == layout_of(a2).shape
+    except (TypeError, ValueError):
+        if all(hasattr(each, "dtype") or is_list_of_arrays(each) for each in (a1, a2)):
+            raise  # an array that an arena cannot hold may still be equal
+        alike = False
+    if not alike:
         return evaluate(_strong, False, allocator=allocator_of(None, a1, a2))
     return apply(_all_equal, a1, a2, static=(bool(equal_nan),))
 

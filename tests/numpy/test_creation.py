@@ -234,3 +234,27 @@ def test_windows(pool, length):
     for name in ("bartlett", "blackman", "hamming", "hanning"):
         like_numpy(pool, name, length)
     like_numpy(pool, "kaiser", length, 5.0)
+
+
+@pytest.mark.parametrize("bounds", [(0, 0.6, 0.2), (0, 1.2, 0.4), (0.1, 0.7, 0.3), (0, 0.3, 0.1)])
+@pytest.mark.parametrize("narrow", [(1,), (2,), (0, 1, 2)])
+def test_a_range_counts_in_the_precision_of_its_bounds(pool, bounds, narrow):
+    bounds = [np.float32(each) if place in narrow else each for place, each in enumerate(bounds)]
+    like_numpy(pool, "arange", *bounds)
+    on_device = [pool.asarray(each) if place in narrow else each for place, each in enumerate(bounds)]
+    assert_equal(xp.arange(*on_device), np.arange(*bounds))
+
+
+@pytest.mark.parametrize("name", ["mgrid", "ogrid"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        [slice(-radius, radius + 1) for radius in (1, 2)],
+        np.s_[: np.int32(2), : np.int32(3)],
+        np.s_[0 : np.float32(0.3) : 0.1, :2],
+        np.s_[np.float32(-1) : 1 : 5j, :2],
+    ],
+)
+def test_grids_from_lists_and_numpy_scalars(pool, name, key):
+    with pool.scope():
+        assert_equal(getattr(xp, name)[key], getattr(np, name)[key])

@@ -140,3 +140,9 @@ def test_interp_in_large_and_small_tables(pool):
 )
 def test_interp_refuses_what_numpy_does(pool, arguments):
     assert_like_numpy(pool, xp.interp, np.interp, *arguments)
+
+
+@pytest.mark.parametrize("other", [None, "text", [[1], [1, 2]]])
+def test_what_is_no_array_equals_no_array(pool, other):
+    x = pool.asarray([1, 2])
+    assert_equal([xp.array_equal(x, other), xp.array_equal(other, x)], [False, False])
