@@ -83,17 +83,23 @@ def _step(start: Any, stop: Any, intervals: Any) -> Any:
     return (stop.astype(dtype) - start.astype(dtype)) / intervals
 
 
-def _spaced(place: Any, start: Any, stop: Any, intervals: Any, last: Any, dtype: DType | None) -> Any:
-    step = _step(start, stop, intervals)
-    values = place.astype(step.dtype) * step + start.astype(step.dtype)
-    values = np.where(place == last, stop.astype(step.dtype), values)
+def _floored(values: Any, dtype: DType | None) -> Any:
     if dtype is None:
         return values
     return (np.floor(values) if dtype.kind in "iu" else values).astype(dtype)
 
 
-def _spaced_numbers(start: Any, stop: Any, intervals: Any, last: Any, dtype: DType | None, num: int) -> Any:
-    return _spaced(primitives.iota(num), start, stop, intervals, last, dtype)
+def _spaced(place: Any, start: Any, stop: Any, intervals: Any, dtype: DType | None) -> Any:
+    step = _step(start, stop, intervals)
+    return _floored(place.astype(step.dtype) * step + start.astype(step.dtype), dtype)
+
+
+def _spaced_numbers(start: Any, stop: Any, intervals: Any, dtype: DType | None, num: int) -> Any:
+    return _spaced(primitives.iota(num), start, stop, intervals, dtype)
+
+
+def _endpoint(start: Any, stop: Any, dtype: DType | None) -> Any:
+    return _floored(stop.astype(_step(start, stop, 1.0).dtype), dtype)
 
 
 def _moved_first(array: Any, axis: int) -> Any:
@@ -120,13 +126,15 @@ def linspace(
     """
     allocator, num = allocator_of(device, start, stop), checked_count(num, "num")
     intervals = num - bool(endpoint)
-    operands = start, stop, float(max(intervals, 1)), intervals if intervals > 0 else -1
+    operands = start, stop, float(max(intervals, 1))
     kind = None if dtype is None else checked_dtype(dtype)
     if is_scalar(start) and is_scalar(stop):
         result = evaluate(_spaced_numbers, *operands, static=(kind, num), allocator=allocator)
     else:
         ndim = len(broadcast_shapes(layout_of(start).shape, layout_of(stop).shape))
         result = apply(_spaced, _along(_iota(allocator, num), 0, ndim + 1), *operands, static=(kind,))
+    if endpoint and num > 1:  # which the steps may miss by a rounding
+        apply(_endpoint, start, stop, static=(kind,), out=result[-1])
     result = _moved_first(result, axis)
     if not retstep:
         return result
@@ -174,8 +182,8 @@ def _from_places(allocator: Allocator, rows: Any, columns: Any, k: Any) -> tuple
     return column, crossing[:, None]
 
 
-def _band(column: Any, crossing: Any, compare: np.ufunc, dtype: DType) -> Any:
-    return compare(column, crossing).astype(dtype)
+def _below(column: Any, crossing: Any, dtype: DType) -> Any:
+    return (column <= crossing).astype(dtype)
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: Any = None) -> Any:
@@ -185,8 +193,9 @@ def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: 
     [[0 1 0]
      [0 0 1]]
     """
-    static = np.equal, checked_dtype(float if dtype is None else dtype)
-    return evaluate(_band, *_from_places(allocator_of(device), N, M, k), static=static)
+    matrix = zeros((N, N if M is None else M), dtype, device=device)
+    evaluate(converted, True, static=(matrix.dtype,), out=matrix.diagonal(k))
+    return matrix
 
 
 def identity(n: int, dtype: Any = None, *, device: Any = None) -> Any:
@@ -206,8 +215,8 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: 
     [[1. 0.]
      [1. 1.]]
     """
-    static = np.less_equal, checked_dtype(float if dtype is None else dtype)
-    return evaluate(_band, *_from_places(allocator_of(device), N, M, k), static=static)
+    static = (checked_dtype(float if dtype is None else dtype),)
+    return evaluate(_below, *_from_places(allocator_of(device), N, M, k), static=static)
 
 
 def _kept(matrix: Any, column: Any, crossing: Any, compare: np.ufunc) -> Any:

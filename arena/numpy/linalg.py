@@ -74,8 +74,12 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
     if isinstance(ord, str):
         raise ValueError(f"the order of a vector's norm is a number, not {ord!r}")
     x, power = as_array(x), 2.0 if ord is None else float(ord)
-    order = power if power in _WITHOUT_POWERS else None
-    return evaluate(_norm, x, power, static=(order, checked_axes(axis, x.ndim), bool(keepdims)))
+    order, axes = power if power in _WITHOUT_POWERS else None, checked_axes(axis, x.ndim)
+    if order == 2 and len(axes) == x.ndim and linear_algebra.suits_blas(x) and x.flags.c_contiguous:
+        parts = x.ravel().view(real_dtype(x.dtype))
+        root = evaluate(np.sqrt, linear_algebra.vdot(parts, parts))
+        return root.reshape((1,) * x.ndim) if keepdims else root
+    return evaluate(_norm, x, power, static=(order, axes, bool(keepdims)))
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:

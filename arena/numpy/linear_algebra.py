@@ -14,10 +14,13 @@ from arena.graph.tracer import broadcast_shapes
 from arena.layout import DType, checked_dtype
 from arena.numpy.indexing import diagonal
 from arena.numpy.manipulation import integers, moveaxis
-from arena.numpy.operands import as_array, as_arrays, checked_axes, delivered
+from arena.numpy.operands import as_array, as_arrays, checked_axes, contiguous, delivered
 from arena.runtime.dispatch import evaluate
 
 __all__ = ["dot", "inner", "matmul", "matrix_transpose", "outer", "tensordot", "trace", "vdot", "vecdot"]
+
+# The host's BLAS adds float32 as float32, so a long product is cut into blocks that lose few digits.
+_BLOCK, _LONG = 1 << 10, 1 << 16
 
 
 def _row_sums(x: Any, dtype: DType) -> Any:
@@ -107,13 +110,28 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1) -> Any:
     return delivered(evaluate(_row_products, first, second, static=(True,)), out)
 
 
+def suits_blas(x: Any) -> bool:
+    """Whether `vdot` of it is quicker than a reduction."""
+    return x.size >= _LONG and x.dtype.char in "fdFD" and is_native(x, "matmul")
+
+
+def _blockwise_dot(a: Any, b: Any) -> Any:
+    whole = len(a) - len(a) % _BLOCK
+    blocks = vecdot(a[:whole].reshape(-1, _BLOCK), b[:whole].reshape(-1, _BLOCK))
+    total = evaluate(_row_sums, blocks, static=(a.dtype,))
+    return total if whole == len(a) else total + vecdot(a[whole:], b[whole:])
+
+
 def vdot(a: Any, b: Any, /) -> Any:
     """The sum of `conj(a) * b` over all elements.
 
     >>> print(xp.vdot(xp.asarray([1j, 2]), xp.asarray([1j, 2])))
     (5+0j)
     """
-    return vecdot(*(x.ravel() for x in as_arrays(a, b)))
+    a, b = (x.ravel() for x in as_arrays(a, b))
+    if suits_blas(a) and a.dtype == np.float32 and (a.shape, a.dtype) == (b.shape, b.dtype):
+        return _blockwise_dot(contiguous(a), contiguous(b))
+    return vecdot(a, b)
 
 
 def dot(a: Any, b: Any, out: Any = None) -> Any:

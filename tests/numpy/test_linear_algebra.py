@@ -143,3 +143,22 @@ def test_what_needs_a_decomposition_names_the_way_out(pool):
     for call in (lambda x: xp.linalg.norm(x, 2), lambda x: xp.linalg.matrix_power(x, -1)):
         with pytest.raises(NotImplementedError, match="asnumpy"):
             call(pool.zeros((2, 2), "float32"))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+@pytest.mark.parametrize("size", [1 << 20, (1 << 20) + 777])
+def test_long_norms_and_products_keep_their_digits(pool, dtype, size):
+    value = np.dtype(dtype).type(0.1 + 0.3j if dtype == "complex64" else 0.1)
+    x, square = xp.full(size, value, device=pool), abs(complex(value)) ** 2
+    for each in (x, x[::-1], x.reshape(1, -1)):
+        assert_equal(xp.linalg.norm(each), value.real.dtype.type((square * size) ** 0.5), ulps=16)
+        assert_equal(xp.vdot(each, each), value.dtype.type(square * size), ulps=32)
+    assert xp.linalg.norm(x.reshape(1, -1), keepdims=True).shape == (1, 1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+def test_long_products_pair_the_right_elements(pool, dtype):
+    a, b = np.random.default_rng(0).integers(-3, 4, (2, 601, 503)).astype(dtype)  # so sums are exact
+    a = a + 1j * b if dtype == "complex128" else a
+    assert_equal(xp.vdot(pool.asarray(a).T, pool.asarray(b)), np.vdot(a.T, b))
+    assert_equal([xp.linalg.norm(x) for x in (pool.asarray(a), pool.asarray(a).T)], [np.linalg.norm(a)] * 2)
