@@ -10,6 +10,7 @@ import typing as _typing
 
 import numpy as _numpy
 
+from arena.numpy import einops_backend as _einops_backend  # noqa: F401
 from arena.numpy import fft as fft
 from arena.numpy import linalg as linalg
 from arena.numpy.constants import *  # noqa: F403

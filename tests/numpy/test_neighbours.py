@@ -56,8 +56,9 @@ def test_array_api_extra(pool, name):
         assert_equal(EXTRAS[name](extra, pool.asarray(VALUES)), EXTRAS[name](extra, VALUES.copy()), floor=1)
 
 
-def test_einops(pool):
-    einops = pytest.importorskip("einops.array_api")
+@pytest.mark.parametrize("module", ["einops", "einops.array_api"])
+def test_einops(pool, module):
+    einops = pytest.importorskip(module)
 
     def results(x):
         return [
