@@ -328,7 +328,9 @@ class _Grid:
     @staticmethod
     def _dtype(parts: Any) -> DType:
         given = [each for part in parts for each in (part.start, part.stop, part.step) if each is not None]
-        numbers = [abs(each) if isinstance(each, complex | np.complexfloating) else each for each in given]
+        numbers: list[Any] = [
+            abs(each) if isinstance(each, complex | np.complexfloating) else each for each in given
+        ]
         dtype = np.result_type(0, *(getattr(each, "dtype", each) for each in numbers))
         np.array([each for each in numbers if type(each) is int], dtype)  # which refuses what does not fit
         return dtype
