@@ -62,10 +62,13 @@ class Transfers:
             return
         if source.contiguous and nbytes <= SMALL_DOWNLOAD:
             plain = target if _alike(source, target) else np.empty(source.shape, source.dtype)
+            address = plain.ctypes.data  # given a 0-d array of integers, the bindings take its value for one
             if stream is None:
-                self._context.call(cu.cuMemcpyDtoH, plain, source.address, nbytes)
+                self._context.call(cu.cuMemcpyDtoH, address, source.address, nbytes)
             else:
-                self._context.run(_copy_and_wait, cu.cuMemcpyDtoHAsync, plain, source.address, nbytes, stream)
+                self._context.run(
+                    _copy_and_wait, cu.cuMemcpyDtoHAsync, address, source.address, nbytes, stream
+                )
             if plain is not target:
                 convert(target, plain)
         elif _directly_copyable(source, target):
