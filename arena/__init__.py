@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from arena import numpy as numpy
     from arena.arrays.arena import Arena
     from arena.arrays.array import Array
+    from arena.compiled.function import compile
     from arena.registration.api import Registration, register
     from arena.registration.offsets import Offsets
     from arena.registration.reference import build_reference
@@ -45,6 +46,7 @@ __all__ = [
     "Registration",
     "StaleArrayError",
     "build_reference",
+    "compile",
     "convolve",
     "correlate",
     "match_template",
@@ -57,6 +59,7 @@ _SUBPACKAGES = ("compat", "dask", "fft", "io", "numpy")
 _MODULES = {
     "arrays.arena": ("Arena",),
     "arrays.array": ("Array",),
+    "compiled.function": ("compile",),
     "registration.api": ("Registration", "register"),
     "registration.offsets": ("Offsets",),
     "registration.reference": ("build_reference",),

@@ -29,6 +29,7 @@ from arena.runtime import creation
 from arena.runtime import scope as scopes
 from arena.runtime.allocator import Allocator
 from arena.runtime.buffer import Buffer
+from arena.runtime.recording import recorder
 from arena.runtime.scope import Scope, open_scopes
 from arena.runtime.timeline import Timeline
 
@@ -107,7 +108,12 @@ class Arena:
         if bucket is None:
             bucket = self._bucket_for(shape, dtype)
         # The first case of `creation.empty`, written out to save its function calls.
-        if stream is None and allocator.plain and (lease := allocator.pool.take_cached(bucket)) is not None:
+        if (
+            stream is None
+            and allocator.plain
+            and recorder() is None
+            and (lease := allocator.pool.take_cached(bucket)) is not None
+        ):
             array: Array = _new(allocator.array_type)
             array._allocator = allocator
             array._lease = lease
@@ -237,11 +243,18 @@ def allocator_for(arena: Arena | None, *operands: Any) -> Allocator:
 
 def default_allocator(device: Arena | None, *operands: Any) -> Allocator:
     """As `allocator_for`, but an open scope's arena comes before the shared one."""
+    if (recording := recorder()) is not None:
+        return cast(Allocator, recording.allocator)
     if device is None and not any(isinstance(operand, Buffer) for operand in operands):
         return scopes.innermost_allocator() or allocator_for(None)
     if device is not None and not isinstance(device, Arena):
         raise ValueError(f"device= takes an Arena, as an array's .device gives it, not {device!r}")
     return allocator_for(device, *operands)
+
+
+def empty_allocator() -> Allocator:
+    """One without memory, on the back end that `default_allocator` would use."""
+    return scopes.innermost_allocator() or Arena(0)._allocator
 
 
 def _array_type(backend: Backend) -> type[Array]:

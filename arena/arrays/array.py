@@ -26,6 +26,7 @@ from arena.runtime.call import Call
 from arena.runtime.casting import assignable_scalar, warn_if_complex_is_lost
 from arena.runtime.dispatch import evaluate, is_operand, read
 from arena.runtime.output import Output
+from arena.runtime.recording import recorder
 
 # NumPy's functions for these operators give arena arrays on the host too.
 _OPERATOR_UFUNCS = (np.add, np.subtract, np.multiply, np.divide, *COMPARISONS)
@@ -140,6 +141,14 @@ class Array(Buffer, Methods):
         return self.get(ary, stream=stream)
 
     def fill(self, value: Any, stream: Any = None) -> Self:
+        if recorder() is not None or (isinstance(value, Array) and not value.ndim):
+            on_stream(
+                stream,
+                assign,
+                self,
+                value if isinstance(value, Array) else assignable_scalar(value, self.dtype),
+            )
+            return self
         with Call(self._live_allocator, stream, "fill") as call:
             call.map(identity, call.span(self), assignable_scalar(value, self.dtype))
         return self
@@ -157,7 +166,9 @@ class Array(Buffer, Methods):
         found = plain_view(self, index)
         if found is not None:
             return found
-        part, indices, axis, _ = indexing.select(self, index)
+        part, indices, axis, _ = selection = indexing.select(self, index)
+        if indices and recorder() is not None and not any(each.ndim for each in indices):
+            return recorder().select(selection)
         return indexing.gather(part, indices, axis) if indices else part
 
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -228,6 +239,8 @@ class Array(Buffer, Methods):
     # New arrays
 
     def copy(self, order: str = "C", *, stream: Any = None) -> Any:
+        if order not in ("C", "F", "A", "K"):
+            raise ValueError(f"order is 'C', 'F', 'A' or 'K', not {order!r}")
         if order == "F":
             return self.T.copy(stream=stream).T
         return on_stream(stream, evaluate, converted, self, static=(self.dtype,))
@@ -303,7 +316,24 @@ class Array(Buffer, Methods):
         return self._other_ufunc(ufunc, method, inputs, options)
 
     def _other_ufunc(self, ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
-        return NotImplemented
+        ours = getattr(namespace(), ufunc.__name__, None)
+        if ours is None or not hasattr(ours, method) or getattr(np, ufunc.__name__, None) is not ufunc:
+            name = ufunc.__name__ + f".{method}" * (method != "__call__")
+            raise TypeError(
+                f"arena.numpy has no {name}: arena.numpy.asnumpy() copies an array to the host for it"
+            )
+        if len(options.get("out", ())) == 1:
+            (options["out"],) = options["out"]
+        return getattr(ours, method)(*inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
+        ours: Any = namespace()
+        for name in (*function.__module__.split(".")[1:], function.__name__):
+            ours = getattr(ours, name, None)
+        # Those two give copies, like the attributes. NumPy's code stops at `__array__` if it needs data.
+        if ours is None or ours is function or function in (np.real, np.imag):
+            return run_in_numpy(function, args, options)
+        return ours(*args, **options)
 
     # Python's numbers and text
 

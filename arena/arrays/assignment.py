@@ -11,11 +11,15 @@ from arena.runtime.buffer import Buffer, on_device
 from arena.runtime.call import Call
 from arena.runtime.casting import assignable_scalar, check_kind, check_range, is_scalar, may_overflow
 from arena.runtime.dispatch import current_stream, evaluate
+from arena.runtime.recording import recorder
 
 
 def assign(target: Any, data: Any, *, broadcast: bool = True) -> None:
     if broadcast and is_scalar(data):
         evaluate(converted, assignable_scalar(data, target.dtype), static=(target.dtype,), out=target)
+    elif recorder() is not None:
+        source = _fitted(indexing.host_or_device(target, data), target.shape, broadcast)
+        evaluate(converted, _checked(source, target.dtype), static=(target.dtype,), out=target)
     elif isinstance(data, Buffer) and data._allocator.backend is target._allocator.backend:
         source = _fitted(data, target.shape, broadcast)
         if (source._lease, source._offset, source._layout) != (target._lease, target._offset, target._layout):
@@ -68,8 +72,13 @@ def _fitted(source: Any, shape: Shape, broadcast: bool) -> Any:
 def _checked(source: Any, dtype: DType) -> Any:
     if source.dtype != dtype and source.size:
         check_kind(source.dtype, dtype)
-        if may_overflow(source.dtype, dtype):
-            check_range(int(source.min()), int(source.max()), dtype)
+        if may_overflow(source.dtype, dtype) and isinstance(source, Buffer) and recorder() is not None:
+            text = f"some values do not fit in {dtype}: use a wider dtype"
+            recorder().require(
+                indexing.outside, [source], (np.iinfo(dtype).min, np.iinfo(dtype).max), ValueError, text
+            )
+        elif may_overflow(source.dtype, dtype):
+            check_range(int(source.min()), int(source.max()), dtype)  # type: ignore[attr-defined]
     return source
 
 

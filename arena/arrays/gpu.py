@@ -12,8 +12,7 @@ from numpy.typing import DTypeLike
 from pycuda.driver import PointerHolderBase
 from pycuda.gpuarray import GPUArray, splay
 
-from arena.arrays.array import Array, run_in_numpy
-from arena.arrays.methods import namespace
+from arena.arrays.array import Array
 from arena.backends.cuda import dlpack, streams
 from arena.backends.cuda.backend import CudaBackend
 from arena.layout import Layout, checked_dtype
@@ -148,28 +147,6 @@ class ArenaGPUArray(Array, GPUArray):  # type: ignore[misc]
             raise ValueError(f"mul_add needs out= in C order, not with strides {out.strides}")
         first, second = _in_c_order(self, self), _in_c_order(self, other)
         return GPUArray.mul_add(first, selffac, second, otherfac, add_timer, stream, out)
-
-    # NumPy's functions
-
-    def _other_ufunc(self, ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
-        ours = getattr(namespace(), ufunc.__name__, None)
-        if ours is None or not hasattr(ours, method) or getattr(np, ufunc.__name__, None) is not ufunc:
-            name = ufunc.__name__ + f".{method}" * (method != "__call__")
-            raise TypeError(
-                f"arena.numpy has no {name}: arena.numpy.asnumpy() copies an array to the host for it"
-            )
-        if len(options.get("out", ())) == 1:
-            (options["out"],) = options["out"]
-        return getattr(ours, method)(*inputs, **options)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
-        ours: Any = namespace()
-        for name in (*function.__module__.split(".")[1:], function.__name__):
-            ours = getattr(ours, name, None)
-        # Those two give copies, like the attributes. NumPy's code stops at `__array__` if it needs data.
-        if ours is None or ours is function or function in (np.real, np.imag):
-            return run_in_numpy(function, args, options)
-        return ours(*args, **options)
 
     # Exports
 

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from arena.arrays.array import Array, run_in_numpy
 from arena.layout import as_ndarray
+from arena.runtime.recording import recorder
 
 _DLPACK_CPU = (1, 0)
 # NumPy's functions of these names give NumPy's results, although they would find a method.
@@ -52,6 +53,8 @@ class HostArray(Array):
         return np.array(as_ndarray(self._span(), owner=self._pin()), dtype=dtype, copy=copy)
 
     def _other_ufunc(self, ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
+        if recorder() is not None:
+            return super()._other_ufunc(ufunc, method, inputs, options)
         outputs = options.get("out", ())
         result = getattr(ufunc, method)(
             *_exposed(inputs), **{name: _exposed(each) for name, each in options.items()}
@@ -60,6 +63,8 @@ class HostArray(Array):
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
         """NumPy's own work. Most of its functions that would call a method get a NumPy view instead."""
+        if recorder() is not None:
+            return super().__array_function__(function, types, args, options)
         if function.__name__ in _ON_VIEWS:
             args, options = _exposed(args), {name: _exposed(each) for name, each in options.items()}
         return run_in_numpy(function, args, options)

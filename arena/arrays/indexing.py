@@ -15,6 +15,8 @@ from arena.layout import DType, Layout, Shape, numeric_array
 from arena.runtime import creation
 from arena.runtime.buffer import Buffer, on_device
 from arena.runtime.dispatch import evaluate
+from arena.runtime.numbers import Number
+from arena.runtime.recording import recorder
 
 
 class Selection(NamedTuple):
@@ -46,7 +48,7 @@ def select(array: Any, index: Any) -> Selection:
         found = _from_mask(array, item, given) if item.dtype == bool else [item]
         if item.dtype != bool:
             unchecked.append((item, array.shape[given], given))
-        basic += [slice(None) if item.ndim else None] * len(found)
+        basic += [slice(None) if item.ndim or item.dtype != bool else None] * len(found)
         indices |= dict(enumerate(found, made))
         given, made = given + _axes_used(item), made + len(found)
     view, arrays = array[tuple(basic)], [item for item in items if _is_array(item)]
@@ -95,7 +97,9 @@ def _axes_used(item: Any) -> int:
 def _item(array: Any, item: Any) -> Any:
     if item is None or item is ... or isinstance(item, slice):
         return item
-    if on_device(item):
+    if type(item) is Number:
+        item = recorder().asarray(item)
+    elif on_device(item):
         item = host_or_device(array, item)
     else:
         empty = isinstance(item, list | tuple) and not np.size(item)
@@ -104,7 +108,8 @@ def _item(array: Any, item: Any) -> Any:
         raise IndexError(
             f"indices are integers, slices, None, ... or arrays of integers or bools, not {item.dtype}"
         )
-    return item if item.ndim or item.dtype == bool else operator.index(item)
+    stays = item.ndim or item.dtype == bool or (isinstance(item, Buffer) and recorder() is not None)
+    return item if stays else operator.index(item)
 
 
 def _from_mask(array: Any, mask: Any, axis: int) -> list[Any]:
@@ -125,12 +130,22 @@ def _reach(index: Any, axes: Shape) -> Any:
     )
 
 
+def outside(values: Any, least: int, most: int) -> Any:
+    return (values < least) | (values > most)
+
+
 def check_bounds(index: Any, side: int, axis: int) -> None:
     """For an index on the device, this waits for it."""
     if not index.size:
         return
     if isinstance(index, np.ndarray):
         reach = max(int(index.max()), ~int(index.min()))
+    elif recorder() is not None:
+        text = f"an index is out of bounds for axis {axis} with size {side}"
+        if not side:
+            raise IndexError(text)
+        recorder().require(outside, [index], (-side, side - 1), IndexError, text)
+        return
     else:
         # As unsigned numbers, indices that are not negative need only their maximum, and most are not.
         axes = tuple(range(index.ndim))

@@ -76,18 +76,18 @@ def _hermitian_part(value: Any, opposite: Any, factor: Any) -> Any:
     return value * (factor * 0.5) + opposite.conj() * (factor * 0.5)
 
 
+def plan_key(fft: Node) -> PlanKey:
+    sides, dtype, inverse, _, leading = fft.attributes
+    batch = fft.shape[len(sides) :] if leading else fft.shape[: -len(sides)]
+    return PlanKey(sides, dtype, math.prod(batch), inverse, interleaved=leading)
+
+
 class Transform:
     """An FFT. Converting, scaling and reordering the input are one pass, which is skipped where it can be."""
 
     def __init__(self, backend: Backend, node: Node, out: Span, source: Span) -> None:
-        sides, dtype, inverse, factor, leading = node.attributes
-        key = PlanKey(
-            sides,
-            dtype,
-            math.prod(node.shape[len(sides) :] if leading else node.shape[: -len(sides)]),
-            inverse,
-            interleaved=leading,
-        )
+        sides, dtype, inverse, factor, _ = node.attributes
+        key = plan_key(node)
         self._plan = backend.make_plan(key)
         self._given, self._result = (key.spectrum, key.signal) if inverse else (key.signal, key.spectrum)
         given, real = Layout.of(source.shape, self._given.dtype), dtype.kind == "f"

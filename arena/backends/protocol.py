@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from arena.graph.dtypes import Kind
 from arena.graph.node import Node
+from arena.graph.schedule import Schedule, Step, Traits
 from arena.layout import DType, Layout, Shape, Span, WorkArea
 from arena.memory.records import Fence, Reservation
 
@@ -88,6 +89,34 @@ class Program(Protocol):
         """Arrays are given by their addresses. An operand is `out`, element for element, or apart from it."""
 
 
+class Executable(Protocol):
+    """A schedule on a back end. Once it is linked, it is safe to run from several threads.
+
+    It runs on `blocks`, the addresses that the schedule's places count from, which are multiples of 16.
+    """
+
+    schedule: Schedule
+    stretch: int  # rounds are cheapest in multiples of this
+
+    @property
+    def holds_plans(self) -> bool: ...
+
+    def work_of(self, step: Step) -> Layout:
+        """Take in a step, without compiling, and say what it needs to borrow."""
+
+    def launches(self, step: Step) -> int: ...
+
+    def source(self, step: Step) -> str:
+        """The code that is generated for it, if any is."""
+
+    def link(self, schedule: Schedule) -> None:
+        """Compile the schedule of those steps."""
+
+    def set_up(self, stream: Stream, blocks: Sequence[int], numbers: Sequence[Any]) -> None: ...
+
+    def run(self, stream: Stream, blocks: Sequence[int], numbers: Sequence[Any], rounds: int = 1) -> None: ...
+
+
 class Backend(Protocol):
     """The memory and arithmetic of one CUDA context, or of the host."""
 
@@ -95,6 +124,7 @@ class Backend(Protocol):
     lasting: bool  # whether it lives as long as the process, as a context that the user made does not
     reduce_work: Layout  # what `reduce` needs to borrow
     natives: frozenset[str]  # of "matmul", "nonzero" and "ordered stores"; the rest are composed
+    traits: Traits
 
     def describe(self) -> dict[str, str]:
         """The device and its libraries, for people."""
@@ -178,3 +208,6 @@ class Backend(Protocol):
 
     def make_plan(self, key: PlanKey) -> Plan:
         """A new plan. `Call.plan` caches them."""
+
+    def executable(self) -> Executable:
+        """A new one, without steps."""

@@ -81,3 +81,10 @@ PARAMETER, CONSTANT, IOTA = map(Operation, ("parameter", "constant", "iota"))
 REDUCE, ARG_REDUCE, SCAN, SORT, SEARCH = map(Operation, ("reduce", "arg_reduce", "scan", "sort", "search"))
 GATHER, SCATTER, ROLL, FFT = map(Operation, ("gather", "scatter", "roll", "fft"))
 MATMUL, NONZERO = map(Operation, ("matmul", "nonzero"))
+# Only compiled functions have these. `values.py` has VIEW and UPDATE, and a NUMBER is given at each call.
+INPUT, NUMBER, VIEW, UPDATE = map(Operation, ("input", "number", "view", "update"))
+# A view whose second input is added to each index; a value's bytes as another dtype; a scatter into a value.
+TAKE, BITCAST, PUT = map(Operation, ("take", "bitcast", "put"))
+COPY = Operation("copy", np.real, "{}")  # a value that needs memory of its own
+# In a kernel: the element of a storage at an index, to which any input is added; and an index as an int64.
+LOAD, POSITION = map(Operation, ("load", "position"))

@@ -17,7 +17,9 @@ from arena.runtime.buffer import on_device
 from arena.runtime.call import Call
 from arena.runtime.casting import warn_if_complex_is_lost
 from arena.runtime.dispatch import current_stream, evaluate
+from arena.runtime.numbers import example
 from arena.runtime.output import Output
+from arena.runtime.recording import recorder, refusal
 
 _PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 
@@ -73,7 +75,7 @@ def layout_of(data: Any) -> Layout:
         with Call(default_allocator(None), current_stream.get(), "shape") as call:
             source = call.source(data)
     else:
-        source = numeric_array(data)
+        source = numeric_array(example(data))
     return Layout.of(source.shape, stored_dtype(source.dtype))
 
 
@@ -135,6 +137,10 @@ def delivered(result: Any, out: Any, casting: Any = "same_kind") -> Any:
         if not np.can_cast(result.dtype, out.dtype, casting):
             raise TypeError(f"out= has dtype {out.dtype}, which cannot hold a {result.dtype} result")
         return evaluate(converted, result, static=(out.dtype,), out=out)
+    if recorder() is not None:
+        raise refusal(
+            f"a compiled function cannot store into a {type(out).__name__}: make it with arena.numpy"
+        )
     with Call(result._live_allocator, current_stream.get(), "out=") as call:
         span: Span = call.span(result)
         return Output(call, out, Layout.of(span.shape, span.dtype), True).finish(span)

@@ -17,6 +17,8 @@ from arena.layout import DType, Span, checked_dtype
 from arena.numpy.operands import apply, as_array, as_arrays, delivered, device_arrays, layout_of
 from arena.runtime.casting import assignable_scalar, is_scalar
 from arena.runtime.dispatch import evaluate
+from arena.runtime.numbers import example
+from arena.runtime.recording import recorder
 
 _REDUCTIONS = {
     "add": "sum",
@@ -217,7 +219,7 @@ def _count_negative(exponent: Any, mask: Any) -> Any:
 
 
 def _kind(operand: Any) -> Any:
-    return operand if type(operand) in WEAK else layout_of(operand).dtype
+    return example(operand) if type(example(operand)) in WEAK else layout_of(operand).dtype
 
 
 def _refuse_negative_powers(base: Any, exponent: Any, where: Any, dtype: DType | None) -> None:
@@ -230,8 +232,11 @@ def _refuse_negative_powers(base: Any, exponent: Any, where: Any, dtype: DType |
     layouts = [layout_of(each) for each in (base, exponent, where)]
     if layouts[1].dtype.kind in "bu" or not math.prod(broadcast_shapes(*(each.shape for each in layouts))):
         return
-    if (plain and where is True) or int(evaluate(_count_negative, *as_arrays(exponent, where))):
-        raise ValueError("integers cannot be raised to negative integer powers: make either one a float")
+    text = "integers cannot be raised to negative integer powers: make either one a float"
+    if recorder() is not None and not (plain and where is True):
+        recorder().require(_count_negative, as_arrays(exponent, where), (), ValueError, text)
+    elif (plain and where is True) or int(evaluate(_count_negative, *as_arrays(exponent, where))):
+        raise ValueError(text)
 
 
 class Power(ufunc):
@@ -242,13 +247,13 @@ class Power(ufunc):
     def _plain(self, operands: tuple[Any, ...], out: Any) -> Any:
         base, exponent = operands
         if isinstance(base, Array) and isinstance(exponent, int | float | np.floating | np.integer):
-            function = _SHORT_CUTS.get(exponent)
+            function = next((each for power, each in _SHORT_CUTS.items() if exponent == power), None)
             if (
                 function is not None
                 and type(exponent) is not bool
                 and (exponent > 0 or base.dtype.kind in "fc")
             ):
-                return evaluate(_short_cut, base, static=(function, type(exponent)), out=out)
+                return evaluate(_short_cut, base, static=(function, type(example(exponent))), out=out)
         _refuse_negative_powers(base, exponent, True, None)
         return apply(np.power, base, exponent, out=out)
 

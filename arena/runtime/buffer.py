@@ -10,6 +10,7 @@ from arena.errors import StaleArrayError
 from arena.layout import DType, Layout, Shape, Span
 from arena.memory.records import Lease, Pin
 from arena.runtime.allocator import Allocator
+from arena.runtime.recording import NO_ADDRESS, NO_VALUES, recorder, refusal
 
 _DLPACK_HOST_DEVICES = (1, 3)  # ordinary and page-locked memory
 
@@ -60,9 +61,9 @@ class Buffer:
     @property
     def ptr(self) -> int:
         """The address of the first element. Nothing protects it once the lease has ended."""
-        if self._lease.ticket.over:
-            raise self._stale()
-        return self._lease.ticket.block.address + self._offset
+        if recorder() is not None:
+            raise refusal(NO_ADDRESS)
+        return self._span().address
 
     def release(self) -> None:
         """End the lease of this array and all its views. Idempotent, and safe on any thread."""
@@ -80,7 +81,9 @@ class Buffer:
         return self._allocator
 
     def _span(self) -> Span:
-        return Span(self.ptr, self._layout)
+        if self._lease.ticket.over:
+            raise self._stale()
+        return Span(self._lease.ticket.block.address + self._offset, self._layout)
 
     def _viewing(self, span: Span) -> Self:
         return self._over(
@@ -88,6 +91,8 @@ class Buffer:
         )
 
     def _pin(self) -> Pin:
+        if recorder() is not None:
+            raise refusal(NO_VALUES)
         ticket = self._lease.ticket
         pin = None if ticket.over else self._allocator.pool.pin(ticket)
         if pin is None:

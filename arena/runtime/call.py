@@ -22,6 +22,7 @@ from arena.memory.waiting import Claim
 from arena.runtime import scope, stream_order
 from arena.runtime.allocator import Allocator
 from arena.runtime.buffer import Buffer, on_device
+from arena.runtime.recording import recorder, refusal
 
 T = TypeVar("T")
 
@@ -58,6 +59,8 @@ class Call(Section["Call"]):
 
     def __init__(self, allocator: Allocator, stream: Any, label: str) -> None:
         shutdown.checkpoint()
+        if recorder() is not None:
+            raise refusal(f"{label} cannot be part of a compiled function: call it before or after")
         self._cleanups = []
         self.allocator = allocator
         self.backend = self.allocator.open_backend()

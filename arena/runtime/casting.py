@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from arena.layout import DType
+from arena.runtime.numbers import Number, derived
 
 _KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
@@ -32,8 +33,10 @@ def check_range(low: int, high: int, dtype: DType) -> None:
         raise ValueError(f"values from {low} to {high} do not fit in {dtype}: use a wider dtype")
 
 
-def assignable_scalar(value: Any, dtype: DType) -> np.generic:
+def assignable_scalar(value: Any, dtype: DType) -> Any:
     """`value` as `dtype`, if no more than precision is lost."""
+    if type(value) is Number:
+        return derived(assignable_scalar, value, dtype)
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value[()]
     if not is_scalar(value):

@@ -11,10 +11,13 @@ from arena.runtime.allocator import Allocator
 from arena.runtime.call import Call
 from arena.runtime.casting import warn_if_complex_is_lost
 from arena.runtime.dispatch import current_stream
+from arena.runtime.recording import recorder
 
 
 def empty(allocator: Allocator, layout: Layout, stream: Any = None, label: str = "") -> Any:
     """A new array, without waiting. One with a label is the library's own, and no scope takes it."""
+    if (recording := recorder()) is not None:
+        return recording.empty(layout)
     bucket, stream = allocator.bucket(layout), current_stream.get() if stream is None else stream
     if stream is None and allocator.plain and not label and (cached := allocator.pool.take_cached(bucket)):
         scope.adopt(allocator, cached)
@@ -33,6 +36,9 @@ def empty(allocator: Allocator, layout: Layout, stream: Any = None, label: str =
 
 def asarray(allocator: Allocator, data: Any, dtype: DTypeLike | None = None, stream: Any = None) -> Any:
     """A copy of any array-like, in C order."""
+    if (recording := recorder()) is not None:
+        copy = recording.asarray(data)
+        return copy if dtype is None else copy.astype(dtype)
     with Call(allocator, current_stream.get() if stream is None else stream, "asarray") as call:
         source = call.source(data)
         kind = stored_dtype(source.dtype) if dtype is None else checked_dtype(dtype)

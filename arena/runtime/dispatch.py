@@ -25,6 +25,7 @@ from arena.runtime.allocator import Allocator
 from arena.runtime.buffer import Buffer, on_device
 from arena.runtime.call import Call, NewArray
 from arena.runtime.casting import is_scalar
+from arena.runtime.recording import NO_VALUES, recorder, refusal
 
 # What a method's `stream=` sets, for all the steps of the function that it calls.
 current_stream: ContextVar[Any] = ContextVar("arena_stream", default=None)
@@ -33,7 +34,7 @@ _SCALARS = frozenset({*WEAK, bool, *(np.dtype(code).type for code in "?bBhHiIlLq
 _WIDEST_LOAD = 16  # bytes; a program depends on where its arrays start within one
 _INT64 = np.iinfo(np.int64)
 # The host computes under the lock, so only this many elements.
-_MOST_QUICK_ON_THE_HOST = 1 << 14
+MOST_QUICK_ON_THE_HOST = 1 << 14
 
 _new, _stream, _open_scopes = object.__new__, current_stream.get, scope.open_scopes.get
 
@@ -59,6 +60,8 @@ def evaluate(
     `function` lasts, since it is part of a key, and is written on tracers (see `graph/primitives.py`).
     Operands are scalars or any arrays. The result comes from `allocator`, or the first arena array's.
     """
+    if (recording := recorder()) is not None:
+        return recording.evaluate(function, operands, static, out)
     key, values, tickets = [function, static, out is None], [], []
     for operand in operands if out is None else (*operands, out):
         if type(operand) in _SCALARS:
@@ -203,7 +206,7 @@ def _lowered(call: Call, root: Node, operands: list[Any], out: Span | None) -> _
     if out is None:
         out = Span(0, Layout.of(root.shape, root.dtype))
     else:
-        _check_fit(root, out)
+        check_fit(root, out)
     kinds: list[Operand] = [int if isinstance(operand, int) else operand for operand in operands]
     program, allocator = programs.lower(call.backend, root, out, kinds), call.allocator
     size = max(math.prod(node.shape) for node in in_order(root))
@@ -213,11 +216,11 @@ def _lowered(call: Call, root: Node, operands: list[Any], out: Span | None) -> _
         allocator.bucket(program.work) if program.work.size else None,
         _integer_bounds(root, operands),
         elementwise=main_node(root) is None,
-        quick=call.backend.name == "cuda" or max(size, out.size) <= _MOST_QUICK_ON_THE_HOST,
+        quick=call.backend.name == "cuda" or max(size, out.size) <= MOST_QUICK_ON_THE_HOST,
     )
 
 
-def _check_fit(root: Node, out: Span) -> None:
+def check_fit(root: Node, out: Span) -> None:
     if len(root.shape) > out.ndim or broadcast_shapes(root.shape, out.shape) != out.shape:
         raise ValueError(f"a result of shape {root.shape} does not fit in place in shape {out.shape}")
     if not np.can_cast(root.dtype, out.dtype, "same_kind"):
@@ -248,6 +251,8 @@ def is_operand(value: Any) -> bool:
 
 def read(array: Buffer, stream: Any = None) -> NDArray[Any]:
     """A copy on the host."""
+    if recorder() is not None:
+        raise refusal(NO_VALUES)
     allocator: Allocator = array._live_allocator
     ticket, layout, stream = array._lease.ticket, array._layout, _stream() if stream is None else stream
     details, slab = ticket.details, allocator.pool.slab_of(ticket)

@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from arena.backends.cuda import fft, interop, libraries, memory, programs, streams
 from arena.backends.cuda.context import Context
 from arena.backends.cuda.driver import CudaError, check, cu
+from arena.backends.cuda.executable import CudaExecutable
 from arena.backends.cuda.launch import Kernels
 from arena.backends.cuda.streams import ContextFence, Event, Stream
 from arena.backends.cuda.transfers import Transfers
 from arena.backends.protocol import Formula, Operand, Plan, PlanKey, Program, Scalar, identity
 from arena.graph.node import Node
+from arena.graph.schedule import Traits
 from arena.layout import Layout, Span
 
 
@@ -25,6 +27,7 @@ class CudaBackend:
     name: Literal["cuda", "host"] = "cuda"
     reduce_work = programs.REDUCE_WORK
     natives: frozenset[str] = frozenset()
+    traits = Traits(recomputes=True, needs_hermitian=True)
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -127,3 +130,6 @@ class CudaBackend:
 
     def make_plan(self, key: PlanKey) -> Plan:
         return fft.make_plan(self.context, self.kernels, key)
+
+    def executable(self) -> CudaExecutable:
+        return CudaExecutable(self, self.kernels)

@@ -9,6 +9,8 @@ from __future__ import annotations
 import ctypes
 import struct
 import threading
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from arena.backends.cuda.context import Context, Resource
@@ -16,6 +18,7 @@ from arena.backends.cuda.driver import check, cu, when_idle
 from arena.backends.cuda.nvrtc import compile_cubin
 from arena.backends.cuda.source import Source
 from arena.backends.cuda.streams import DEFAULT, Stream
+from arena.backends.workers import run_all
 from arena.cache import BoundedCache
 
 Extent: TypeAlias = int | tuple[int, ...]
@@ -116,11 +119,31 @@ class Kernels:
         if key not in self._launchers:
             with self._loading:
                 if source not in self._modules:
-                    code = compile_cubin(source, self.limits.arch)
-                    self._modules[source] = Resource(
-                        self.context, when_idle(cu.cuModuleUnload), cu.cuModuleLoadData, code + b"\0"
-                    )
+                    self._modules[source] = self._module(compile_cubin(source, self.limits.arch))
                 self._launchers[key] = Launcher(
                     self._modules[source], name, signature, self.limits.shared_per_block
                 )
         return self._launchers[key]
+
+    def load(
+        self, kernels: Sequence[tuple[Source, str, str]], lasting: Iterable[Source] = ()
+    ) -> list[Launcher]:
+        """As `get` for each, compiled side by side, but only the launchers keep their modules.
+
+        The `lasting` sources are compiled with them, for `get` to find.
+        """
+        codes: dict[Source, bytes] = {}
+        lasting = set(lasting) - self._modules.keys()
+
+        def compile_one(source: Source) -> None:
+            codes[source] = compile_cubin(source, self.limits.arch)
+
+        run_all([partial(compile_one, source) for source in {*(each[0] for each in kernels), *lasting}])
+        modules = {source: self._module(code) for source, code in codes.items()}
+        for source in lasting:
+            self._modules.setdefault(source, modules[source])
+        limit = self.limits.shared_per_block
+        return [Launcher(modules[source], name, signature, limit) for source, name, signature in kernels]
+
+    def _module(self, code: bytes) -> Resource:
+        return Resource(self.context, when_idle(cu.cuModuleUnload), cu.cuModuleLoadData, code + b"\0")

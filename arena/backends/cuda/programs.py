@@ -1,6 +1,7 @@
 """Running graphs, and the pipelines' formulas, as kernels."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,14 +31,19 @@ def _slot_format(operand: Operand) -> str:
 
 class KernelProgram:
     def __init__(self, kernels: Kernels, plan: KernelPlan, operands: Sequence[Operand]) -> None:
-        self.work = plan.work
-        slots = "P8x" * 2 + "".join(map(_slot_format, operands))
+        self._kernels, self.plan, self.work = kernels, plan, plan.work
+        self._slots = "P8x" * 2 + "".join(map(_slot_format, operands))
         self._complex = [
             (place, kind) for place, kind in enumerate(operands) if _slot_format(kind)[-1] == "s"
         ]
-        self._launches = [
-            (kernels.get(plan.source, name, f"{slots}{len(constants)}s").start, blocks, shared, constants)
-            for name, blocks, constants, shared in plan.launches
+
+    @cached_property
+    def _launches(self) -> list[Any]:
+        """Compiled at the first run, so that planning needs no compiler."""
+        get, source = self._kernels.get, self.plan.source
+        return [
+            (get(source, name, f"{self._slots}{len(constants)}s").start, blocks, shared, constants)
+            for name, blocks, constants, shared in self.plan.launches
             if blocks
         ]
 

@@ -6,9 +6,8 @@ The graph is built from explicit nodes. Stream capture would make other threads'
 from __future__ import annotations
 
 import ctypes
-import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from arena.backends.cuda import streams
@@ -16,11 +15,9 @@ from arena.backends.cuda.context import Context, Resource
 from arena.backends.cuda.driver import check, cu
 from arena.backends.cuda.launch import Launcher
 
-_ADDRESS = struct.Struct("P")
-
 
 class Node:
-    """One launch. If it `follows`, its first argument is the address that each run of the graph is given.
+    """One launch, with its arguments packed.
 
     A node of `branch` 0 runs alone. Between two such, nodes of different branches may run at the same time.
     """
@@ -32,14 +29,13 @@ class Node:
         block: int,
         shared: int,
         arguments: Sequence[Any],
-        *,
-        follows: bool,
-        branch: int,
+        branch: int = 0,
     ) -> None:
-        self.follows, self.branch = follows, branch
+        self.branch = branch
         self.handle: Any = None
         self._launcher = launcher  # keeps the module loaded
         packed = launcher.pack(*arguments)
+        self.patched: bytes | None = packed  # what its graph has
         self._arguments = ctypes.create_string_buffer(packed, len(packed))
         self._size = ctypes.c_size_t(len(packed))
         self._extra = (ctypes.c_void_p * 5)(
@@ -53,18 +49,22 @@ class Node:
         parameters.blockDimX, parameters.blockDimY, parameters.blockDimZ = block, 1, 1
         parameters.sharedMemBytes = shared
         parameters.extra = ctypes.addressof(self._extra)
+        self._launch = launcher.function, *grid, block, 1, 1, shared
 
-    def point_at(self, address: int) -> None:
-        _ADDRESS.pack_into(self._arguments, 0, address)
+    def take(self, arguments: Sequence[Any]) -> bytes:
+        self._arguments.raw = packed = self._launcher.pack(*arguments)
+        return packed
+
+    def launch(self, stream: streams.Stream | None) -> None:
+        """By itself, under its context."""
+        check(cu.cuLaunchKernel(*self._launch, streams.raw(stream), 0, ctypes.addressof(self._extra)))
 
 
 class Graph:
-    """Runs `nodes` in order, on any stream and from any thread."""
+    """Runs `nodes` in order, on any stream."""
 
     def __init__(self, context: Context, nodes: Sequence[Node]) -> None:
         self._context, self._nodes = context, nodes
-        self._followers = [node for node in nodes if node.follows]
-        self._address: int | None = None
         self._updating = threading.RLock()
         self._graph = Resource(context, cu.cuGraphDestroy, cu.cuGraphCreate, 0)
         trunk: list[Any] = []
@@ -84,16 +84,20 @@ class Graph:
             context, cu.cuGraphExecDestroy, cu.cuGraphInstantiate, self._graph.handle, 0
         )
 
-    def run(self, address: int, stream: streams.Stream | None) -> None:
+    def run(self, changes: Iterable[tuple[Node, Sequence[Any]]], stream: streams.Stream | None) -> None:
+        """`patch` and `launch`, from any thread."""
         with self._updating:
-            self._context.run(self._run, address, streams.raw(stream))
+            self._context.run(lambda: (self.patch(changes), self.launch(stream)))
 
-    def _run(self, address: int, stream: Any) -> None:
-        executable = self._executable.handle
-        if address != self._address:  # an update leaves earlier runs as they were
-            self._address = None
-            for node in self._followers:
-                node.point_at(address)
-                check(cu.cuGraphExecKernelNodeSetParams(executable, node.handle, node.parameters))
-            self._address = address
-        check(cu.cuGraphLaunch(executable, stream))
+    def patch(self, changes: Iterable[tuple[Node, Sequence[Any]]]) -> None:
+        """Give nodes new arguments, under the graph's context. Earlier runs stay as they were."""
+        for node, arguments in changes:
+            if (packed := node.take(arguments)) != node.patched:
+                node.patched = None
+                check(
+                    cu.cuGraphExecKernelNodeSetParams(self._executable.handle, node.handle, node.parameters)
+                )
+                node.patched = packed
+
+    def launch(self, stream: streams.Stream | None) -> None:
+        check(cu.cuGraphLaunch(self._executable.handle, streams.raw(stream)))

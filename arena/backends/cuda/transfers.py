@@ -62,7 +62,7 @@ class Transfers:
             return
         if source.contiguous and nbytes <= SMALL_DOWNLOAD:
             plain = target if _alike(source, target) else np.empty(source.shape, source.dtype)
-            address = plain.ctypes.data  # given a 0-d array of integers, the bindings take its value for one
+            address = plain.ctypes.data  # the bindings would take a 0-d integer array for an address
             if stream is None:
                 self._context.call(cu.cuMemcpyDtoH, address, source.address, nbytes)
             else:

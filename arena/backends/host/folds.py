@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,43 @@ def run_tiles(size: int, work: Any, tiles: Any) -> None:
         run_all([functools.partial(quiet, tile) for tile in tiles], size // THREAD_SHARE)
 
 
+def fold_tiles(
+    size: int,
+    slices: list[list[slice]],
+    axes: Shape,
+    fold_tile: Callable[[Tile], Any],
+    joined: Callable[[Any, Any], Any],
+    store: Callable[[Tile, Any], None],
+) -> None:
+    """`store` the total of the tiles along `axes`, for each tile of the other axes."""
+    kept: list[Any] = list(
+        itertools.product(*([slice(None)] if axis in axes else each for axis, each in enumerate(slices)))
+    )
+    folded = [
+        dict(zip(axes, parts, strict=True)) for parts in itertools.product(*(slices[axis] for axis in axes))
+    ]
+    # With few results, threads share the work on each.
+    length = math.ceil(len(folded) / math.ceil(thread_count() / len(kept)))
+    shares = [folded[start : start + length] for start in range(0, len(folded), length)]
+    partials: dict[tuple[int, int], Any] = {}
+
+    def fold_share(task: tuple[int, int]) -> None:
+        tiles = (tuple(parts.get(*each) for each in enumerate(kept[task[0]])) for parts in shares[task[1]])
+        partials[task] = functools.reduce(joined, map(fold_tile, tiles))
+        if len(shares) == 1:
+            finish(task[0])
+
+    def finish(place: int) -> None:
+        store(
+            kept[place],
+            functools.reduce(joined, (partials.pop((place, share)) for share in range(len(shares)))),
+        )
+
+    run_tiles(size, fold_share, itertools.product(range(len(kept)), range(len(shares))))
+    if len(shares) > 1:
+        run_tiles(0, finish, range(len(kept)))
+
+
 class Reduction:
     def __init__(self, root: Node, node: Node) -> None:
         self._node, self._shape = node, node.inputs[0].shape
@@ -62,32 +99,14 @@ class Reduction:
         out = out if out.ndim == len(shape) else np.expand_dims(out, axes)
         arrays = [each for each in whole if isinstance(each, np.ndarray)]
         strides = [max((abs(each.strides[axis]) for each in arrays), default=0) for axis in range(len(shape))]
-        size = math.prod(shape)
+
+        def store(tile: Tile, total: Any) -> None:
+            self._after(operands, {self._node: total[1] if self._finds else total}, out[(*tile, ...)])
+
         slices = cuts(shape, strides, self._tile_size(arrays))
-        kept: list[Any] = list(
-            itertools.product(*([slice(None)] if axis in axes else each for axis, each in enumerate(slices)))
+        fold_tiles(
+            math.prod(shape), slices, axes, functools.partial(self._fold_tile, whole), self._joined, store
         )
-        folded = list(itertools.product(*(slices[axis] for axis in axes)))
-        # With few results, threads share the work on each.
-        length = math.ceil(len(folded) / math.ceil(thread_count() / len(kept)))
-        shares = [folded[start : start + length] for start in range(0, len(folded), length)]
-        partials: dict[tuple[int, int], Any] = {}
-
-        def fold_share(task: tuple[int, int]) -> None:
-            tiles = (self._fold_tile(whole, kept[task[0]], part) for part in shares[task[1]])
-            partials[task] = functools.reduce(self._joined, tiles)
-            if len(shares) == 1:
-                store(task[0])
-
-        def store(place: int) -> None:
-            total = functools.reduce(
-                self._joined, (partials.pop((place, share)) for share in range(len(shares)))
-            )
-            self._after(operands, {self._node: total[1] if self._finds else total}, out[(*kept[place], ...)])
-
-        run_tiles(size, fold_share, itertools.product(range(len(kept)), range(len(shares))))
-        if len(shares) > 1:
-            run_tiles(0, store, range(len(kept)))
 
     def _tile_size(self, arrays: Sequence[NDArray[Any]]) -> int:
         """Small where a tile makes temporaries, and else large, since each costs some Python."""
@@ -101,16 +120,15 @@ class Reduction:
         share = min(math.prod(self._shape) // thread_count() + 1, length * STRIP)
         return max(share, 2 * THREAD_SHARE)
 
-    def _fold_tile(self, operands: Sequence[Any], kept: Tile, folded: Tile) -> Any:
-        parts = dict(zip(self._axes, folded, strict=True))
-        tile: Tile = (*(parts.get(axis, part) for axis, part in enumerate(kept)), ...)
+    def _fold_tile(self, operands: Sequence[Any], tile: Tile) -> Any:
+        tile = (*tile, ...)
         values = self._before([each[tile] if isinstance(each, np.ndarray) else each for each in operands])
         if self._counts and values.dtype == bool:  # ten times as fast as adding them
             return np.full((1,) * values.ndim, np.count_nonzero(values), self._node.dtype)
         if not self._finds:
             return self._fold.reduce(values, self._axes, self._node.dtype, keepdims=True)
         places = (np.argmax if self._fold is np.maximum else np.argmin)(values, self._axes[0], keepdims=True)
-        return np.take_along_axis(values, places, self._axes[0]), places + folded[0].start
+        return np.take_along_axis(values, places, self._axes[0]), places + tile[self._axes[0]].start
 
     def _joined(self, earlier: Any, later: Any) -> Any:
         if not self._finds:

@@ -1,6 +1,6 @@
 """Elementwise graphs as NumPy functions."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,22 +42,29 @@ class Interpreter:
             operation, inputs = node.operation, [values[each] for each in node.inputs]
             if operation is operations.PARAMETER:
                 value = operands[node.attributes[0]]
-            elif operation is operations.CONSTANT:
-                (value,) = node.attributes
             elif operation is operations.IOTA:
                 value = values[operation]
-            elif operation is operations.CAST:
-                value = _cast(inputs[0], node.dtype)
             elif node is self._root and self.direct and out is not None and out.dtype == node.dtype:
-                return operation.numpy(*inputs, out=out)  # type: ignore[misc]
+                return apply(node, inputs, out)
             else:
-                value = operation.numpy(*inputs)  # type: ignore[misc]
-                value = value.item() if node.weak else value
+                value = apply(node, inputs)
             values[node] = value
         if out is None:
             return values[self._root]
         convert(out, np.asarray(values[self._root]))
         return out
+
+
+def apply(node: Node, inputs: Sequence[Any], out: Any = None) -> Any:
+    """A constant or an elementwise operation. Only a ufunc takes `out`."""
+    if node.operation is operations.CONSTANT:
+        return node.attributes[0]
+    if node.operation is operations.CAST:
+        return _cast(inputs[0], node.dtype)
+    compute: Any = node.operation.numpy
+    if out is not None:
+        return compute(*inputs, out=out)
+    return compute(*inputs).item() if node.weak else compute(*inputs)
 
 
 def _cast(value: Any, dtype: np.dtype[Any]) -> Any:

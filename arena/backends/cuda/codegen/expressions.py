@@ -19,9 +19,9 @@ def function(head: str, root: Node, given: Mapping[Node, str], indent: str = "")
     names = dict(given)
     lines: list[str] = []
     for node in in_order(root, given):
-        expression, kind = _expression(node, names), c_type(node.dtype)
+        value, kind = expression(node, names), c_type(node.dtype)
         names[node] = f"v{len(lines)}"
-        lines.append(f"const {kind} {names[node]} = cast<{kind}>({expression});")
+        lines.append(f"const {kind} {names[node]} = cast<{kind}>({value});")
     body = "".join(f"{indent}    {line}\n" for line in (*lines, f"return {names[root]};"))
     return f"{indent}__device__ {head} {{\n{body}{indent}}}\n"
 
@@ -37,16 +37,16 @@ def _combined(first: Any, second: Any, fold: np.ufunc) -> Any:
     return fold(first, second).astype(first.dtype)
 
 
-def _expression(node: Node, names: Mapping[Node, str]) -> str:
+def expression(node: Node, names: Mapping[Node, str]) -> str:
     if node.operation is operations.PARAMETER:
         return f"slots.scalar<{c_type(node.dtype)}>({FIRST_OPERAND + node.attributes[0]})"
     if node.operation is operations.CONSTANT:
-        return _literal(*node.attributes)
+        return literal(*node.attributes)
     assert node.operation.cpp is not None
     operands = []
     for source, dtype in zip(node.inputs, node.attributes, strict=True):
         # A Python integer beyond 64 bits has a value only in the type that it meets.
-        text = _literal(dtype.type(*source.attributes)) if _is_huge(source) else names[source]
+        text = literal(dtype.type(*source.attributes)) if _is_huge(source) else names[source]
         text = text if source.dtype == dtype and not _is_huge(source) else f"cast<{c_type(dtype)}>({text})"
         in_float = dtype == np.float16 and node.operation.name not in ("cast", "nextafter")
         operands.append(f"widened({text})" if in_float else text)
@@ -57,8 +57,11 @@ def _is_huge(node: Node) -> bool:
     return node.operation is operations.CONSTANT and node.kind is int and abs(node.attributes[0]) >= 2**63
 
 
-def _literal(value: Any) -> str:
+def literal(value: Any) -> str:
     if isinstance(value, int | np.integer | np.bool_):
-        return f"{int(value) % 2**64}ULL"
-    real, imag = (f"from_bits({np.float64(part).view(np.uint64)}ULL)" for part in (value.real, value.imag))
+        return f"{int(value)}" if abs(int(value)) < 2**31 else f"{int(value) % 2**64}ULL"
+    real, imag = (
+        repr(float(part)) if np.isfinite(part) else f"from_bits({np.float64(part).view(np.uint64)}ULL)"
+        for part in (value.real, value.imag)
+    )
     return f"Complex<double>{{{real}, {imag}}}" if isinstance(value, complex | np.complexfloating) else real

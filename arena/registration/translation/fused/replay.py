@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from arena.registration.translation.fused.steps import Launch, Transform
 
 if TYPE_CHECKING:
     from arena.backends.cuda.launch import Kernels, Launcher
-    from arena.backends.cuda.replay import Graph
+    from arena.backends.cuda.replay import Graph, Node
 
 # A graph costs as much to build as several plain runs, which a single measurement should not pay.
 RUNS_BEFORE_GRAPH = 3
@@ -21,7 +21,8 @@ MOST_GRAPHS = 32
 @dataclass
 class _Sequence:
     runs: int = 0
-    graph: Graph | None = None
+    # With the nodes whose first argument is the address of the frames, and their other arguments.
+    graph: tuple[Graph, list[tuple[Node, Sequence[Any]]]] | None = None
 
 
 class Replayer:
@@ -40,7 +41,8 @@ class Replayer:
             if sequence.runs <= RUNS_BEFORE_GRAPH:
                 return self.run(steps, stream)
             sequence.graph = self._graph(steps, frames)
-        sequence.graph.run(frames, stream)
+        graph, readers = sequence.graph
+        graph.run([(node, (frames, *others)) for node, others in readers], stream)
 
     def _launcher(self, step: Launch) -> Launcher:
         return self._kernels.get(step.kernel.source, step.kernel.name, step.kernel.signature)
@@ -54,12 +56,19 @@ class Replayer:
             else:
                 step.plan.run(step.source, step.target, step.work, stream)
 
-    def _graph(self, steps: Iterable[Launch], frames: int) -> Graph:
+    def _graph(self, steps: Iterable[Launch], frames: int) -> tuple[Graph, list[tuple[Node, Sequence[Any]]]]:
         from arena.backends.cuda.replay import Graph, Node  # planning the steps needs no PyCUDA
 
-        def node(step: Launch) -> Node:
-            kernel, grid, arguments, branch = step
-            launch = (self._launcher(step), grid, kernel.block, kernel.shared, arguments)
-            return Node(*launch, follows=arguments[0] == frames, branch=branch)
-
-        return Graph(self._kernels.context, [node(step) for step in steps])
+        nodes = {
+            Node(
+                self._launcher(step),
+                step.grid,
+                step.kernel.block,
+                step.kernel.shared,
+                step.arguments,
+                step.branch,
+            ): step
+            for step in steps
+        }
+        readers = [(node, step.arguments[1:]) for node, step in nodes.items() if step.arguments[0] == frames]
+        return Graph(self._kernels.context, list(nodes)), readers

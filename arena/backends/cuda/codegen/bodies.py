@@ -1,0 +1,155 @@
+"""The statements of a compiled kernel for one chunk of elements, and the parameters that they need."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+
+from arena.backends.cuda.codegen.expressions import expression
+from arena.backends.cuda.codegen.types import c_type
+from arena.graph import operations
+from arena.graph.indices import Atom, Clamp, Index, Variable, variables_of
+from arena.graph.node import Node
+from arena.graph.schedule import Storage, Store
+from arena.layout import DType
+
+# A kernel's variables, by number. `lane` counts the elements of a chunk.
+LANE, CHUNK, KEPT, PART = range(4)
+_VARIABLES = ("lane", "chunk", "kept", "part")
+
+
+class Parameters:
+    """In the order of their first use, so that kernels which do the same have the same source."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[tuple[Storage, DType], str] = {}
+        self.numbers: dict[tuple[int, DType], str] = {}
+        self.serials = itertools.count()
+
+    def array(self, storage: Storage, dtype: DType) -> str:
+        return self.arrays.setdefault((storage, dtype), f"array{len(self.arrays)}")
+
+    def number(self, node: Node) -> str:
+        name = self.numbers.setdefault((node.attributes[0], node.dtype), f"number{len(self.numbers)}")
+        return f"{c_type(node.dtype)}{{{name}_re, {name}_im}}" if node.dtype.kind == "c" else name
+
+    def declared(self) -> str:
+        found = [f"{c_type(dtype)}* {name}" for (_, dtype), name in self.arrays.items()]
+        for (_, dtype), name in self.numbers.items():
+            part = c_type(dtype.type().real.dtype)
+            found += [f"{part} {name}_re", f"{part} {name}_im"] if dtype.kind == "c" else [f"{part} {name}"]
+        return ", ".join(found)
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [line if line.startswith("#") else f"    {line}" for line in lines]
+
+
+class Body:
+    """A load or store of a whole chunk is one instruction.
+
+    `coordinates` give the loop's element from flat places, and `places` those from the kernel's variables.
+    In two steps, the digits of a place join up again before it is split into lanes.
+    """
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        coordinates: Sequence[Index],
+        places: Sequence[Index],
+        width: int,
+        given: Mapping[Node, str] | None = None,
+    ) -> None:
+        self._parameters, self._coordinates, self._places, self._width = (
+            parameters,
+            coordinates,
+            places,
+            width,
+        )
+        self._before: list[str] = []
+        self.each: list[str] = []  # the statements for one lane
+        self._after: list[str] = []
+        self.names = dict(given or {})
+        self._atoms: dict[Atom, str] = {}
+        self._varying = set(self.names)  # the nodes that differ from lane to lane
+
+    def lines(self) -> list[str]:
+        loop = f"for (Index lane = 0; lane < {self._width}; ++lane) {{"
+        return [*self._before, "#pragma unroll", loop, *indented(self.each), "}", *self._after]
+
+    def _declare(self, kind: str, letter: str, value: str, varies: bool) -> str:
+        name = f"{letter}{next(self._parameters.serials)}"
+        (self.each if varies else self._before).append(f"const {kind} {name} = {value};")
+        return name
+
+    def _atom(self, atom: Atom) -> str:
+        if isinstance(atom, Variable):
+            return _VARIABLES[atom.number]
+        if atom not in self._atoms:
+            inner = self._index(atom.of)
+            if isinstance(atom, Clamp):
+                value = f"clamp<Index>({inner}, {atom.most})"
+            else:
+                value = (f"({inner})" if " " in inner else inner) + f" / {atom.divisor}" * (atom.divisor > 1)
+                value += f" % {atom.modulus}" * bool(atom.modulus)
+            self._atoms[atom] = self._declare("Index", "i", value, LANE in variables_of(atom))
+        return self._atoms[atom]
+
+    def _index(self, index: Index) -> str:
+        terms = sorted(index.terms.items(), key=lambda term: -abs(term[1]))
+        parts = [
+            (factor, f"{abs(factor)} * " * (abs(factor) > 1) + self._atom(atom)) for atom, factor in terms
+        ]
+        parts += [(index.constant, str(abs(index.constant)))] * (bool(index.constant) or not parts)
+        return " ".join(f"{'-' if sign < 0 else '+'} {text}" for sign, text in parts).removeprefix("+ ")
+
+    def _located(self, index: Index) -> Index:
+        found: Index = index.at(self._coordinates).at(self._places)
+        return found
+
+    def _start_of_chunk(self, place: Index, dtype: DType) -> Index | None:
+        """If the chunk's elements lie side by side, and aligned."""
+        start = place - Index({Variable(LANE, self._width): 1})
+        aligned = not any(each % self._width for each in (start.constant, *start.terms.values()))
+        fits = 1 < self._width <= 16 // dtype.itemsize
+        return start if fits and aligned and LANE not in start.variables else None
+
+    def compute(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            kind, varies = c_type(node.dtype), not self._varying.isdisjoint(node.inputs)
+            if node.operation is operations.NUMBER:
+                self.names[node] = self._parameters.number(node)
+            elif node.operation is operations.LOAD:
+                varies = self._load(node, varies)
+            elif node.operation is operations.POSITION:
+                place = self._located(*node.attributes)
+                varies = LANE in place.variables
+                self.names[node] = self._declare(kind, "v", f"with_sign(Index({self._index(place)}))", varies)
+            else:
+                value = f"cast<{kind}>({expression(node, self.names)})"
+                self.names[node] = self._declare(kind, "v", value, varies) if node.inputs else value
+            if varies:
+                self._varying.add(node)
+
+    def _load(self, node: Node, varies: bool) -> bool:
+        storage, index = node.attributes
+        array, place = self._parameters.array(storage, node.dtype), self._located(index)
+        varies = varies or LANE in place.variables
+        if not node.inputs and (start := self._start_of_chunk(place, node.dtype)) is not None:
+            whole = f"load<{self._width}>(&{array}[{self._index(start)}])"
+            self.names[node] = self._declare("auto", "v", whole, False) + "[lane]"
+        else:
+            at = " + ".join([self._index(place), *(f"Index({self.names[each]})" for each in node.inputs)])
+            self.names[node] = self._declare(c_type(node.dtype), "v", f"{array}[{at}]", varies)
+        return varies
+
+    def store(self, stores: Iterable[Store]) -> None:
+        for storage, index, value in stores:
+            array, place = self._parameters.array(storage, value.dtype), self._located(index)
+            if (start := self._start_of_chunk(place, value.dtype)) is None:
+                self.each.append(f"{array}[{self._index(place)}] = {self.names[value]};")
+                continue
+            pack, at = f"out{next(self._parameters.serials)}", self._index(start)
+            self._before.append(f"Pack<{c_type(value.dtype)}, {self._width}> {pack};")
+            self.each.append(f"{pack}[lane] = {self.names[value]};")
+            self._after.append(f"store(&{array}[{at}], {pack});")

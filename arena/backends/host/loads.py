@@ -1,0 +1,84 @@
+"""The elements of a storage at an index, a tile at a time: as a view where the index allows one."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.backends.host.folds import Tile
+from arena.graph.indices import Index, Variable, variables_of
+from arena.layout import Shape
+
+MOST_RUNS = 8  # along one axis; beyond them a gather is quicker
+
+
+class _Run(NamedTuple):
+    """Steps along an axis that are `stride` apart in memory, the first of them at `offset`."""
+
+    start: int
+    stop: int
+    offset: int
+    stride: int
+
+
+def _runs(index: Index, axis: int, shape: Shape) -> list[_Run] | None:
+    """For the terms of `index` that depend on `axis`, and on no other."""
+    side = shape[axis]
+    part = Index({atom: factor for atom, factor in index.terms.items() if axis in variables_of(atom)})
+    if set(part.terms) <= {Variable(axis, side)}:
+        return [_Run(0, side, 0, sum(part.terms.values()))]
+    if part.variables != {axis}:
+        return None
+    offsets, start, found = part.at([np.arange(side)] * len(shape)), 0, []
+    steps = np.diff(offsets, append=offsets[-1])
+    while start < side and len(found) < MOST_RUNS:
+        changes = np.flatnonzero(steps[start:-1] != steps[start])
+        stop = start + int(changes[0]) + 1 if changes.size else side
+        found.append(_Run(start, stop, int(offsets[start]), int(steps[start])))
+        start = stop
+    return found if start == side else None
+
+
+def positions(index: Index, shape: Shape, tile: Tile) -> Any:
+    grids = np.ix_(*(np.arange(*part.indices(side)) for part, side in zip(tile, shape, strict=True)))
+    return np.asarray(index.at(grids) if grids else index.constant, np.int64)
+
+
+class Reader:
+    """What it gives has length 1 along the axes that the index does not depend on."""
+
+    def __init__(self, index: Index, shape: Shape) -> None:
+        self._index, self._shape, self._moving = index, shape, index.variables
+        runs: list[Any] = [_runs(index, axis, shape) for axis in range(len(shape))]
+        self._runs: list[list[_Run]] | None = None if None in runs else runs
+
+    def __call__(self, flat: NDArray[Any], tile: Tile, offsets: Any = None) -> Any:
+        if self._runs is None or offsets is not None:
+            places = positions(self._index, self._shape, tile)
+            return flat.take(places if offsets is None else places + offsets)
+        cuts = [
+            self._cut(axis, runs, part)
+            for axis, (runs, part) in enumerate(zip(self._runs, tile, strict=True))
+        ]
+        pieces = list(itertools.product(*cuts))
+        if len(pieces) == 1:
+            return self._view(flat, pieces[0])
+        whole = np.empty([runs[-1].stop for runs in cuts], flat.dtype)
+        for piece in pieces:
+            whole[tuple(slice(run.start, run.stop) for run in piece)] = self._view(flat, piece)
+        return whole
+
+    def _cut(self, axis: int, runs: list[_Run], part: slice) -> list[_Run]:
+        """The runs inside a tile, counted from its start."""
+        low, high = (part.start, part.stop) if axis in self._moving else (0, 1)
+        return [
+            _Run(max(start - low, 0), min(stop, high) - low, offset + max(low - start, 0) * stride, stride)
+            for start, stop, offset, stride in runs
+            if start < high and low < stop
+        ]
+
+    def _view(self, flat: NDArray[Any], piece: tuple[_Run, ...]) -> NDArray[Any]:
+        item, offset = flat.itemsize, self._index.constant + sum(run.offset for run in piece)
+        shape, strides = [run.stop - run.start for run in piece], [run.stride * item for run in piece]
+        return np.ndarray(shape, flat.dtype, flat, offset * item, strides)

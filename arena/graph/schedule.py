@@ -1,0 +1,174 @@
+"""What the compiler makes of a graph, and a back end runs: steps on storage.
+
+A kernel's work is written as nodes of one element each. Their leaves are constants, numbers, loads and
+positions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from arena.graph import operations
+from arena.graph.indices import Index
+from arena.graph.node import Node, in_order
+from arena.graph.values import Line
+from arena.layout import Layout, Shape, Span
+
+
+class Traits(NamedTuple):
+    """What the compiler needs to know of a back end."""
+
+    recomputes: bool  # arithmetic costs far less than a trip through memory
+    needs_hermitian: bool  # its inverse real FFT does not ignore what NumPy's ignores
+
+
+@dataclass(eq=False)
+class Storage:
+    """The memory of one value."""
+
+    layout: Layout
+    line: Line | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.layout.nbytes
+
+
+class Store(NamedTuple):
+    storage: Storage
+    place: Index
+    value: Node
+
+
+def nodes_of(roots: Iterable[Node], given: Iterable[Node] = ()) -> list[Node]:
+    """`in_order`, for several roots."""
+    known = dict.fromkeys(given)
+    first = len(known)
+    for root in roots:
+        known.update(dict.fromkeys(in_order(root, known)))
+    return list(known)[first:]
+
+
+@dataclass(eq=False)
+class Loop:
+    """Makes its stores for each element of `shape`, after all of that element's loads."""
+
+    shape: Shape
+    stores: Sequence[Store] = ()
+
+
+@dataclass(eq=False)
+class Kernel:
+    """A loop, and if it reduces, a second one over the elements that `axes` leave.
+
+    A REDUCE node in `finish` folds its input, which belongs to the first loop.
+    """
+
+    loop: Loop
+    finish: Loop | None = None
+    axes: Shape = ()
+    lines: Sequence[Line] = ()
+
+    @cached_property
+    def folds(self) -> list[Node]:
+        values = [store.value for store in self.finish.stores] if self.finish else []
+        return [node for node in nodes_of(values) if node.operation is operations.REDUCE]
+
+    @cached_property
+    def nodes(self) -> dict[Loop, list[Node]]:
+        roots = [*(store.value for store in self.loop.stores), *(fold.inputs[0] for fold in self.folds)]
+        found = {self.loop: nodes_of(roots)}
+        if self.finish:
+            found[self.finish] = nodes_of((store.value for store in self.finish.stores), self.folds)
+        return found
+
+    @cached_property
+    def loads(self) -> list[tuple[Loop, Node]]:
+        pairs = ((loop, node) for loop, nodes in self.nodes.items() for node in nodes)
+        return [(loop, node) for loop, node in pairs if node.operation is operations.LOAD]
+
+    @property
+    def reads(self) -> list[Storage]:
+        return list(dict.fromkeys(load.attributes[0] for _, load in self.loads))
+
+    @property
+    def writes(self) -> list[Storage]:
+        return [store.storage for loop in self.nodes for store in loop.stores]
+
+    def may_overwrite(self, old: Storage, new: Storage) -> bool:
+        """Whether the two can share memory: each element of `old` is read only where it is replaced."""
+        stores = ((loop, store) for loop in self.nodes for store in loop.stores if store.storage is new)
+        loop, store = next(stores)
+        return all(
+            within is loop and is_load_for(load, store)
+            for within, load in self.loads
+            if load.attributes[0] is old
+        )
+
+
+def is_load_for(load: Node, store: Store) -> bool:
+    """Whether the two touch the same bytes, given the same memory."""
+    alike = load.operation is operations.LOAD and load.dtype.itemsize == store.value.dtype.itemsize
+    return alike and not load.inputs and load.attributes[1] == store.place
+
+
+class Part(NamedTuple):
+    """Elements of a storage. The address of `span` counts from its start."""
+
+    storage: Storage
+    span: Span
+
+
+@dataclass(eq=False)
+class Primitive:
+    """An operation that runs as it does eagerly. The inputs of `node` are parameters."""
+
+    node: Node
+    out: Part
+    operands: Sequence[Part]
+    lines: Sequence[Line] = ()
+
+    @property
+    def reads(self) -> list[Storage]:
+        return [operand.storage for operand in self.operands]
+
+    @property
+    def writes(self) -> list[Storage]:
+        return [self.out.storage]
+
+    def may_overwrite(self, old: Storage, new: Storage) -> bool:
+        is_complex_fft = self.node.operation is operations.FFT and self.node.attributes[1].kind == "c"
+        return is_complex_fft and not self.operands[0].span.address
+
+
+Step: TypeAlias = Kernel | Primitive
+
+
+class Place(NamedTuple):
+    """Bytes into one of the blocks of a run: the inputs, then the results, then the scratch."""
+
+    block: int
+    offset: int = 0
+
+
+@dataclass
+class Schedule:
+    """The `setup` runs once, and the `steps` in each round. After a round, each pair in `swaps` trades blocks."""
+
+    setup: list[Step]
+    steps: list[Step]
+    inputs: list[Storage]
+    results: list[Storage]
+    work: dict[Step, Storage] = field(default_factory=dict)
+    places: dict[Storage, Place] = field(default_factory=dict)
+    swaps: list[tuple[int, int]] = field(default_factory=list)
+    scratch: int = 0
+
+    def swapped(self, blocks: Sequence[int]) -> list[int]:
+        blocks = list(blocks)
+        for one, other in self.swaps:
+            blocks[one], blocks[other] = blocks[other], blocks[one]
+        return blocks

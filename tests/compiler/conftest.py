@@ -1,0 +1,25 @@
+import shutil
+
+import pytest
+
+from arena import Arena
+from arena.backends.host.backend import HostBackend
+from arena.graph.schedule import Traits
+from tests.compiler.emulator import EmulatedExecutable
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """A host arena that is given the GPU's schedules."""
+    monkeypatch.setattr(HostBackend, "traits", Traits(recomputes=True, needs_hermitian=True))
+    with Arena("256 MiB", backend="host") as pool:
+        yield pool
+
+
+@pytest.fixture
+def emulated(as_on_a_gpu, monkeypatch):
+    """The same, which also runs the GPU's kernels."""
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
+    monkeypatch.setattr(HostBackend, "executable", lambda backend: EmulatedExecutable(backend))
+    return as_on_a_gpu

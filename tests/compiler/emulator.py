@@ -1,0 +1,111 @@
+"""Generated CUDA kernels, compiled for the CPU, so that a wrong one shows without a GPU."""
+
+import ctypes
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from arena.backends.cuda.codegen import fused
+from arena.backends.cuda.codegen.kernels import work_area
+from arena.backends.cuda.source import HEADERS
+from arena.backends.host.kernels import HostExecutable
+from arena.graph.schedule import Kernel, Place
+
+# Each thread of a block is a coroutine, and a barrier passes the turn on. Misaligned access traps.
+PRELUDE = """
+#include <math.h>
+#include <string.h>
+#include <ucontext.h>
+#define __device__
+#define __host__
+#define __global__
+#define __forceinline__ inline
+#define __shared__ static
+#define __launch_bounds__(...)
+struct alignas(8) uint2 { unsigned x, y; };
+struct alignas(16) uint4 { unsigned x, y, z, w; };
+static struct { unsigned x; } threadIdx, blockIdx;
+static double __longlong_as_double(long long bits) { double x; memcpy(&x, &bits, 8); return x; }
+static ucontext_t scheduler, threads[1024];
+static char stacks[1024][1 << 16];
+static void (*current)();
+static int running;
+static void __syncthreads() { swapcontext(&threads[threadIdx.x], &scheduler); }
+static void begin() { current(); --running; for (;;) __syncthreads(); }
+static void launch(void (*kernel)(), int blocks, int size, bool has_barriers) {
+    current = kernel;
+    for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
+        for (threadIdx.x = 0; threadIdx.x < size; ++threadIdx.x) {
+            if (!has_barriers) { kernel(); continue; }
+            ucontext_t& thread = threads[threadIdx.x];
+            getcontext(&thread);
+            thread.uc_stack = {stacks[threadIdx.x], 0, sizeof stacks[0]};
+            makecontext(&thread, begin, 0);
+        }
+        for (running = has_barriers * size; running;)
+            for (threadIdx.x = 0; threadIdx.x < size; ++threadIdx.x) swapcontext(&scheduler, &threads[threadIdx.x]);
+    }
+}
+static char (*words)[16];
+template <class T> static T word(int place) { T value; memcpy(&value, words[place], sizeof value); return value; }
+template <class... T> static void call(void (*kernel)(T...)) {
+    int place = 0;
+    struct Ordered { Ordered(void (*kernel)(T...), T... given) { kernel(given...); } };
+    Ordered{kernel, word<T>(place++)...};
+}
+#include "fused.cuh"
+"""
+ENTRY = """
+namespace kernel{number} {{ {source} }}
+extern "C" void run{number}(char (*given)[16]) {{
+    words = given;
+    launch([] {{ call(kernel{number}::{name}); }}, {launch.blocks}, {launch.threads}, {has_barriers:d});
+}}
+"""
+FLAGS = ["-std=c++17", "-shared", "-fPIC", "-w", "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
+
+
+class EmulatedExecutable(HostExecutable):
+    def _kernel_work(self, kernel):
+        self.__dict__.setdefault("generated", {})[kernel] = generated = fused.generate(kernel)
+        return work_area(generated.work)
+
+    def link(self, schedule):
+        kernels = [step for step in (*schedule.setup, *schedule.steps) if isinstance(step, Kernel)]
+        launches = [launch for kernel in kernels for launch in self.generated[kernel].launches]
+        entries = [
+            ENTRY.format(
+                number=number,
+                name=fused.NAME,
+                launch=launch,
+                source="\n" + launch.source.preamble.replace('extern "C"', ""),
+                has_barriers="Tiling" in launch.source.preamble,
+            )
+            for number, launch in enumerate(launches)
+        ]
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "kernels.so")
+            command = ["g++", *FLAGS, f"-I{HEADERS}", "-xc++", "-", "-o", path]
+            subprocess.run(command, input=PRELUDE + "".join(entries), text=True, check=True)
+            library = ctypes.CDLL(path)
+        self.entries = iter(getattr(library, f"run{number}") for number in range(len(launches)))
+        super().link(schedule)
+
+    def _linked(self, step):
+        if not isinstance(step, Kernel):
+            return super()._linked(step)
+        (block, start), generated = self._work_place(step), self.generated[step]
+        places = self.schedule.places | {
+            each: Place(block, start + at) for each, at in generated.partials.items()
+        }
+        entries = [(next(self.entries), launch) for launch in generated.launches]
+
+        def run(blocks, numbers):
+            for entry, launch in entries:
+                values = [blocks[places[each].block] + places[each].offset for each in launch.arrays]
+                given = zip([*values, *launch.scalars(numbers)], launch.signature, strict=True)
+                entry(b"".join(np.array(value, code).tobytes().ljust(16, b"\0") for value, code in given))
+
+        return run
