@@ -132,6 +132,11 @@ class _Pair:
         powers = self._reductions.read()
         if not all(map(math.isfinite, powers)):
             raise ValueError(_NAN_FOUND)
+        limits = np.finfo(self._real)
+        typical = math.sqrt(powers[0]) * math.sqrt(powers[1]) / surface.size
+        if typical < limits.tiny / limits.eps**2:
+            # Such products lie far under the floor of the whitening, which so would only scale them.
+            powers, whiten = self._scale_up(), False
         if whiten:
             call.map(_cross_phase, product, product, surface, 100 * np.finfo(self._real).eps)
         else:
@@ -150,6 +155,17 @@ class _Pair:
         shift[np.equal(surface.shape, 1)] = 0
         return shift, peak, powers
 
+    def _scale_up(self) -> list[float]:
+        """Bring both spectra near 1, so that their product does not underflow. Return their new powers."""
+        spectra = self._first, self._second
+        for spectrum in spectra:
+            self._reductions.fold(np.maximum, np.absolute, spectrum)
+        for spectrum, largest in zip(spectra, self._reductions.read(), strict=True):
+            root = 2.0 ** (-math.frexp(largest)[1] // 2)  # the whole factor may be beyond the dtype
+            self._call.map(_times_twice, spectrum, spectrum, root)
+            self._reductions.sum(_power, spectrum)
+        return self._reductions.read()
+
     def on_host(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """The images in real space, to within a scale."""
         reference, moving = map(self._image, self._sources)
@@ -166,6 +182,10 @@ class _Pair:
 def _power(value: Any) -> Any:
     real, imag = value.real.astype(np.float64), value.imag.astype(np.float64)
     return real * real + imag * imag
+
+
+def _times_twice(value: Any, factor: Any) -> Any:
+    return value * factor * factor
 
 
 def _cross_power(first: Any, second: Any) -> Any:

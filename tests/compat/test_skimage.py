@@ -160,3 +160,17 @@ def test_it_warns_and_raises_as_scikit_image_does(pool, reference, moving, optio
 def test_its_own_refusals(pool, image, options, cause):
     with pytest.raises(ValueError, match=cause):
         phase_cross_correlation(image, image, arena=pool, **options)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "gain"), [("float32", 1e-25), ("float32", 1e-36), ("complex64", 1e-36), ("float64", 1e-300)]
+)
+@pytest.mark.parametrize(
+    "options", [{}, {"normalization": None, "upsample_factor": 10}, {"space": "fourier"}]
+)
+def test_values_whose_products_underflow(pool, dtype, gain, options):
+    reference = noise((32, 40), "float64")
+    images = [(image * gain).astype(dtype) for image in (reference, np.roll(reference, (3, -5), (0, 1)))]
+    images = map(np.fft.fftn, images) if "space" in options else images
+    shift, error, phase = phase_cross_correlation(*images, arena=pool, **options)
+    np.testing.assert_allclose([*shift, error, phase], (-3, 5, 0, 0), atol=0.002)
