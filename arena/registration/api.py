@@ -18,7 +18,6 @@ from arena.registration.align import (
     kept_apart,
 )
 from arena.registration.frames import (
-    Reader,
     Stack,
     frame_shape,
     is_iterable_of_frames,
@@ -26,17 +25,14 @@ from arena.registration.frames import (
 )
 from arena.registration.offsets import Offsets
 from arena.registration.options import checked_options
-from arena.registration.packing import Packing
-from arena.registration.translation.estimator import Preparation
 from arena.registration.translation.measurer import Measurer
 from arena.registration.translation.single_batch import spare_layout
-from arena.registration.translation.solver import solver_for
-from arena.registration.translation.stack_passes import LABEL, Prepared
+from arena.registration.translation.stack_passes import LABEL, Prepared, prepare
 from arena.registration.translation.validity import as_offsets, estimates_layout
 from arena.runtime import creation, scope
 from arena.runtime.allocator import Allocator
 from arena.runtime.buffer import on_device
-from arena.runtime.call import Call, NewArray
+from arena.runtime.call import Call
 
 
 def allocator_for_frames(arena: Arena | None, *operands: Any) -> Allocator:
@@ -98,18 +94,8 @@ class Registration:
         self._measurer = Measurer(self._allocator, stream, image, options)
         self._estimator = estimator = self._measurer.estimator
         with Call(self._allocator, stream, LABEL) as call:
-            own = Packing(estimator.kept.layout, spare_layout(call, estimator))
-            reader, request = Reader(call, image), NewArray(own.layout, kept=True)
-            preparation = Preparation(call, estimator, reader.dtype, filling=estimator.has_holes)
-            kept, buffer, block, *scratch = call.scratch(
-                request,
-                reader.buffer_layout(1),
-                preparation.layout,
-                *solver_for(call, estimator.settings).batch_layouts(1),
-            )
-            scale = preparation.run(block, reader.read(0, 1, buffer), kept, scratch)
-            prepared = Prepared(request.array, scale)
-            self._measurer.keep(call, prepared, own.spans(kept)[1])
+            prepared, spare = prepare(call, estimator, image, spare_layout(call, estimator))
+            self._measurer.keep(call, prepared, spare)
         self._prepared: Prepared | None = prepared
 
     def measure(self, frames: Any, *, stream: Any = None) -> Offsets:
@@ -186,6 +172,7 @@ class Registration:
         prepared, self._prepared = self._prepared, None
         if prepared is not None:
             prepared.kept.release()
+            self._measurer.close()
 
     def __enter__(self) -> Self:
         return self

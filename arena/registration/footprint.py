@@ -72,7 +72,7 @@ def bytes_needed(
         if mean:
             averaging = averaging_layouts(call, estimator, dtype, 1)
             steps.append([*kept, frame, weights, *averaging, *scratch])
-        if still:  # a second reference is prepared in each call, beside the one that is kept
+        if still:  # a second reference is prepared beside the one that is kept
             precise = solver_for(
                 call, dataclasses.replace(checked, method="precise").settings(checked.subpixel)
             )

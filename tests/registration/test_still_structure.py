@@ -1,6 +1,7 @@
 """Structure that stays put while the scene drifts, and still scenes that must not be taken for it."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from PIL import Image, ImageDraw
 
 from arena import Arena, Registration, build_reference, register
 from arena.registration.footprint import bytes_needed
+from arena.registration.translation.estimator import Preparation
 from tests.registration.scenes import METHODS, Lazy, assert_alike, assert_found, crop, noise, stars, texture
 
 SHIFTS = np.array([(0, 0), (5.6, -3.3), (-1.4, 2.2), (0.3, -0.2), (0, 0)])
@@ -128,11 +130,67 @@ def test_a_still_stack_keeps_its_mean_around_saturated_spots(pool):
     np.testing.assert_allclose(build_reference(frames, rounds=2, arena=pool), frames.mean(0), atol=15)
 
 
+DRIFT = np.array([(0, 0), (0, 3), (4, 0), (0, 0.4), (0.3, -0.2), (1, 0), (-1.4, 2.2), (0, -6)])
+
+
+def clipped_object(kind, shifts):
+    """A featureless object that is clipped to 0 or 255, before a background with nothing that moves."""
+    rows, columns = (abs(axis + shifts[:, [[place]]] - 64) for place, axis in enumerate((ROWS, COLUMNS)))
+    box = np.clip(15 - rows, 0, 1) * np.clip(25 - columns, 0, 1)
+    light = {
+        "bead": 30 + 400 * np.clip((20 - np.hypot(rows, columns)) / 4, 0, 1),
+        "box": 30 + 400 * box,
+        "silhouette": 130 - 400 * box,
+        "box before dust": 60 + 5 * crop(texture(3)) + 400 * box,
+    }[kind]
+    return np.clip(np.rint(light + 3 * noise(light.shape)), 0, 255).astype("uint8")
+
+
+@pytest.mark.parametrize("kind", ["bead", "box", "silhouette", "box before dust"])
+def test_a_clipped_object_that_moves_is_the_scene(pool, kind):
+    frames = clipped_object(kind, DRIFT)
+    assert_found(register(frames[0], frames, arena=pool), DRIFT, 0.25)
+    found = register(build_reference(frames, arena=pool), frames, arena=pool)
+    assert_found(found, DRIFT + np.median(found.shift - DRIFT, 0), 0.25)
+
+
+def test_a_saturated_bead_that_rests_is_the_scene_if_there_is_no_other(pool):
+    frames = clipped_object("bead", np.zeros((4, 2)))
+    assert_found(register(frames[0], frames, arena=pool), (0, 0))
+
+
+def test_a_saturated_bead_that_rests_does_not_hold_a_scene(pool):
+    bead = clipped_object("bead", np.zeros((5, 2)))
+    frames = np.minimum(bead + np.rint([40 + 10 * crop(texture(2), shift) for shift in SHIFTS]), 255)
+    assert_found(register(frames[0], frames[1:], arena=pool), SHIFTS[1:], 0.15)
+
+
 def test_the_callers_reference_may_change_afterwards(pool):
     frames = movie("bar").astype("float32")
     with Registration(frames[0], arena=pool) as registration:
         frames[0] = 0
         assert_found(registration.measure(frames[1:]), SHIFTS[1:], 0.1)
+
+
+def test_the_masked_reference_is_prepared_once_and_given_back(backend, monkeypatch):
+    frames, prepared, run = movie("bar"), [], Preparation.run
+    monkeypatch.setattr(Preparation, "run", lambda *arguments: prepared.append(1) or run(*arguments))
+    with Arena("64 MiB", backend=backend) as ample:
+        with Registration(frames[0], arena=ample) as registration:
+            for frame, shift in zip(frames[1:], SHIFTS[1:], strict=True):
+                with ample.scope():
+                    assert_found(registration.measure(frame), shift, 0.1)
+            assert len(prepared) == 2
+        assert ample.stats().in_use == 0
+
+
+def test_threads_share_one_masked_reference(backend):
+    frames = movie("bar")
+    with Arena("128 MiB", backend=backend) as ample, ThreadPoolExecutor(4) as threads:
+        with Registration(frames[0], arena=ample) as registration:
+            for found, shift in zip(threads.map(registration.measure, frames[1:]), SHIFTS[1:], strict=True):
+                assert_found(found, shift, 0.1)
+        assert ample.stats().in_use == 0
 
 
 @pytest.mark.parametrize("method", METHODS)

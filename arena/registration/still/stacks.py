@@ -11,7 +11,10 @@ from arena.layout import Span
 from arena.registration.frames import Reader, Stack
 from arena.registration.options import Options
 from arena.registration.still.edges import find_edges
-from arena.registration.still.structure import StillStructure
+from arena.registration.still.structure import Look, StillStructure
+from arena.registration.translation.measurer import estimator_for
+from arena.registration.translation.stack_passes import measure
+from arena.registration.translation.validity import as_offsets
 from arena.runtime.allocator import Allocator
 from arena.runtime.call import Call
 
@@ -35,7 +38,7 @@ def _overlay(structure: StillStructure, same: NDArray[np.bool_], despike: bool) 
 
 
 def find_overlay(allocator: Allocator, stream: Any, stack: Stack, options: Options) -> Overlay | None:
-    """The still structure that most frames share, or None."""
+    """The still structure that most frames share and none has moved, or None."""
 
     def frame(index: int) -> NDArray[Any]:
         with Call(allocator, stream, LABEL) as call:
@@ -43,17 +46,28 @@ def find_overlay(allocator: Allocator, stream: Any, stack: Stack, options: Optio
             pixels: NDArray[Any] = (call.get(data) if isinstance(data, Span) else data)[0]
             return pixels
 
+    def moved(structure: StillStructure, index: int, look: Look) -> bool:
+        if look.shown[0] and not look.stirring[0]:
+            return False
+        image = Stack(structure.image)
+        estimator = estimator_for(allocator, stream, image, options)
+        found = as_offsets(measure(allocator, stream, estimator, image, stack, np.array([index])))
+        return bool(found.valid[0] and structure.moved_by(look.changes, found.shift)[0])
+
     probes = np.unique(np.linspace(0, stack.count - 1, PROBES).round().astype(int)).tolist()
     for index in probes[: (len(probes) + 1) // 2]:
         with Call(allocator, stream, LABEL) as call:
             edges = find_edges(call, Reader(call, stack), index, options.mask, has_holes=True)
         if edges is None:
             continue
-        structure, agreeing, same = StillStructure(edges), 0, np.ones(edges.image.shape, bool)
-        for pixels in map(frame, probes):
+        structure, looks, same = StillStructure(edges), {}, np.ones(edges.image.shape, bool)
+        for other in (each for each in probes if each != index):
+            pixels = frame(other)
             with Call(allocator, stream, LABEL) as call:
-                if structure.shown_by(call, Stack(pixels))[0]:
-                    agreeing, same = agreeing + 1, same & (pixels == edges.image)
-        if 2 * agreeing >= max(len(probes) - 1, 1):
-            return _overlay(structure, same, options.despike)
+                looks[other] = look = structure.look(call, Stack(pixels))
+            if look.shown[0]:
+                same &= pixels == edges.image
+        if 2 * sum(look.shown[0] for look in looks.values()) >= max(len(looks), 1):
+            moves = (moved(structure, other, look) for other, look in looks.items())
+            return None if any(moves) else _overlay(structure, same, options.despike)
     return None

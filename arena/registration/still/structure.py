@@ -7,7 +7,7 @@ place while they do belongs to the instrument.
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,11 @@ FRINGE = 6
 STEEP = 3.0
 NEARBY = 24  # a corner this near a flat region may be a letter too thin to be opaque
 FRAMES_AT_ONCE = 1024
+# The edges may have moved if some shift explains this share of the changes at the witnesses.
+LEAST_EXPLAINED = 0.3
+# They have, if a shift leaves less than this share of what would be unexplained had they stayed.
+MOST_UNEXPLAINED = 0.6
+TALLEST = 1e6  # in typical steps
 
 _SIDE = np.arange(3)
 
@@ -72,6 +77,15 @@ def _steps_at(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
     return (first < second) | (first > second)
 
 
+class Look(NamedTuple):
+    """What frames show of the structure."""
+
+    shown: NDArray[np.bool_]
+    # A clipped object keeps its value too, and those of its edges that it slides along.
+    stirring: NDArray[np.bool_]
+    changes: NDArray[np.float64]  # (frame, witness, 3, 3), in typical steps
+
+
 class StillStructure:
     """It holds nothing of a back end's."""
 
@@ -89,8 +103,15 @@ class StillStructure:
         # Each place is read with the 3 x 3 patch around it, or beside it at the image's border.
         self._y, self._x = corners = np.clip(places.T - 1, 0, np.subtract(image.shape, 3)).T
         self._within = np.arange(places.shape[1]), *(places - corners)
+        self._around = self._y[:, None, None] + _SIDE[:, None], self._x[:, None, None] + _SIDE
+        self._own = image[*self._around][:WITNESSES].astype(float)
+        with np.errstate(all="ignore"):
+            rises = np.stack([np.diff(self._own, axis=axis).sum((1, 2)) for axis in (1, 2)], 1)
+        # A shift changes each patch's sum in proportion to its slopes.
+        self._slopes = self._in_steps(rises, 0.0)
+        self._fit = np.linalg.pinv(self._slopes)
 
-    def shown_by(self, call: Call, stack: Stack) -> NDArray[np.bool_]:
+    def look(self, call: Call, stack: Stack) -> Look:
         """Which frames of an array have it too. This makes the call's one request for scratch."""
         patches = self._patches(call, stack)
         centres = patches[:, *self._within]
@@ -103,15 +124,46 @@ class StillStructure:
         staying = stays[:, :WITNESSES].mean(1) - misses[:, :WITNESSES].mean(1)
         unchanged = same[:, WITNESSES:].mean(1)
         shown: NDArray[np.bool_] = (staying >= LEAST_STAYING + unchanged / 3) & (unchanged <= MOST_UNCHANGED)
-        return shown if shown.any() and self.pixels.any() else np.zeros_like(shown)
+        changes = self._in_steps(patches[:, :WITNESSES], self._own)
+        sums = changes.sum((2, 3))
+        explained = np.square(sums @ self._fit.T @ self._slopes.T).sum(1)
+        stirring = explained > LEAST_EXPLAINED * np.square(sums).sum(1)
+        return Look(shown if shown.any() and self.pixels.any() else np.zeros_like(shown), stirring, changes)
+
+    def moved_by(self, changes: NDArray[np.float64], shifts: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """In which frames the edges lie where the shift puts them, and so are the scene's own."""
+        from scipy import ndimage
+
+        y, x = (axis[:WITNESSES] for axis in self._around)
+        places = np.broadcast_arrays(y + shifts[:, 0, None, None, None], x + shifts[:, 1, None, None, None])
+
+        def moved(image: NDArray[Any]) -> Any:
+            return ndimage.map_coordinates(image, places, float, order=1, mode="nearest")
+
+        def unexplained(patches: NDArray[Any]) -> Any:
+            return np.square(changes - self._in_steps(patches, self._own)).sum((1, 2, 3))
+
+        # The rival is that only the scene moved, as along a letterbox.
+        scene = ~self.pixels & np.isfinite(self.image)
+        with np.errstate(all="ignore"):
+            beneath = moved(np.where(scene, self.image, 0)) / moved(scene.view(np.uint8))
+        rival = np.minimum(
+            unexplained(np.where(scene[y, x], beneath, self._own)), unexplained(self._own[None])
+        )
+        return np.asarray(unexplained(moved(self.image)) < MOST_UNEXPLAINED * rival)
+
+    def _in_steps(self, values: NDArray[Any], base: Any) -> NDArray[np.float64]:
+        """`values - base`, with 0 for holes, and bounded so that squares stay finite."""
+        with np.errstate(all="ignore"):
+            heights = (values.astype(float) - base) / self._edges.step
+        return np.clip(np.where(np.isfinite(heights), heights, 0), -TALLEST, TALLEST)
 
     def _patches(self, call: Call, stack: Stack) -> NDArray[Any]:
         """(frame, place, 3, 3)."""
         frames = call.source(stack.data) if stack.on_device else stack.data
         frames = frames[None] if stack.single else frames
         if not isinstance(frames, Span):
-            around = self._y[:, None, None] + _SIDE[:, None], self._x[:, None, None] + _SIDE
-            return np.asarray(frames[:, *around])
+            return np.asarray(frames[:, *self._around])
         places, (_, down, across) = len(self._y), frames.strides
         count, (indices, gathered) = call.scratch_batches(
             min(stack.count, FRAMES_AT_ONCE),
@@ -155,6 +207,12 @@ class StillStructure:
         found[...] = corners | ndimage.binary_dilation(found, touching, FRINGE, mask=steep)
         left = np.count_nonzero(varying & ~found)
         return found if left >= LEAST_LEFT * total else np.zeros_like(found)
+
+    @functools.cached_property
+    def soft(self) -> bool:
+        """Whether a lens may have drawn it, as a saturated bead: it has no sharp corner and lies inside."""
+        at_border = self.pixels[[0, -1]].any() or self.pixels[:, [0, -1]].any()
+        return not at_border and not corners_of(self.image, self._edges.step).any()
 
     @property
     def image(self) -> NDArray[Any]:

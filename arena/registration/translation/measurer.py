@@ -9,20 +9,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from arena.errors import ArenaExhausted
 from arena.layout import Layout, Span
 from arena.registration.bad_pixels import gap_value, marked
 from arena.registration.frames import Reader, Stack, batches
 from arena.registration.options import Options
 from arena.registration.still.edges import find_edges
-from arena.registration.still.structure import StillStructure
+from arena.registration.still.structure import Look, StillStructure
 from arena.registration.translation.estimator import Estimator
 from arena.registration.translation.holes import find_holes
 from arena.registration.translation.single_batch import SingleBatch
-from arena.registration.translation.stack_passes import LABEL, Prepared, measure
-from arena.registration.translation.validity import Estimates, estimates_layout
+from arena.registration.translation.stack_passes import LABEL, Prepared, measure, prepare
+from arena.registration.translation.validity import SIGMA, VALID, Estimates, estimates_layout
 from arena.runtime.allocator import Allocator
 from arena.runtime.call import Call
 from arena.signal.checks import Reductions
+
+KEPT_SHARE = 1 / 8
 
 
 def estimator_for(allocator: Allocator, stream: Any, stack: Stack, options: Options) -> Estimator:
@@ -61,6 +64,8 @@ class Measurer:
             edges = find_edges(call, Reader(call, image), 0, options.mask, has_holes=estimator.has_holes)
         self._still = None if edges is None else StillStructure(edges)
         self._masking: Estimator | None = None
+        self._masked: dict[str, Prepared] = {}  # at most one
+        self._closed = False
         self._prepared: Prepared | None = None
         self._single_batch: SingleBatch | None = None
 
@@ -85,17 +90,54 @@ class Measurer:
             parts = (self._read(stream, stack, *batch) for batch in batches([(0, stack.count)], size))
             return np.concatenate([self.estimates(stream, part) for part in parts])
         with Call(self._allocator, stream, LABEL) as call:
-            shown = self._still.shown_by(call, stack)
-        if not shown.any():
-            return self._plain(stream, stack)
+            look = self._still.look(call, stack)
+        return self._with_structure(stream, stack, look) if look.shown.any() else self._plain(stream, stack)
+
+    def close(self) -> None:
+        """Give the masked reference back. The plain one is the caller's."""
+        self._closed = True
+        if (masked := self._masked.pop("reference", None)) is not None:
+            masked.kept.release()
+
+    def _with_structure(self, stream: Any, stack: Stack, look: Look) -> Estimates:
+        still, estimates = self._still, np.zeros(estimates_layout(stack.count).shape)
+        assert still is not None
+
+        def unmasked(chosen: NDArray[np.bool_]) -> Estimates:
+            return self._measure(stream, self.estimator, self._prepared or self._image, stack, chosen)
+
+        masked, doubted = look.shown.copy(), look.shown & look.stirring
+        if (plain := ~masked | doubted).any():
+            estimates[plain] = unmasked(plain)
+        if (doubted := doubted & (estimates[:, VALID] == 1)).any():
+            masked[doubted] = ~still.moved_by(look.changes[doubted], estimates[doubted, :SIGMA])
+        if not masked.any():
+            return estimates
         if (estimator := self._masking) is None:
-            self._masking = estimator = masking(self._allocator, stream, self.estimator, self._still.pixels)
-        estimates = np.empty(estimates_layout(stack.count).shape)
-        estimates[shown] = self._measure(stream, estimator, Stack(self._still.image), stack, shown)
-        if not shown.all():
-            reference = self._prepared or self._image
-            estimates[~shown] = self._measure(stream, self.estimator, reference, stack, ~shown)
+            self._masking = estimator = masking(self._allocator, stream, self.estimator, still.pixels)
+        reference = self._masked_reference(stream, estimator, Stack(still.image))
+        estimates[masked] = self._measure(stream, estimator, reference, stack, masked)
+        # With nothing else to go by, a saturated bead at rest is the scene.
+        if (lost := masked & (estimates[:, VALID] == 0)).any() and still.soft:
+            estimates[lost] = unmasked(lost)
         return estimates
+
+    def _masked_reference(self, stream: Any, estimator: Estimator, image: Stack) -> Prepared | Stack:
+        """It is kept beside a kept reference, if it is small enough not to be missed."""
+        if (masked := self._masked.get("reference")) is not None:
+            return masked
+        if self._prepared is None or estimator.kept.layout.nbytes > KEPT_SHARE * self._allocator.queue.room():
+            return image
+        try:
+            with Call(self._allocator, stream, LABEL) as call:
+                own, _ = prepare(call, estimator, image, optional=True)
+        except ArenaExhausted:
+            return image
+        if (masked := self._masked.setdefault("reference", own)) is not own:  # another thread was first
+            own.kept.release()
+        if self._closed:
+            self.close()
+        return masked
 
     def _read(self, stream: Any, stack: Stack, start: int, stop: int) -> Stack:
         with Call(self._allocator, stream, LABEL) as call:

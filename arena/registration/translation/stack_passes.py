@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.arrays.array import Array
-from arena.layout import Span
+from arena.layout import Layout, Span
 from arena.registration.frames import DoubleBuffer, Reader, Stack, batches
-from arena.registration.packing import largest
+from arena.registration.packing import Packing, largest
 from arena.registration.preprocessing import Preprocessor
 from arena.registration.translation.estimator import Estimator, Matcher, Preparation, records_layout
 from arena.registration.translation.masked_guess import MaskedGuess
 from arena.registration.translation.solver import solver_for
 from arena.registration.translation.validity import SCORE, SOUND, VALID, Estimates, estimates_layout
 from arena.runtime.allocator import Allocator
-from arena.runtime.call import Call
+from arena.runtime.call import Call, NewArray
 
 LABEL = "Registration"
 # Records wait on the device until there are about this many.
@@ -31,6 +31,24 @@ class Prepared(NamedTuple):
 
     kept: Array
     scale: float
+
+
+def prepare(
+    call: Call, estimator: Estimator, image: Stack, spare: Layout | None = None, *, optional: bool = False
+) -> tuple[Prepared, Span | None]:
+    """The reference, and `spare` scratch in the same array. This makes the call's one request."""
+    own = Packing(estimator.kept.layout, spare)
+    reader, request = Reader(call, image), NewArray(own.layout, kept=True)
+    preparation = Preparation(call, estimator, reader.dtype, filling=estimator.has_holes)
+    kept, buffer, block, *scratch = call.scratch(
+        request,
+        reader.buffer_layout(1),
+        preparation.layout,
+        *solver_for(call, estimator.settings).batch_layouts(1),
+        optional=optional,
+    )
+    scale = preparation.run(block, reader.read(0, 1, buffer), kept, scratch)
+    return Prepared(request.array, scale), own.spans(kept)[1]
 
 
 class _Effort(enum.IntEnum):
