@@ -67,6 +67,25 @@ def test_a_built_reference_is_sharp_and_keeps_the_structure(pool, kind, method):
     assert_found(register(mean, frames, arena=pool), SHIFTS - np.median(SHIFTS, 0), 0.1)
 
 
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize(
+    "black",
+    [ROWS + COLUMNS < 60, 2 * ROWS + COLUMNS < 90, abs(ROWS - COLUMNS) < 3, abs(COLUMNS - 64) > ROWS + 10],
+    ids=["corner", "shallow corner", "band", "fan"],
+)
+def test_slanted_edges_in_any_direction(pool, black, turns):
+    light = [2000 + 200 * crop(texture(3), shift) for shift in SHIFTS]
+    frames = np.where(np.rot90(black, turns), 0, np.random.default_rng(0).poisson(light))
+    assert_found(register(frames[0], frames[1:], arena=pool), SHIFTS[1:], 0.15)
+
+
+@pytest.mark.parametrize(("blur", "deviation"), [(3, 20), (3, 60), (4, 40)])
+def test_a_bar_on_a_background_that_is_clipped_to_black(pool, blur, deviation):
+    light = [deviation * crop(texture(blur), shift) - 10 for shift in SHIFTS] + noise((5, 128, 128))
+    frames = np.where(KINDS["bar"][2], 255, np.clip(np.rint(light), 0, 255))
+    assert_found(register(frames[0], frames[1:], arena=pool), SHIFTS[1:], 0.1)
+
+
 @pytest.mark.parametrize(("dtype", "gain"), [("uint16", 1), (">f4", 1e30), ("float64", 1e-200)])
 def test_a_frames_result_is_the_same_in_any_form_and_company(pool, dtype, gain):
     frames = (movie("black surround") * gain).astype(dtype)

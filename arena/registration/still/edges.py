@@ -75,6 +75,18 @@ def _rim(step: Any, *pixels: Any) -> Any:
     first, second = pixels[:RUN], pixels[RUN:]
     rises = [one - other for one, other in zip(first, second, strict=True)]
     height = np.minimum(abs(sum(rises[1:], rises[0])) / step / RUN, HIGHEST)
+    return _signed(height, first, second)
+
+
+def _end(step: Any, *pixels: Any) -> Any:
+    """The same between two runs in one line, which finds a rim at any slant. A lens draws no such end."""
+    first, second = pixels[RUN - 1 :: -1], pixels[RUN:]
+    onward = abs(first[1] - first[0]) + abs(second[1] - second[0])
+    height = np.minimum((abs(first[0] - second[0]) - ABRUPT * onward) / step, HIGHEST)
+    return _signed(height, first, second)
+
+
+def _signed(height: Any, first: Sequence[Any], second: Sequence[Any]) -> Any:
     signed = np.where(_is_rim(first, second), height, np.where(_is_rim(second, first), -height, 0))
     return np.where(height > LEAST_RIM, signed, 0)
 
@@ -116,13 +128,17 @@ def _searches(layout: Layout) -> tuple[list[Span], list[_Search]]:
         image[y : rows - 1 + y : apart, x : columns - 1 + x : apart] for y, x in ((0, 0), (0, 1), (1, 0))
     ]
     pitch = min(max(min(rows, columns) // 64, RUN), 4 * RUN)
-    runs = [(side, along) for side in (0, 1) for along in range(RUN)]
+    runs = [(side, place) for side in (0, 1) for place in range(RUN)]
     level = [image[y : rows - 1 + y, x : columns - RUN + 1 + x : pitch] for y, x in runs]
     upright = [image[y : rows - RUN + 1 + y : pitch, x : columns - 1 + x] for x, y in runs]
+    down = [image[y : rows - 2 * RUN + 1 + y, ::pitch] for y in range(2 * RUN)]
+    along = [image[::pitch, x : columns - 2 * RUN + 1 + x] for x in range(2 * RUN)]
     kinds = (
         (_corner, _corner_operands(image), (2, 2), (1, 1), (0, 0)),
         (_rim, level, (0, 1), (1, pitch), (1, 0)),
         (_rim, upright, (1, 0), (pitch, 1), (0, 1)),
+        (_end, down, (RUN - 1, 0), (1, pitch), (1, 0)),
+        (_end, along, (0, RUN - 1), (pitch, 1), (0, 1)),
     )
     return samples, [
         _Search(formula, operands, Layout.of(operands[0].shape, np.int8), *places)

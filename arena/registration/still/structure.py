@@ -32,6 +32,8 @@ MOST_LEVELS = 8
 BACKGROUND_SHARE = 0.3
 # A grey level that the scene passes through has a long rim, with less than this energy for each pixel.
 LEAST_RIM_ENERGY = 0.03
+# Beside a sharper region it takes this much, since frames show that one whether or not this one stays.
+LEAST_FURTHER_RIM_ENERGY = 0.3
 # Structure that leaves less than this share of the steps is the scene, as in a drawing.
 LEAST_LEFT = 0.25
 # Anti-aliasing blends an edge with the scene. It is followed this far, through steps of this height.
@@ -42,7 +44,7 @@ FRAMES_AT_ONCE = 1024
 # The edges may have moved if some shift explains this share of the changes at the witnesses.
 LEAST_EXPLAINED = 0.3
 # They have, if a shift leaves less than this share of what would be unexplained had they stayed.
-MOST_UNEXPLAINED = 0.6
+MOST_UNEXPLAINED = 0.8
 TALLEST = 1e6  # in typical steps
 
 _SIDE = np.arange(3)
@@ -194,14 +196,21 @@ class StillStructure:
         levels, level_of = np.unique(image[*places], return_inverse=True)
         strengths = np.bincount(level_of, energy)
         strongest = np.argsort(-strengths, kind="stable")[:MOST_LEVELS]
-        for index in strongest[strengths[strongest] >= LEAST_ENERGY * total]:
-            flat = image == levels[index]
-            rim = np.count_nonzero(flat & varying)
-            if rim < BACKGROUND_SHARE * total and strengths[index] > LEAST_RIM_ENERGY * rim:
+        rims = {
+            index: np.count_nonzero((image == levels[index]) & varying)
+            for index in strongest[strengths[strongest] >= LEAST_ENERGY * total]
+        }
+        least, own = LEAST_RIM_ENERGY, np.ones(len(energy), bool)
+        for index in sorted(rims, key=lambda index: rims[index] / strengths[index]):
+            rim = rims[index]
+            if rim < BACKGROUND_SHARE * total and energy[own & (level_of == index)].sum() > least * rim:
+                flat = image == levels[index]
                 regions, count = ndimage.label(flat, touching)
                 seeded = np.zeros(count + 1, bool)
                 seeded[regions[seeds & flat]] = True
                 found |= seeded[regions]
+                # The edge between a bar and a black background is the bar's.
+                least, own = LEAST_FURTHER_RIM_ENERGY, ~ndimage.maximum_filter(found, 3)[*places]
         found |= corners & ndimage.maximum_filter(found, 2 * NEARBY + 1)
         steep = _ends_of_steps(np.where(found, np.nan, image), STEEP * step)
         found[...] = corners | ndimage.binary_dilation(found, touching, FRINGE, mask=steep)
