@@ -4,6 +4,7 @@ Labels have a letter for each axis: T, Z, C, Y, X, S for a pixel's colours, and 
 They are settled into the roles that a `Series` takes: T for the frames, Y, X, and C for all others.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 
 from arena.io.colour import RGB
@@ -21,6 +22,7 @@ _WORDS = {
     "X": "x col cols column columns width",
 }
 _LETTERS = {word: letter for letter, words in _WORDS.items() for word in words.split()}
+_UNIT = re.compile(r"\s*[(\[].*|[_ ]pixel(s|_offset)?$")
 _USUAL_ASPECT = 4
 
 
@@ -37,8 +39,8 @@ def checked_axes(axes: object) -> str:
 
 
 def labels_from(names: Iterable[object]) -> str:
-    """Labels for axes that a file names in words."""
-    return "".join(_LETTERS.get(str(name).strip().lower(), "Q") for name in names)
+    """Labels for axes that a file names in words, with or without a unit."""
+    return "".join(_LETTERS.get(_UNIT.sub("", str(name).strip().lower()), "Q") for name in names)
 
 
 def settle_axes(

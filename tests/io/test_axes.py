@@ -158,3 +158,15 @@ def test_matlab_is_column_major(tmp_path):
     assert_sure(save_matlab(path, movie=MOVIE), MOVIE, axes="TYX")
     with pytest.warns(UserWarning, match="give --axes TYX"):
         assert_reads(path, MOVIE.transpose(2, 0, 1))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("y (um)", "x (um)", "Time (s)"), ("y[px]", "x[px]", "t"), ("y_pixel", "x_pixel_offset", "energy")],
+)
+def test_labels_may_carry_units(tmp_path, names):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["data"] = stored_as("YXT")
+        for dimension, name in zip(file["data"].dims, names, strict=True):
+            dimension.label = name
+    assert_sure(tmp_path / "a.h5", MOVIE)
