@@ -25,7 +25,8 @@ from arena.runtime.allocator import Allocator
 from arena.runtime.call import Call
 from arena.signal.checks import Reductions
 
-KEPT_SHARE = 1 / 8
+KEPT_SHARE = 1 / 8  # of the arena's room
+SURE = 0.1  # a sigma, in pixels
 
 
 def estimator_for(allocator: Allocator, stream: Any, stack: Stack, options: Options) -> Estimator:
@@ -102,24 +103,27 @@ class Measurer:
     def _with_structure(self, stream: Any, stack: Stack, look: Look) -> Estimates:
         still, estimates = self._still, np.zeros(estimates_layout(stack.count).shape)
         assert still is not None
-
-        def unmasked(chosen: NDArray[np.bool_]) -> Estimates:
-            return self._measure(stream, self.estimator, self._prepared or self._image, stack, chosen)
-
-        masked, doubted = look.shown.copy(), look.shown & look.stirring
-        if (plain := ~masked | doubted).any():
-            estimates[plain] = unmasked(plain)
-        if (doubted := doubted & (estimates[:, VALID] == 1)).any():
-            masked[doubted] = ~still.moved_by(look.changes[doubted], estimates[doubted, :SIGMA])
-        if not masked.any():
-            return estimates
         if (estimator := self._masking) is None:
             self._masking = estimator = masking(self._allocator, stream, self.estimator, still.pixels)
         reference = self._masked_reference(stream, estimator, Stack(still.image))
-        estimates[masked] = self._measure(stream, estimator, reference, stack, masked)
-        # With nothing else to go by, a saturated bead at rest is the scene.
-        if (lost := masked & (estimates[:, VALID] == 0)).any() and still.soft:
-            estimates[lost] = unmasked(lost)
+        estimates[look.shown] = self._measure(stream, estimator, reference, stack, look.shown)
+
+        def moved(rows: Estimates, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+            chosen = chosen & (rows[:, VALID] == 1)
+            if chosen.any():
+                chosen[chosen] = still.moved_by(look.changes[chosen], rows[chosen, :SIGMA])
+            return chosen
+
+        # If the edges have moved, the mask may have hidden the scene, unless it led to the same conclusion.
+        doubted = look.stirring & ~moved(estimates, look.stirring & (estimates[:, SIGMA] < SURE))
+        unmasked, lost = ~look.shown, look.shown & (estimates[:, VALID] == 0)
+        if lost.any() and still.soft:  # with nothing else to go by, a saturated bead at rest is the scene
+            unmasked |= lost
+        if (again := unmasked | doubted).any():
+            plain = np.zeros_like(estimates)
+            plain[again] = self._measure(stream, self.estimator, self._prepared or self._image, stack, again)
+            unmasked |= moved(plain, doubted & ~unmasked)
+            estimates[unmasked] = plain[unmasked]
         return estimates
 
     def _masked_reference(self, stream: Any, estimator: Estimator, image: Stack) -> Prepared | Stack:
