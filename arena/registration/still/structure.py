@@ -43,6 +43,7 @@ NEARBY = 24  # a corner this near a flat region may be a letter too thin to be o
 FRAMES_AT_ONCE = 1024
 # The edges may have moved if some shift explains this share of the changes at the witnesses.
 LEAST_EXPLAINED = 0.3
+LEAST_MOVE = 0.05  # in pixels
 # They have, if a shift leaves less than this share of what would be unexplained had they stayed.
 MOST_UNEXPLAINED = 0.8
 TALLEST = 1e6  # in typical steps
@@ -108,7 +109,7 @@ class StillStructure:
         self._around = self._y[:, None, None] + _SIDE[:, None], self._x[:, None, None] + _SIDE
         self._own = image[*self._around][:WITNESSES].astype(float)
         with np.errstate(all="ignore"):
-            rises = np.stack([np.diff(self._own, axis=axis).sum((1, 2)) for axis in (1, 2)], 1)
+            rises = np.stack([9 * np.diff(self._own, axis=axis).mean((1, 2)) for axis in (1, 2)], 1)
         # A shift changes each patch's sum in proportion to its slopes.
         self._slopes = self._in_steps(rises, 0.0)
         self._fit = np.linalg.pinv(self._slopes)
@@ -128,8 +129,9 @@ class StillStructure:
         shown: NDArray[np.bool_] = (staying >= LEAST_STAYING + unchanged / 3) & (unchanged <= MOST_UNCHANGED)
         changes = self._in_steps(patches[:, :WITNESSES], self._own)
         sums = changes.sum((2, 3))
-        explained = np.square(sums @ self._fit.T @ self._slopes.T).sum(1)
-        stirring = explained > LEAST_EXPLAINED * np.square(sums).sum(1)
+        moves = sums @ self._fit.T
+        explained = np.square(moves @ self._slopes.T).sum(1)
+        stirring = (explained > LEAST_EXPLAINED * np.square(sums).sum(1)) & (np.hypot(*moves.T) > LEAST_MOVE)
         return Look(shown if shown.any() and self.pixels.any() else np.zeros_like(shown), stirring, changes)
 
     def moved_by(self, changes: NDArray[np.float64], shifts: NDArray[np.float64]) -> NDArray[np.bool_]:
