@@ -112,7 +112,7 @@ class Measurer:
             chosen = chosen & (rows[:, VALID] == 1)
             if chosen.any():
                 chosen[chosen] = still.moved_by(look.changes[chosen], rows[chosen, :SIGMA])
-            return chosen
+            return np.asarray(chosen)
 
         # If the edges have moved, the mask may have hidden the scene, unless it led to the same conclusion.
         doubted = look.stirring & ~moved(estimates, look.stirring & (estimates[:, SIGMA] < SURE))
