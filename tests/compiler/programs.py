@@ -6,6 +6,7 @@
 import math
 import os
 import random
+import re
 import sys
 import warnings
 
@@ -44,10 +45,16 @@ class Writer:
         for _ in range(rng.randint(2, 14)):
             self.attempt(rng.choice(self.KINDS))
         self.repeats = rng.random() < 0.4
+        text = " ".join(self.lines)
+        unused = [name for name in self.names[3:] if len(re.findall(rf"\b{name}\b", text)) == 1]
         if self.repeats:
             returned = [self.successor(name) for name in ("a0", "a1")[: rng.randint(1, 2)]]
+            for name in unused if rng.random() < 0.7 else ():
+                size = self.scope[name].size
+                weighted = f"xp.real({name}.ravel() * (xp.arange({size}) % 7 / {max(size, 1) ** 0.5 * 8}))"
+                returned[0] += f" + {weighted}.sum().astype(a0.dtype)"
         else:
-            returned = [self.names[-1], *rng.sample(self.names, rng.randint(0, 2))]
+            returned = [*unused, *rng.sample(self.names, rng.randint(1, 2))]
         body = [*self.lines, f"return {', '.join(returned)},"]
         self.source = "def program(a0, a1, a2, step):\n" + "".join(f"    {line}\n" for line in body)
 

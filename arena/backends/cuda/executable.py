@@ -64,7 +64,7 @@ class _Sequence:
     def __init__(
         self, kernels: Kernels, schedule: Schedule, items: Sequence[_Launch | Runner], rounds: int
     ) -> None:
-        self._schedule, self.rounds = schedule, rounds
+        self._schedule = schedule
         self._parts: list[tuple[Runner, int]] = []
         self._bound: Any = None
         unrolled: list[Any] = [(item, number % 2) for number in range(rounds) for item in items]
@@ -124,7 +124,7 @@ class CudaExecutable(BaseExecutable):
         self._only = items[0] if len(items) == 1 and isinstance(items[0], _Launch) else None
         elements = sum(math.prod(step.loop.shape) for step in schedule.steps if isinstance(step, Kernel))
         most = min(MOST_NODES // max(len(items), 1), MOST_ELEMENTS // max(elements, 1))
-        self.stretch = max(most // 2 * 2, 2) if len(launches) == len(setup) + len(items) else 2
+        self.stretch = max(most // 2 * 2, 2) if all(isinstance(item, _Launch) for item in items) else 2
         self._setup, self._one, self._many = (
             _Sequence(self._kernels, schedule, *each)
             for each in ((setup, 1), (items, 1), (items, self.stretch))

@@ -29,7 +29,14 @@ def _digest(folder: Path) -> str:
 
 def compile_cubin(source: Source, arch: str = "sm_90") -> bytes:
     """Code that a device of `arch` loads: PTX, if NVRTC does not know the device."""
-    inputs = (source.text(), *map(_digest, source.folders), arch, STANDARD, nvrtc.nvrtcVersion()[1:])
+    inputs = (
+        source.text(),
+        *map(_digest, source.folders),
+        arch,
+        source.contracts,
+        STANDARD,
+        nvrtc.nvrtcVersion()[1:],
+    )
     key = hashlib.sha256(repr(inputs).encode()).hexdigest()
     name = f"{Path(source.file).stem}-{key[:32]}"
     code = _read(name)
@@ -47,7 +54,9 @@ def _compile(source: Source, arch: str) -> bytes:
     target = "cubin"
     if nearest != capability:  # the driver compiles PTX for any later card
         target, arch = "ptx", f"compute_{nearest}"
-    options = ProgramOptions(arch=arch, std=STANDARD, include_path=list(map(str, source.folders)))
+    options = ProgramOptions(
+        arch=arch, std=STANDARD, fma=source.contracts, include_path=list(map(str, source.folders))
+    )
     try:
         return bytes(Program(source.text(), "c++", options).compile(target).code)
     except Exception as error:  # cuda.core exports no class for it

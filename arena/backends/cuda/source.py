@@ -16,6 +16,7 @@ class Source(NamedTuple):
     file: str
     defines: tuple[tuple[str, object], ...] = ()
     preamble: str = ""
+    contracts: bool = True  # whether a product and a sum may be rounded as one
 
     def text(self) -> str:
         values = ((name, int(value) if isinstance(value, bool) else value) for name, value in self.defines)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -45,6 +46,12 @@ def indented(lines: Iterable[str]) -> list[str]:
     return [line if line.startswith("#") else f"    {line}" for line in lines]
 
 
+@functools.lru_cache(maxsize=1024)
+def _located(index: Index, coordinates: tuple[Index, ...], places: tuple[Index, ...]) -> Index:
+    found: Index = index.at(coordinates).at(places)
+    return found
+
+
 class Body:
     """A load or store of a whole chunk is one instruction.
 
@@ -60,12 +67,8 @@ class Body:
         width: int,
         given: Mapping[Node, str] | None = None,
     ) -> None:
-        self._parameters, self._coordinates, self._places, self._width = (
-            parameters,
-            coordinates,
-            places,
-            width,
-        )
+        self._parameters, self._width = parameters, width
+        self._coordinates, self._places = tuple(coordinates), tuple(places)
         self._before: list[str] = []
         self.each: list[str] = []  # the statements for one lane
         self._after: list[str] = []
@@ -104,8 +107,7 @@ class Body:
         return " ".join(f"{'-' if sign < 0 else '+'} {text}" for sign, text in parts).removeprefix("+ ")
 
     def _located(self, index: Index) -> Index:
-        found: Index = index.at(self._coordinates).at(self._places)
-        return found
+        return _located(index, self._coordinates, self._places)
 
     def _start_of_chunk(self, place: Index, dtype: DType) -> Index | None:
         """If the chunk's elements lie side by side, and aligned."""
@@ -126,7 +128,7 @@ class Body:
                 varies = LANE in place.variables
                 self.names[node] = self._declare(kind, "v", f"with_sign(Index({self._index(place)}))", varies)
             else:
-                value = f"cast<{kind}>({expression(node, self.names)})"
+                value = expression(node, self.names)
                 self.names[node] = self._declare(kind, "v", value, varies) if node.inputs else value
             if varies:
                 self._varying.add(node)

@@ -21,7 +21,7 @@ def function(head: str, root: Node, given: Mapping[Node, str], indent: str = "")
     for node in in_order(root, given):
         value, kind = expression(node, names), c_type(node.dtype)
         names[node] = f"v{len(lines)}"
-        lines.append(f"const {kind} {names[node]} = cast<{kind}>({value});")
+        lines.append(f"const {kind} {names[node]} = {value};")
     body = "".join(f"{indent}    {line}\n" for line in (*lines, f"return {names[root]};"))
     return f"{indent}__device__ {head} {{\n{body}{indent}}}\n"
 
@@ -38,28 +38,35 @@ def _combined(first: Any, second: Any, fold: np.ufunc) -> Any:
 
 
 def expression(node: Node, names: Mapping[Node, str]) -> str:
+    """Of the node's type."""
+    kind = c_type(node.dtype)
     if node.operation is operations.PARAMETER:
-        return f"slots.scalar<{c_type(node.dtype)}>({FIRST_OPERAND + node.attributes[0]})"
+        return f"slots.scalar<{kind}>({FIRST_OPERAND + node.attributes[0]})"
     if node.operation is operations.CONSTANT:
-        return literal(*node.attributes)
+        return f"cast<{kind}>({literal(*node.attributes)})"
     assert node.operation.cpp is not None
     operands = []
     for source, dtype in zip(node.inputs, node.attributes, strict=True):
-        # A Python integer beyond 64 bits has a value only in the type that it meets.
-        text = literal(dtype.type(*source.attributes)) if _is_huge(source) else names[source]
-        text = text if source.dtype == dtype and not _is_huge(source) else f"cast<{c_type(dtype)}>({text})"
+        if source.operation is operations.CONSTANT:
+            # A Python integer beyond 64 bits has a value only in the type that it meets.
+            (value,) = source.attributes
+            text = f"cast<{c_type(dtype)}>({literal(dtype.type(value) if source.kind is int else value)})"
+        else:
+            text = names[source] if source.dtype == dtype else f"cast<{c_type(dtype)}>({names[source]})"
         in_float = dtype == np.float16 and node.operation.name not in ("cast", "nextafter")
         operands.append(f"widened({text})" if in_float else text)
-    return node.operation.cpp.format(*operands)
-
-
-def _is_huge(node: Node) -> bool:
-    return node.operation is operations.CONSTANT and node.kind is int and abs(node.attributes[0]) >= 2**63
+    text = node.operation.cpp.format(*operands)
+    # C++ widens small types, and a few functions give another type than NumPy's.
+    keeps_type = (
+        node.dtype.itemsize >= 4 and set(node.attributes) == {node.dtype} and "(" not in node.operation.cpp
+    )
+    return text if keeps_type else f"cast<{kind}>({text})"
 
 
 def literal(value: Any) -> str:
     if isinstance(value, int | np.integer | np.bool_):
-        return f"{int(value)}" if abs(int(value)) < 2**31 else f"{int(value) % 2**64}ULL"
+        whole = int(value)
+        return str(whole) if abs(whole) < 2**31 else f"{'(long long)' * (whole < 0)}{whole % 2**64}ULL"
     real, imag = (
         repr(float(part)) if np.isfinite(part) else f"from_bits({np.float64(part).view(np.uint64)}ULL)"
         for part in (value.real, value.imag)

@@ -63,7 +63,8 @@ def _launch(parameters: Parameters, blocks: int, count: int, lines: Sequence[str
     index = "unsigned" if max(count, *sizes) < 2**30 else "unsigned long long"
     head = f'extern "C" __global__ void __launch_bounds__(THREADS) {NAME}({parameters.declared()}) {{'
     text = "\n".join(['#include "fused.cuh"', f"using Index = {index};", "", head, *indented(lines), "}", ""])
-    source = Source("backends/cuda/cu/fused.cuh", preamble=text)
+    # A value that two kernels compute must be the same in both, as in `sqrt(v.max() - v)`.
+    source = Source("backends/cuda/cu/fused.cuh", preamble=text, contracts=False)
     return Launch(source, blocks, [storage for storage, _ in parameters.arrays], list(parameters.numbers))
 
 
@@ -220,7 +221,7 @@ def _fold(loop: Loop, axes: Shape, values: Mapping[Node, Node], finish: Loop, ge
 def _combined(fold: Node) -> str:
     pair = [Node(operations.NUMBER, (), (), fold.dtype) for _ in "ab"]
     node = Node(operations.UFUNCS[fold.attributes[0]], tuple(pair), (), fold.dtype, (fold.dtype,) * 2)
-    return f"cast<{c_type(fold.dtype)}>({expressions.expression(node, dict(zip(pair, 'ab', strict=True)))})"
+    return expressions.expression(node, dict(zip(pair, "ab", strict=True)))
 
 
 def _neutral(fold: Node) -> Any:
