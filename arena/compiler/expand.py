@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from arena.compiler.transforms import in_passes
 from arena.graph import operations
 from arena.graph.indices import Index, combination, counters, ravel, strided
 from arena.graph.node import Node
@@ -31,7 +32,9 @@ def _expanded(traits: Traits, node: Node) -> Node:
         return viewed(node.inputs[0], node.shape, ravel(places, node.shape))
     if node.operation is operations.GATHER and node.inputs[1].dtype != bool:
         return _take(node)
-    return _transform(node, traits) if node.operation is operations.FFT else node
+    if node.operation is operations.FFT:
+        return in_passes(node, traits) or _transform(node, traits)
+    return node
 
 
 def _element_strides(shape: Shape) -> Shape:

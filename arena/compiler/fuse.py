@@ -1,6 +1,6 @@
 """Which values are stored, and which share a kernel. Every other is computed where it is needed.
 
-The values are visited last to first, so each knows all its uses. A new stage therefore runs before all others.
+The values are visited last to first, so each knows all its uses, and a new group runs before all others.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from arena.layout import Shape
 # that is broadcast, and for one that every round would otherwise compute anew.
 STENCIL_BUDGET, BROADCAST_BUDGET, ROUND_BUDGET = 48, 8, 12
 MOST_OPERATIONS = 256  # in a kernel, to bound its compile time
+MOST_BESIDE_A_TRANSFORM = 48  # since a thread does them for each of its points
 MOST_TEMPORARIES = 6  # that one kernel reads, since all must be in memory at once
 LONGEST_PATCHWORK = 6  # updates of one array, each of which an element has to test
 NEAREST_SIBLINGS = 4  # the stages among which a value looks for company
@@ -31,21 +32,38 @@ ALIGNMENT = 16  # bytes, at which a primitive's operand may start inside another
 
 
 @dataclass(eq=False)
-class Stage:
-    """A loop of a kernel, or a primitive. One of a higher `rank` runs earlier."""
+class Group:
+    """The stages of one step. One of a higher `rank` runs earlier."""
 
-    shape: Shape
     rank: int
     once: bool  # it belongs to the setup
+    stages: list[Stage] = field(default_factory=list)
+    transforms: list[Node] = field(default_factory=list)  # between them
+    # If it reduces: the stage that it folds along `axes`, and one more that has the totals.
+    folded: Stage | None = None
+    axes: Shape = ()
+    finish: Stage | None = None
+
+
+@dataclass(eq=False)
+class Stage:
+    """A loop of a kernel, or a primitive."""
+
+    shape: Shape
+    group: Group
     is_open: bool = True
     primitive: Node | None = None
     stored: list[Node] = field(default_factory=list)
-    # A stage that finishes reductions has the one that it folds along `axes`, and the other way round.
-    folded: Stage | None = None
-    finish: Stage | None = None
-    axes: Shape = ()
     operations: int = 0
     temporaries: int = 0
+
+    @property
+    def rank(self) -> int:
+        return self.group.rank
+
+    @property
+    def once(self) -> bool:
+        return self.group.once
 
     @property
     def size(self) -> int:
@@ -57,7 +75,8 @@ class Stage:
 
     @property
     def full(self) -> bool:
-        return self.operations >= MOST_OPERATIONS or self.temporaries >= MOST_TEMPORARIES
+        most = MOST_BESIDE_A_TRANSFORM if self.group.transforms else MOST_OPERATIONS
+        return self.operations >= most or self.temporaries >= MOST_TEMPORARIES
 
 
 Use = tuple[Stage, Index | None]
@@ -67,7 +86,8 @@ class Fusion:
     """With `enabled` off, only views and constants are left unstored. The `invariant` go to the setup."""
 
     def __init__(self, graph: Graph, traits: Traits, invariant: Collection[Node], enabled: bool) -> None:
-        self.stages: list[Stage] = []  # the last to run comes first
+        self.groups: list[Group] = []  # the last to run comes first
+        self._stages: list[Stage] = []
         self.uses: dict[Node, dict[Use, None]] = defaultdict(dict)
         self.homes: dict[Node, Stage] = {}  # where each stored value is made
         self.copies: dict[Node, Stage] = {}  # for one that is made in place, where the old value is put there
@@ -117,6 +137,8 @@ class Fusion:
             self._change_in_place(node)
         elif node.operation is operations.REDUCE:
             self._reduce(node)
+        elif node.operation is operations.TRANSFORM:
+            self._transform(node)
         elif not has_elements(node):
             self._run_primitive(node, node.inputs)
         elif self._must_store(node) or self._pays_to_store(node):
@@ -158,8 +180,13 @@ class Fusion:
         return rereads or repeated * cost.total > STENCIL_BUDGET
 
     def _new_stage(self, node: Node, shape: Shape, is_open: bool = True) -> Stage:
-        self.stages.append(Stage(shape, len(self.stages), node in self._invariant, is_open and self._enabled))
-        return self.stages[-1]
+        self.groups.append(Group(len(self.groups), node in self._invariant))
+        return self._first_stage(self.groups[-1], shape, is_open)
+
+    def _first_stage(self, group: Group, shape: Shape, is_open: bool = True) -> Stage:
+        group.stages.insert(0, Stage(shape, group, is_open and self._enabled))
+        self._stages.append(group.stages[0])
+        return group.stages[0]
 
     def _store(self, node: Node, stage: Stage) -> None:
         self.homes[node] = stage
@@ -173,8 +200,8 @@ class Fusion:
             self.uses[source][stage, there] = None
 
     def _recent(self, node: Node) -> Iterator[Stage]:
-        """The stages that follow closely, with no primitive between. Joining a later one would hold memory."""
-        for stage in self.stages[: -NEAREST_SIBLINGS - 1 : -1]:
+        """The stages that follow closely, with no primitive between. A later one would hold memory."""
+        for stage in self._stages[: -NEAREST_SIBLINGS - 1 : -1]:
             if stage.primitive is not None:
                 return
             if stage.is_open and not stage.full and stage.once == (node in self._invariant):
@@ -202,29 +229,52 @@ class Fusion:
 
     def _reduce(self, node: Node) -> None:
         (source,), (_, axes) = node.inputs, node.attributes
-        finish = self._finish_for(node)
-        if finish.folded is None:
-            finish.folded = Stage(source.shape, finish.rank, finish.once, self._enabled, finish=finish)
-            self.stages.append(finish.folded)
-        finish.axes = axes
-        self._store(node, finish)
-        self.uses[source][finish.folded, finish.folded.place] = None
+        group = self._reducing_group(node)
+        assert group.folded is not None and group.finish is not None
+        group.axes = axes
+        self._store(node, group.finish)
+        self.uses[source][group.folded, group.folded.place] = None
 
-    def _finish_for(self, node: Node) -> Stage:
+    def _reducing_group(self, node: Node) -> Group:
+        """A sibling's, or one that has a loop over the same elements, or one whose loop takes the totals."""
         (source,), (_, axes) = node.inputs, node.attributes
         for stage in self._recent(node):
-            if stage.shape == source.shape and stage.folded is None:
-                if stage.finish is not None:
-                    if stage.finish.axes == axes and self._in_time(node, stage.finish):
-                        return stage.finish
-                elif all(reader.rank < stage.rank for reader, _ in self.uses[node]):
-                    stage.finish = Stage(node.shape, stage.rank, stage.once, folded=stage)
-                    return stage.finish
-        first = next(self._company(node, node.shape), None)
-        plain = first is not None and first.folded is None and first.finish is None
-        if first is not None and plain and first is self.stages[-1] and self._traits.recomputes:
-            return first
-        return self._new_stage(node, node.shape)
+            group = stage.group
+            if stage.shape != source.shape or stage is group.finish or (group.transforms and size(node) > 1):
+                continue
+            if group.finish is None and all(reader.rank < stage.rank for reader, _ in self.uses[node]):
+                group.folded, group.finish = stage, Stage(node.shape, group)
+            if (
+                group.finish
+                and (group.folded, group.axes or axes) == (stage, axes)
+                and self._in_time(node, group.finish)
+            ):
+                return group
+        finish = next(self._company(node, node.shape), None) if self._traits.recomputes else None
+        if finish is None or finish.group.stages != [finish] or finish.group.finish is not None:
+            finish = self._new_stage(node, node.shape)
+        group = finish.group
+        group.finish, group.stages = finish, []
+        group.folded = self._first_stage(group, source.shape)
+        return group
+
+    def _transform(self, node: Node) -> None:
+        """It goes in front of its first reader if it can, and its input is computed in front of that."""
+
+        def can_follow(stage: Stage) -> bool:
+            group = stage.group
+            same_lines = all(each.attributes[0] == node.attributes[0] for each in group.transforms)
+            whole_folds = group.finish is None or group.finish.size == 1
+            reads_it = (stage, stage.place) in self.uses[node] and stage.operations < MOST_BESIDE_A_TRANSFORM
+            return reads_it and stage is group.stages[0] and same_lines and whole_folds
+
+        stage = next(filter(can_follow, self._company(node, node.shape)), None) or self._new_stage(
+            node, node.shape
+        )
+        self._store(node, stage)
+        stage.group.transforms.insert(0, node)
+        before = self._first_stage(stage.group, node.inputs[0].shape)
+        self.uses[node.inputs[0]][before, before.place] = None
 
     def _run_primitive(self, node: Node, operands: Collection[Node]) -> None:
         stage = self._new_stage(node, node.shape, is_open=False)

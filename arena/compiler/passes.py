@@ -8,13 +8,15 @@ from arena.compiler.expand import expand
 from arena.compiler.fuse import Fusion
 from arena.compiler.simplify import simplify
 from arena.compiler.steps import schedule_of
+from arena.compiler.transforms import join_rounds
 from arena.graph import operations
+from arena.graph.indices import in_c_order
 from arena.graph.node import Node
 from arena.graph.schedule import Schedule, Step, Storage, Traits
 from arena.graph.values import Graph, unshaped, with_inputs
 from arena.layout import Layout
 
-OPTIONAL = ("simplify", "hoist", "fuse", "scratch")
+OPTIONAL = ("simplify", "hoist", "fft", "fuse", "scratch")
 
 
 class Rounds(NamedTuple):
@@ -32,11 +34,14 @@ def compiled(
     skipped: Collection[str] = (),
 ) -> Schedule:
     """`work_of` gives the work area that the back end needs for a step."""
-    graph = expand(graph, traits)
+    graph = expand(graph, traits._replace(transforms=lambda lines: False) if "fft" in skipped else traits)
     if "simplify" not in skipped:
         graph = simplify(graph)
     graph = graph.rewritten(_spare_the_input)
-    invariant = set() if rounds is None or "hoist" in skipped else _invariant(graph, rounds)
+    invariant: set[Node] = set()
+    if rounds is not None and "hoist" not in skipped:
+        graph, opening = join_rounds(graph, _following(graph, rounds), _changing(graph, rounds))
+        invariant = opening | (graph.lines.keys() - _changing(graph, rounds))
     _separate_outputs(graph, invariant)
     schedule, replacing = schedule_of(graph, Fusion(graph, traits, invariant, "fuse" not in skipped))
     for step in (*schedule.setup, *schedule.steps):
@@ -58,13 +63,23 @@ def _spare_the_input(node: Node) -> Node:
     return node
 
 
-def _invariant(graph: Graph, rounds: Rounds) -> set[Node]:
-    """The values that are the same in every round."""
+def _following(graph: Graph, rounds: Rounds) -> dict[Node, Node]:
+    """The next round's value of each input that is replaced whole."""
+    whole = {
+        target: value
+        for target, region, shape, value in graph.writes
+        if (region, shape, value.dtype) == (in_c_order(target.shape), target.shape, target.dtype)
+    }
+    return whole | {graph.inputs[old]: graph.results[new] for new, old in rounds.carried}
+
+
+def _changing(graph: Graph, rounds: Rounds) -> set[Node]:
+    """The values that are not the same in every round."""
     changing = {*(graph.inputs[old] for _, old in rounds.carried), *(write.target for write in graph.writes)}
     for node in graph.lines:
         if not changing.isdisjoint(node.inputs) or (rounds.numbers and node.operation is operations.NUMBER):
             changing.add(node)
-    return graph.lines.keys() - changing
+    return changing
 
 
 def _separate_outputs(graph: Graph, invariant: Collection[Node]) -> None:

@@ -31,7 +31,10 @@ def place(
     """
     steps, blocks = [*schedule.setup, *schedule.steps], [*schedule.inputs, *schedule.results]
     numbers, end = {storage: number for number, storage in enumerate(blocks)}, len(steps)
-    born, last = _lifetimes(schedule, steps)
+    # What the setup makes and each round replaces is like an input, that lies in the scratch.
+    standing = [each for each in replacing.values() if each not in numbers]
+    numbers |= {each: number for number, each in enumerate(standing, len(blocks) + 1)}
+    born, last = _lifetimes(schedule, steps, {*schedule.inputs, *standing})
 
     def follows(old: Storage, new: Storage) -> bool:
         at = born.get(new, -1)
@@ -66,17 +69,23 @@ def place(
     rooms = {numbers[each]: each.nbytes for each in (*spare, *carried.values())} if reuse else {}
     held = [_Chain(each.nbytes, 0, last[each], Place(numbers[each])) for each in carried.values()]
     schedule.scratch = _pack([*held, *dict.fromkeys(chains.values())], rooms, len(blocks), reuse)
-    schedule.places = {each: Place(numbers[each]) for each in schedule.inputs}
-    schedule.places |= {each: chain.place for each, chain in chains.items() if chain.place is not None}
+    places = {each: Place(numbers[each]) for each in (*schedule.inputs, *standing)}
+    places |= {each: chain.place for each, chain in chains.items() if chain.place is not None}
+    for each in standing:
+        own, schedule.scratch = Place(len(blocks), schedule.scratch), schedule.scratch + aligned(each.nbytes)
+        places |= {other: own for other, place in places.items() if place.block == numbers[each]}
+    schedule.places = places
     for part in (schedule.setup, schedule.steps):
         part[:] = [step for step in part if not _copies_onto_itself(step, schedule.places)]
 
 
-def _lifetimes(schedule: Schedule, steps: list[Step]) -> tuple[dict[Storage, int], dict[Storage, int]]:
+def _lifetimes(
+    schedule: Schedule, steps: list[Step], inputs: set[Storage]
+) -> tuple[dict[Storage, int], dict[Storage, int]]:
     """The step that first writes each value, in that order, and the last that needs each storage."""
     born: dict[Storage, int] = {}
-    last = dict.fromkeys(schedule.inputs, -1)
-    inputs, first_of_round = set(schedule.inputs), len(schedule.setup)
+    last = dict.fromkeys(inputs, -1)
+    first_of_round = len(schedule.setup)
     for number, step in enumerate(steps):
         for storage in step.writes:
             if storage not in inputs:
@@ -123,7 +132,7 @@ def _first_gap(taken: list[tuple[int, int]], nbytes: int) -> int:
 def _copies_onto_itself(step: Step, places: Mapping[Storage, Place]) -> bool:
     return (
         isinstance(step, Kernel)
-        and step.finish is None
+        and len(step.nodes) == 1
         and all(
             is_load_for(store.value, store) and places[store.value.attributes[0]] == places[store.storage]
             for store in step.loop.stores

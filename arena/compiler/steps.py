@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from arena.compiler.elements import element, has_elements, load, reads
-from arena.compiler.fuse import Fusion, Stage, holder_of
+from arena.compiler.fuse import Fusion, Group, Stage, holder_of
 from arena.graph import operations
 from arena.graph.indices import Index, in_c_order
 from arena.graph.node import Node
@@ -29,17 +30,16 @@ def schedule_of(graph: Graph, fusion: Fusion) -> tuple[Schedule, dict[Storage, S
     """A schedule without places, and for each whole new value of an input, that input."""
     writer = _Writer(graph, fusion)
     storages = writer.storages
-    schedule = Schedule(
-        [], [], *([storages[node] for node in nodes] for nodes in (graph.inputs, graph.results))
-    )
-    for stage in reversed(fusion.stages):
-        (schedule.setup if stage.once else schedule.steps).extend(writer.steps(stage))
+    inputs, results = ([storages[node] for node in nodes] for nodes in (graph.inputs, graph.results))
+    schedule = Schedule([], [], inputs, results)
+    for group in reversed(fusion.groups):
+        (schedule.setup if group.once else schedule.steps).extend(writer.steps(group))
     replacing = {}
     for target, region, shape, value in graph.writes:
         schedule.steps.append(_copy(storages[value], storages[target], region, shape))
         if region == in_c_order(shape) and storages[value].nbytes == storages[target].nbytes:
             replacing[storages[value]] = storages[target]
-    needed = {*schedule.inputs, *schedule.results}
+    needed = {*results, *(storages[write.target] for write in graph.writes)}
     for steps in (schedule.steps, schedule.setup):
         steps[:] = reversed(list(_without_dead_stores(steps, needed)))
     return schedule, replacing
@@ -47,20 +47,18 @@ def schedule_of(graph: Graph, fusion: Fusion) -> tuple[Schedule, dict[Storage, S
 
 def _copy(source: Storage, target: Storage, region: Index, shape: Shape) -> Kernel:
     loaded = load(source, in_c_order(shape), source.layout.dtype)
-    return Kernel(Loop(shape, [Store(target, region, loaded)]), lines=[source.line] if source.line else [])
+    return Kernel([Loop(shape, [Store(target, region, loaded)])], [source.line] if source.line else [])
 
 
 def _without_dead_stores(steps: Sequence[Step], needed: set[Storage]) -> Iterator[Step]:
     """Last to first. A value that only its own kernel uses need not reach memory."""
     for step in reversed(steps):
         if isinstance(step, Kernel):
-            for loop in filter(None, (step.loop, step.finish)):
+            for loop in filter(None, (*step.loops, step.finish)):
                 loop.stores = [
                     store for store in loop.stores if store.storage in needed and store.storage.nbytes
                 ]
-            step = Kernel(
-                step.loop, step.finish if step.finish and step.finish.stores else None, step.axes, step.lines
-            )
+            step = replace(step, finish=step.finish if step.finish and step.finish.stores else None)
         if any(storage.nbytes and storage in needed for storage in step.writes):
             needed.update(step.reads)
             yield step
@@ -94,9 +92,11 @@ class _Writer:
 
     def _computed(self, node: Node, stage: Stage, place: Index) -> Node:
         if not has_elements(node):
-            assert stage.folded is not None
-            value = self._elements[node.inputs[0], stage.folded, stage.folded.place]
-            return Node(operations.REDUCE, (value,), (), node.dtype, node.attributes[:1])
+            stages, reduces = stage.group.stages, node.operation is operations.REDUCE
+            source = stage.group.folded if reduces else stages[stages.index(stage) - 1]
+            assert source is not None
+            value = self._elements[node.inputs[0], source, source.place]
+            return Node(node.operation, (value,), (), node.dtype, node.attributes[: 1 if reduces else None])
         inputs = [self._elements.get((source, stage, there)) for source, there in reads(node, place)]
         return element(node, place, inputs, self.storages.__getitem__)
 
@@ -110,25 +110,26 @@ class _Writer:
         )
         return Loop(stage.shape, list(stores)[::-1])
 
-    def steps(self, stage: Stage) -> list[Step]:
-        """A stage that is not open may be an update in place, which brings the copy before it along."""
+    def steps(self, group: Group) -> list[Step]:
+        """An update in place brings the copy before it along."""
+        stage = group.stages[-1]
         node = stage.stored[0] if stage.stored else None
         if node is not None and node in self._fusion.copies:
             return self._in_place(node, stage)
         if stage.primitive is not None:
             return [self._primitive(stage.primitive, stage)]
-        if stage.folded is not None or not (stage.stored or stage.finish):
-            return []
-        finish = stage.finish
-        lines = self._lines_of(stage, finish)
-        return [
-            Kernel(self._loop(stage), finish and self._loop(finish), finish.axes if finish else (), lines)
-        ]
+        loops: dict[Stage | None, Loop] = {
+            each: self._loop(each) for each in (*group.stages, group.finish) if each
+        }
+        pairs = zip(group.transforms, group.stages[1:], strict=True)
+        transforms = [self._elements[node, after, after.place] for node, after in pairs]
+        folding = loops.get(group.folded), group.axes, loops.get(group.finish)
+        return [Kernel([loops[each] for each in group.stages], self._lines_of(*loops), transforms, *folding)]
 
     def _in_place(self, node: Node, stage: Stage) -> list[Step]:
         storage, first = self.storages[node], self._fusion.copies[node]
         kept = self._elements[node.inputs[0], first, first.place]
-        copy = Kernel(Loop(first.shape, [Store(storage, first.place, kept)]), lines=self._lines_of(first))
+        copy = Kernel([Loop(first.shape, [Store(storage, first.place, kept)])], self._lines_of(first))
         if node.operation is operations.PUT:
             return [copy, self._primitive(node, stage)]
         new, lines = node.inputs[1], self._lines_of(stage)
@@ -141,9 +142,9 @@ class _Writer:
             moved = {each: load(storage, store.place, each.dtype) for each in loads}
             for each in nodes:
                 moved.setdefault(each, with_inputs(each, [moved[source] for source in each.inputs]))
-            return [copy, Kernel(Loop(stage.shape, [store._replace(value=moved[store.value])]), lines=lines)]
+            return [copy, Kernel([Loop(stage.shape, [store._replace(value=moved[store.value])])], lines)]
         patch = Storage(Layout.of(new.shape, new.dtype), storage.line)
-        compute = Kernel(Loop(stage.shape, [Store(patch, stage.place, store.value)]), lines=lines)
+        compute = Kernel([Loop(stage.shape, [Store(patch, stage.place, store.value)])], lines)
         return [compute, copy, _copy(patch, storage, store.place, new.shape)]
 
     def _primitive(self, node: Node, stage: Stage) -> Primitive:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -159,7 +159,12 @@ class Index:
 
     @property
     def variables(self) -> frozenset[int]:
-        return frozenset().union(*map(variables_of, self.terms))
+        return frozenset(each.number for each in variables_in(self))
+
+
+def variables_in(index: Index) -> Iterator[Variable]:
+    for atom in index.terms:
+        yield from [atom] if isinstance(atom, Variable) else variables_in(atom.of)
 
 
 def variables_of(atom: Atom) -> frozenset[int]:

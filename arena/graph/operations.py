@@ -86,5 +86,7 @@ INPUT, NUMBER, VIEW, UPDATE = map(Operation, ("input", "number", "view", "update
 # A view whose second input is added to each index; a value's bytes as another dtype; a scatter into a value.
 TAKE, BITCAST, PUT = map(Operation, ("take", "bitcast", "put"))
 COPY = Operation("copy", np.real, "{}")  # a value that needs memory of its own
+# The unscaled FFT along one axis. Its attributes are its `schedule.Lines`, and whether it is the inverse.
+TRANSFORM = Operation("transform")
 # In a kernel: the element of a storage at an index, to which any input is added; and an index as an int64.
 LOAD, POSITION = map(Operation, ("load", "position"))

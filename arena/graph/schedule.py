@@ -6,16 +6,41 @@ positions.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from arena.graph import operations
-from arena.graph.indices import Index
+from arena.graph.indices import Index, in_c_order
 from arena.graph.node import Node, in_order
 from arena.graph.values import Line
-from arena.layout import Layout, Shape, Span
+from arena.layout import DType, Layout, Shape, Span
+
+
+class Lines(NamedTuple):
+    """Signals of `dtype` along the middle axis of an array with these three sides."""
+
+    outer: int
+    length: int
+    inner: int
+    dtype: DType
+
+    @property
+    def real(self) -> bool:
+        return self.dtype.kind == "f"
+
+    @property
+    def paired(self) -> bool:
+        """Whether neighbouring points can be transformed as one complex number."""
+        return self.real and not self.length % 2
+
+    @property
+    def complex_dtype(self) -> DType:
+        return np.result_type(self.dtype, np.complex64)
 
 
 class Traits(NamedTuple):
@@ -23,6 +48,7 @@ class Traits(NamedTuple):
 
     recomputes: bool  # arithmetic costs far less than a trip through memory
     needs_hermitian: bool  # its inverse real FFT does not ignore what NumPy's ignores
+    transforms: Callable[[Lines], bool] = lambda lines: False  # whether its own kernels should
 
 
 @dataclass(eq=False)
@@ -62,15 +88,21 @@ class Loop:
 
 @dataclass(eq=False)
 class Kernel:
-    """A loop, and if it reduces, a second one over the elements that `axes` leave.
+    """Loops with a transform between each two, and if it reduces, a last one over the elements that `axes` leave.
 
-    A REDUCE node in `finish` folds its input, which belongs to the first loop.
+    A TRANSFORM node takes its input from the loop before it, and a REDUCE node from the `folded` one.
     """
 
-    loop: Loop
-    finish: Loop | None = None
-    axes: Shape = ()
+    loops: Sequence[Loop]
     lines: Sequence[Line] = ()
+    transforms: Sequence[Node] = ()
+    folded: Loop | None = None
+    axes: Shape = ()
+    finish: Loop | None = None
+
+    @property
+    def loop(self) -> Loop:
+        return self.loops[-1]
 
     @cached_property
     def folds(self) -> list[Node]:
@@ -79,8 +111,11 @@ class Kernel:
 
     @cached_property
     def nodes(self) -> dict[Loop, list[Node]]:
-        roots = [*(store.value for store in self.loop.stores), *(fold.inputs[0] for fold in self.folds)]
-        found = {self.loop: nodes_of(roots)}
+        found = {}
+        for number, loop in enumerate(self.loops):
+            takers = [*self.transforms[number : number + 1], *(self.folds if loop is self.folded else ())]
+            roots = [*(store.value for store in loop.stores), *(node.inputs[0] for node in takers)]
+            found[loop] = nodes_of(roots, self.transforms)
         if self.finish:
             found[self.finish] = nodes_of((store.value for store in self.finish.stores), self.folds)
         return found
@@ -102,11 +137,16 @@ class Kernel:
         """Whether the two can share memory: each element of `old` is read only where it is replaced."""
         stores = ((loop, store) for loop in self.nodes for store in loop.stores if store.storage is new)
         loop, store = next(stores)
-        return all(
-            within is loop and is_load_for(load, store)
-            for within, load in self.loads
-            if load.attributes[0] is old
-        )
+
+        def is_safe(within: Loop, load: Node) -> bool:
+            if within is loop:
+                return is_load_for(load, store)
+            # An earlier loop has read that line by then, if both see the same lines.
+            earlier = self.finish not in (loop, within) and self.loops.index(within) < self.loops.index(loop)
+            alike = math.prod(within.shape) == math.prod(loop.shape)
+            return earlier and alike and is_load_for(load, store._replace(place=in_c_order(within.shape)))
+
+        return all(is_safe(within, load) for within, load in self.loads if load.attributes[0] is old)
 
 
 def is_load_for(load: Node, store: Store) -> bool:
@@ -156,7 +196,7 @@ class Place(NamedTuple):
 
 @dataclass
 class Schedule:
-    """The `setup` runs once, and the `steps` in each round. After a round, each pair in `swaps` trades blocks."""
+    """The `setup` runs once, and the `steps` in each round. After a round, the `swaps` trade blocks."""
 
     setup: list[Step]
     steps: list[Step]

@@ -56,7 +56,8 @@ class Graph:
 
     def rewritten(self, rule: Callable[[Node], Node]) -> Graph:
         """With each node replaced by what `rule` gives for it, once its inputs have been replaced."""
-        graph, new = Graph(inputs=self.inputs), {}
+        graph = Graph(inputs=self.inputs)
+        new: dict[Node, Node] = {}
         for node, line in self.lines.items():
             inputs = tuple(new[each] for each in node.inputs)
             current: Node = node if inputs == node.inputs else with_inputs(node, inputs)
@@ -66,7 +67,7 @@ class Graph:
         return graph
 
     def pruned(self) -> Graph:
-        needed = {*self.inputs, *self.outputs}
+        needed = {*self.inputs, *self.outputs, *(write.target for write in self.writes)}
         for node in reversed(self.lines):
             if node in needed:
                 needed.update(node.inputs)

@@ -5,7 +5,8 @@ import pytest
 from arena import Arena
 from arena.backends.host.backend import HostBackend
 from arena.graph.schedule import Traits
-from tests.compiler.emulator import EmulatedExecutable
+from tests.compiler.emulator import MOST_SHARED, EmulatedExecutable
+from arena.backends.cuda.codegen.fused import traits_for
 
 
 @pytest.fixture
@@ -22,4 +23,5 @@ def emulated(as_on_a_gpu, monkeypatch):
     if not shutil.which("g++"):
         pytest.skip("needs g++")
     monkeypatch.setattr(HostBackend, "executable", lambda backend: EmulatedExecutable(backend))
+    monkeypatch.setattr(HostBackend, "traits", traits_for(MOST_SHARED))
     return as_on_a_gpu

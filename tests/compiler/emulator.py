@@ -12,6 +12,7 @@ from arena.backends.cuda.codegen.kernels import work_area
 from arena.backends.cuda.source import HEADERS
 from arena.backends.host.kernels import HostExecutable
 from arena.graph.schedule import Kernel, Place
+from arena.backends.cuda.codegen.generated import NAME
 
 # Each thread of a block is a coroutine, and a barrier passes the turn on. Misaligned access traps.
 PRELUDE = """
@@ -45,17 +46,20 @@ static void launch(void (*kernel)(), int blocks, int size, bool has_barriers) {
             makecontext(&thread, begin, 0);
         }
         for (running = has_barriers * size; running;)
-            for (threadIdx.x = 0; threadIdx.x < size; ++threadIdx.x) swapcontext(&scheduler, &threads[threadIdx.x]);
+            for (threadIdx.x = 0; threadIdx.x < size; ++threadIdx.x)
+                swapcontext(&scheduler, &threads[threadIdx.x]);
     }
 }
 static char (*words)[16];
-template <class T> static T word(int place) { T value; memcpy(&value, words[place], sizeof value); return value; }
+template <class T> static T word(int place) { T x; memcpy(&x, words[place], sizeof x); return x; }
 template <class... T> static void call(void (*kernel)(T...)) {
     int place = 0;
     struct Ordered { Ordered(void (*kernel)(T...), T... given) { kernel(given...); } };
     Ordered{kernel, word<T>(place++)...};
 }
-#include "fused.cuh"
+#define __syncwarp __syncthreads
+static uint4 dynamic_words[1 << 14];
+#include "lines.cuh"
 """
 ENTRY = """
 namespace kernel{number} {{ {source} }}
@@ -64,12 +68,13 @@ extern "C" void run{number}(char (*given)[16]) {{
     launch([] {{ call(kernel{number}::{name}); }}, {launch.blocks}, {launch.threads}, {has_barriers:d});
 }}
 """
+MOST_SHARED = 227 << 10
 FLAGS = ["-std=c++17", "-shared", "-fPIC", "-w", "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
 
 
 class EmulatedExecutable(HostExecutable):
     def _kernel_work(self, kernel):
-        self.__dict__.setdefault("generated", {})[kernel] = generated = fused.generate(kernel)
+        self.__dict__.setdefault("generated", {})[kernel] = generated = fused.generate(kernel, MOST_SHARED)
         return work_area(generated.work)
 
     def link(self, schedule):
@@ -78,10 +83,10 @@ class EmulatedExecutable(HostExecutable):
         entries = [
             ENTRY.format(
                 number=number,
-                name=fused.NAME,
+                name=NAME,
                 launch=launch,
                 source="\n" + launch.source.preamble.replace('extern "C"', ""),
-                has_barriers="Tiling" in launch.source.preamble,
+                has_barriers="Tiling" in launch.source.preamble or launch.shared > 0,
             )
             for number, launch in enumerate(launches)
         ]

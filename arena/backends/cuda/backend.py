@@ -21,18 +21,19 @@ from arena.backends.protocol import Formula, Operand, Plan, PlanKey, Program, Sc
 from arena.graph.node import Node
 from arena.graph.schedule import Traits
 from arena.layout import Layout, Span
+from arena.backends.cuda.codegen import fused
 
 
 class CudaBackend:
     name: Literal["cuda", "host"] = "cuda"
     reduce_work = programs.REDUCE_WORK
     natives: frozenset[str] = frozenset()
-    traits = Traits(recomputes=True, needs_hermitian=True)
 
     def __init__(self, context: Context) -> None:
         self.context = context
         self.lasting = context.lasting
         self.kernels = Kernels(context)
+        self.traits = fused.traits_for(self.kernels.limits.shared_per_block)
         self._transfers = Transfers(context, self.kernels)
         self._side_streams = streams.SideStreams(context)
 

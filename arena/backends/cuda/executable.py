@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from arena.backends.cuda import replay
-from arena.backends.cuda.codegen import fused
+from arena.backends.cuda.codegen import fused, generated
 from arena.backends.cuda.codegen.kernels import work_area
 from arena.backends.cuda.launch import Kernels, Launcher
 from arena.backends.cuda.programs import KernelProgram
@@ -19,13 +19,13 @@ from arena.backends.protocol import Backend
 from arena.graph.schedule import Kernel, Place, Schedule, Step
 from arena.layout import Layout
 
-# The rounds of one graph: enough that launching it costs little, and few enough that Ctrl-C is not kept waiting.
+# A graph has enough rounds that launching it costs little, and too few to keep Ctrl-C waiting.
 MOST_NODES, MOST_ELEMENTS = 64, 1 << 26
 
 
 class _Launch(NamedTuple):
     launcher: Launcher
-    launch: fused.Launch
+    launch: generated.Launch
     places: Sequence[Place]
 
     def arguments(self, blocks: Sequence[int], numbers: Sequence[Any]) -> list[Any]:
@@ -49,7 +49,9 @@ class _Segment:
             self._nodes[0].take(*arguments)
         else:
             self._nodes = [
-                replay.Node(each.launcher, (each.launch.blocks, 1, 1), each.launch.threads, 0, given)
+                replay.Node(
+                    each.launcher, (each.launch.blocks, 1, 1), each.launch.threads, each.launch.shared, given
+                )
                 for (each, _), given in zip(self._launches, arguments, strict=True)
             ]
             self._graph = replay.Graph(self._context, self._nodes) if len(self._nodes) > 1 else None
@@ -68,9 +70,9 @@ class _Sequence:
         self._parts: list[tuple[Runner, int]] = []
         self._bound: Any = None
         unrolled: list[Any] = [(item, number % 2) for number in range(rounds) for item in items]
-        for generated, group in itertools.groupby(unrolled, lambda pair: isinstance(pair[0], _Launch)):
+        for ours, group in itertools.groupby(unrolled, lambda pair: isinstance(pair[0], _Launch)):
             pairs = list(group)
-            self._parts += [(_Segment(kernels, pairs), 0)] if generated else pairs
+            self._parts += [(_Segment(kernels, pairs), 0)] if ours else pairs
 
     def run(
         self, stream: Stream | None, blocks: Sequence[int], numbers: Sequence[Any], times: int = 1
@@ -96,7 +98,7 @@ class CudaExecutable(BaseExecutable):
         self._running = threading.RLock()  # the graphs hold the arguments of one run
 
     def _kernel_work(self, kernel: Kernel) -> Layout:
-        self._generated[kernel] = fused.generate(kernel)
+        self._generated[kernel] = fused.generate(kernel, self._kernels.limits.shared_per_block)
         return work_area(self._generated[kernel].work)
 
     def launches(self, step: Step) -> int:
@@ -117,7 +119,7 @@ class CudaExecutable(BaseExecutable):
         ]
         others = [each.plan.source for each in self._programs.values() if isinstance(each, KernelProgram)]
         launchers = self._kernels.load(
-            [(each.source, fused.NAME, each.signature) for each in launches], others
+            [(each.source, generated.NAME, each.signature) for each in launches], others
         )
         ready = iter(launchers)
         setup, items = (list(self._items(part, ready)) for part in (schedule.setup, schedule.steps))
@@ -135,11 +137,11 @@ class CudaExecutable(BaseExecutable):
             if not isinstance(step, Kernel):
                 yield self._runner(step)
                 continue
-            (block, start), generated = self._work_place(step), self._generated[step]
+            (block, start), made = self._work_place(step), self._generated[step]
             partials = {
-                storage: Place(block, start + offset) for storage, offset in generated.partials.items()
+                storage: Place(block, start + offset) for storage, offset in made.partials.items()
             }
-            for launch in generated.launches:
+            for launch in made.launches:
                 places = [partials.get(storage) or self.schedule.places[storage] for storage in launch.arrays]
                 yield _Launch(next(launchers), launch, places)
 
@@ -151,17 +153,8 @@ class CudaExecutable(BaseExecutable):
         self, stream: Stream | None, blocks: Sequence[int], numbers: Sequence[Any], rounds: int = 1
     ) -> None:
         if rounds == 1 and (only := self._only) is not None:
-            only.launcher.start(
-                only.launch.blocks,
-                1,
-                1,
-                only.launch.threads,
-                1,
-                1,
-                0,
-                stream,
-                only.arguments(blocks, numbers),
-            )
+            launch, arguments = only.launch, only.arguments(blocks, numbers)
+            only.launcher.start(launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared, stream, arguments)
             return
         with self._running:
             self._kernels.context.run(self._run, stream, blocks, numbers, rounds)

@@ -87,7 +87,11 @@ class Graph:
     def run(self, changes: Iterable[tuple[Node, Sequence[Any]]], stream: streams.Stream | None) -> None:
         """`patch` and `launch`, from any thread."""
         with self._updating:
-            self._context.run(lambda: (self.patch(changes), self.launch(stream)))
+            self._context.run(self._run, changes, stream)
+
+    def _run(self, changes: Iterable[tuple[Node, Sequence[Any]]], stream: streams.Stream | None) -> None:
+        self.patch(changes)
+        self.launch(stream)
 
     def patch(self, changes: Iterable[tuple[Node, Sequence[Any]]]) -> None:
         """Give nodes new arguments, under the graph's context. Earlier runs stay as they were."""

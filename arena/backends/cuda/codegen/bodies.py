@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from arena.backends.cuda.codegen.expressions import expression
 from arena.backends.cuda.codegen.types import c_type
 from arena.graph import operations
-from arena.graph.indices import Atom, Clamp, Index, Variable, variables_of
+from arena.graph.indices import Atom, Clamp, Index, Variable, variables_in, variables_of
 from arena.graph.node import Node
 from arena.graph.schedule import Storage, Store
 from arena.layout import DType
@@ -73,6 +73,7 @@ class Body:
         self.each: list[str] = []  # the statements for one lane
         self._after: list[str] = []
         self.names = dict(given or {})
+        self._packs: dict[tuple[str, Index], str] = {}
         self._atoms: dict[Atom, str] = {}
         self._varying = set(self.names)  # the nodes that differ from lane to lane
 
@@ -116,6 +117,10 @@ class Body:
         fits = 1 < self._width <= 16 // dtype.itemsize
         return start if fits and aligned and LANE not in start.variables else None
 
+    def take(self, node: Node, name: str) -> None:
+        self.names[node] = name
+        self._varying.add(node)
+
     def compute(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
             kind, varies = c_type(node.dtype), not self._varying.isdisjoint(node.inputs)
@@ -138,12 +143,38 @@ class Body:
         array, place = self._parameters.array(storage, node.dtype), self._located(index)
         varies = varies or LANE in place.variables
         if not node.inputs and (start := self._start_of_chunk(place, node.dtype)) is not None:
-            whole = f"load<{self._width}>(&{array}[{self._index(start)}])"
-            self.names[node] = self._declare("auto", "v", whole, False) + "[lane]"
+            self.names[node] = f"{self._pack(array, start)}[lane]"
+        elif varies and not node.inputs and self._width > 2 and (parts := self._shifted(array, place, node.dtype)):
+            name = f"v{next(self._parameters.serials)}"
+            self._before.append(f"const {c_type(node.dtype)} {name}[] = {{{', '.join(parts)}}};")
+            self.names[node] = f"{name}[lane]"
         else:
             at = " + ".join([self._index(place), *(f"Index({self.names[each]})" for each in node.inputs)])
             self.names[node] = self._declare(c_type(node.dtype), "v", f"{array}[{at}]", varies)
         return varies
+
+    def _pack(self, array: str, start: Index) -> str:
+        if (array, start) not in self._packs:
+            whole = f"load<{self._width}>(&{array}[{self._index(start)}])"
+            self._packs[array, start] = self._declare("auto", "v", whole, False)
+        return self._packs[array, start]
+
+    def _shifted(self, array: str, place: Index, dtype: DType) -> list[str] | None:
+        """The elements of a chunk that straddles two aligned ones, as after a roll."""
+        width = self._width
+        known = {atom.number: Index({atom: 1}) for atom in variables_in(place)}
+        others = [known.get(number, Index()) for number in (CHUNK, KEPT, PART)]
+        places = [place.at([Index(None, lane), *others]) for lane in range(width)]
+        starts = [each - each.constant % width for each in places]
+        aligned = not any(factor % width for each in places for factor in each.terms.values())
+        if not (aligned and len(set(starts)) == 2 and width <= 16 // dtype.itemsize):
+            return None
+        return [
+            f"{self._pack(array, start)}[{each.constant % width}]"
+            if starts.count(start) > 1
+            else f"{array}[{self._index(each)}]"
+            for each, start in zip(places, starts, strict=True)
+        ]
 
     def store(self, stores: Iterable[Store]) -> None:
         for storage, index, value in stores:

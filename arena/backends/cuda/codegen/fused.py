@@ -3,47 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
-import numpy as np
-
-from arena.backends.cuda.codegen import expressions
 from arena.backends.cuda.codegen.bodies import CHUNK, KEPT, LANE, PART, Body, Parameters, indented
 from arena.backends.cuda.codegen.folds import MOST_PARTIAL_BYTES, WARP
+from arena.backends.cuda.codegen.generated import Launch, combiner, launch_of, neutral
 from arena.backends.cuda.codegen.kernels import FULL_GRID, THREADS, pieces, power_of_two
+from arena.backends.cuda.codegen.tiles import best_tile
+from arena.backends.cuda.codegen.transforms import blocks_of, transforming
 from arena.backends.cuda.codegen.types import c_type
 from arena.backends.cuda.codegen.walks import LEAST_TILED, LONGEST_VECTOR, TILE, WIDEST_LOAD
-from arena.backends.cuda.source import Source
 from arena.graph import operations
 from arena.graph.indices import Index, Variable, in_c_order, unravel, variable
 from arena.graph.node import Node
-from arena.graph.schedule import Kernel, Loop, Storage, Store, nodes_of
-from arena.layout import DType, Layout, Shape
+from arena.graph.schedule import Kernel, Loop, Storage, Store, Traits, nodes_of
+from arena.layout import Layout, Shape
 from arena.memory.sizes import aligned
 
-NAME = "fused"
 # A thread folds up to this many chunks before a second kernel pays, and then at least this many.
 LONGEST_ALONE, SHORTEST_PART = 16, 2
-
-
-class Launch(NamedTuple):
-    source: Source
-    blocks: int
-    arrays: Sequence[Storage]
-    numbers: Sequence[tuple[int, DType]]
-    threads: int = THREADS
-
-    @property
-    def signature(self) -> str:
-        numbers = (dtype.char.lower() * 2 if dtype.kind == "c" else dtype.char for _, dtype in self.numbers)
-        return "P" * len(self.arrays) + "".join(numbers)
-
-    def scalars(self, numbers: Sequence[Any]) -> list[Any]:
-        found = []
-        for place, dtype in self.numbers:
-            found += (numbers[place].real, numbers[place].imag) if dtype.kind == "c" else (numbers[place],)
-        return found
 
 
 class Generated(NamedTuple):
@@ -52,20 +31,51 @@ class Generated(NamedTuple):
     work: int
 
 
-def generate(kernel: Kernel) -> Generated:
-    if kernel.folds:
-        return _reduction(kernel)
-    return Generated([_map(kernel, loop) for loop in kernel.nodes if loop.stores], {}, 0)
+def traits_for(most_shared: int) -> Traits:
+    return Traits(True, True, lambda lines: best_tile(lines, most_shared) is not None)
 
 
-def _launch(parameters: Parameters, blocks: int, count: int, lines: Sequence[str]) -> Launch:
-    sizes = (storage.nbytes // dtype.itemsize for storage, dtype in parameters.arrays)
-    index = "unsigned" if max(count, *sizes) < 2**30 else "unsigned long long"
-    head = f'extern "C" __global__ void __launch_bounds__(THREADS) {NAME}({parameters.declared()}) {{'
-    text = "\n".join(['#include "fused.cuh"', f"using Index = {index};", "", head, *indented(lines), "}", ""])
-    # A value that two kernels compute must be the same in both, as in `sqrt(v.max() - v)`.
-    source = Source("backends/cuda/cu/fused.cuh", preamble=text, contracts=False)
-    return Launch(source, blocks, [storage for storage, _ in parameters.arrays], list(parameters.numbers))
+def generate(kernel: Kernel, most_shared: int) -> Generated:
+    """`most_shared` is the card's shared memory for a block."""
+    loop, folds = kernel.folded, kernel.folds
+    if kernel.transforms:
+        lines = kernel.transforms[0].attributes[0]
+        tile = best_tile(lines, most_shared)
+        assert tile is not None
+        return _in_parts(
+            kernel, (1, blocks_of(lines, tile)), lambda partials: transforming(kernel, tile, partials)
+        )
+    if loop is None or kernel.finish is None or not folds:
+        return Generated([_map(kernel, loop) for loop in kernel.nodes if loop.stores], {}, 0)
+    values = {fold: fold.inputs[0] for fold in folds}
+    geometry = _geometry(loop, kernel.nodes[loop], kernel.axes, sum(fold.dtype.itemsize for fold in folds))
+    if geometry.parts == 1:
+        return Generated([_fold(loop, kernel.axes, values, kernel.finish, geometry)], {}, 0)
+    shape = geometry.kept, geometry.parts
+
+    def first(partials: Mapping[Node, Storage]) -> Launch:
+        stores = [Store(storage, in_c_order(shape), fold) for fold, storage in partials.items()]
+        return _fold(loop, kernel.axes, values, Loop(shape, stores), geometry)
+
+    return _in_parts(kernel, shape, first)
+
+
+def _in_parts(kernel: Kernel, shape: Shape, first: Callable[[Mapping[Node, Storage]], Launch]) -> Generated:
+    """The `first` launch leaves totals of `shape` for each fold, and a second one folds their rows."""
+    partials = {fold: Storage(Layout.of(shape, fold.dtype)) for fold in kernel.folds}
+    launches, offsets, work = [first(partials)], {}, 0
+    for storage in partials.values():
+        offsets[storage], work = work, work + aligned(storage.nbytes)
+    loads = {
+        fold: Node(operations.LOAD, (), (), fold.dtype, (storage, in_c_order(shape)))
+        for fold, storage in partials.items()
+    }
+    if kernel.finish is not None and loads:
+        geometry = _geometry(Loop(shape), list(loads.values()), (1,), None)
+        launches.append(_fold(Loop(shape), (1,), loads, kernel.finish, geometry))
+    elif kernel.finish is not None:
+        launches.append(_map(kernel, kernel.finish))
+    return Generated(launches, offsets, work)
 
 
 def _width(loop: Loop, nodes: Sequence[Node], count: int) -> int:
@@ -109,7 +119,7 @@ def _map(kernel: Kernel, loop: Loop) -> Launch:
         "const Index chunk = Index(blockIdx.x) * THREADS + threadIdx.x;",
         f"if (chunk >= {count // width}) return;",
     ]
-    return _launch(parameters, pieces(count // width, THREADS), count, [*start, *body.lines()])
+    return launch_of(parameters, pieces(count // width, THREADS), count, [*start, *body.lines()])
 
 
 class _Geometry(NamedTuple):
@@ -147,30 +157,6 @@ def _geometry(loop: Loop, nodes: Sequence[Node], axes: Shape, total_bytes: int |
     return _Geometry(kept, folded, across, width, sharers, parts)
 
 
-def _reduction(kernel: Kernel) -> Generated:
-    loop, finish, folds = kernel.loop, kernel.finish, kernel.folds
-    assert finish is not None
-    values = {fold: fold.inputs[0] for fold in folds}
-    geometry = _geometry(loop, kernel.nodes[loop], kernel.axes, sum(fold.dtype.itemsize for fold in folds))
-    if geometry.parts == 1:
-        return Generated([_fold(loop, kernel.axes, values, finish, geometry)], {}, 0)
-    shape, offsets, work = (geometry.kept, geometry.parts), {}, 0
-    partials = {fold: Storage(Layout.of(shape, fold.dtype)) for fold in folds}
-    for storage in partials.values():
-        offsets[storage], work = work, work + aligned(storage.nbytes)
-    halfway = Loop(shape, [Store(storage, in_c_order(shape), fold) for fold, storage in partials.items()])
-    loads = {
-        fold: Node(operations.LOAD, (), (), fold.dtype, (storage, in_c_order(shape)))
-        for fold, storage in partials.items()
-    }
-    second = _geometry(Loop(shape), list(loads.values()), (1,), None)
-    launches = [
-        _fold(loop, kernel.axes, values, halfway, geometry),
-        _fold(Loop(shape), (1,), loads, finish, second),
-    ]
-    return Generated(launches, offsets, work)
-
-
 def _fold(loop: Loop, axes: Shape, values: Mapping[Node, Node], finish: Loop, geometry: _Geometry) -> Launch:
     """Each REDUCE node folds its value. With several parts, `finish` has one more axis for them."""
     kept, folded, across, width, sharers, parts = geometry
@@ -189,10 +175,7 @@ def _fold(loop: Loop, axes: Shape, values: Mapping[Node, Node], finish: Loop, ge
     start, joins, totals = [], [], {}
     for number, (fold, value) in enumerate(values.items()):
         kind, totals[fold] = c_type(fold.dtype), f"totals{number}[{'lane' if across else 0}]"
-        start += [
-            f"const auto combine{number} = []({kind} a, {kind} b) {{ return {_combined(fold)}; }};",
-            f"auto totals{number} = filled<{results}>(cast<{kind}>({expressions.literal(_neutral(fold))}));",
-        ]
+        start += [combiner(number, fold), f"auto totals{number} = filled<{results}>({neutral(fold)});"]
         body.each.append(
             f"{totals[fold]} = combine{number}({totals[fold]}, cast<{kind}>({body.names[value]}));"
         )
@@ -215,21 +198,4 @@ def _fold(loop: Loop, axes: Shape, values: Mapping[Node, Node], finish: Loop, ge
         f"if (Tiling::sharer() || kept >= {groups}) return;",
         *ending.lines(),
     ]
-    return _launch(parameters, pieces(groups, THREADS // sharers) * parts, kept * folded, lines)
-
-
-def _combined(fold: Node) -> str:
-    pair = [Node(operations.NUMBER, (), (), fold.dtype) for _ in "ab"]
-    node = Node(operations.UFUNCS[fold.attributes[0]], tuple(pair), (), fold.dtype, (fold.dtype,) * 2)
-    return expressions.expression(node, dict(zip(pair, "ab", strict=True)))
-
-
-def _neutral(fold: Node) -> Any:
-    (ufunc,), dtype = fold.attributes, fold.dtype
-    if ufunc.identity is not None:
-        return ufunc.identity
-    greatest = ufunc in (np.minimum, np.fmin)
-    if dtype.kind in "biu":
-        return greatest if dtype.kind == "b" else np.iinfo(dtype).max if greatest else np.iinfo(dtype).min
-    extreme = math.nan if ufunc in (np.fmin, np.fmax) else math.inf if greatest else -math.inf
-    return complex(extreme, extreme) if dtype.kind == "c" else extreme
+    return launch_of(parameters, pieces(groups, THREADS // sharers) * parts, kept * folded, lines)
