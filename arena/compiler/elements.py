@@ -4,13 +4,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from arena.graph import operations
-from arena.graph.indices import Index, Variable, ravel, unravel
+from arena.graph.indices import Index, Variable, counters, in_c_order, ravel, unravel, variable
 from arena.graph.node import Node
 from arena.graph.primitives import INDEX
-from arena.graph.schedule import Storage
+from arena.graph.schedule import Storage, Window
 from arena.graph.tracer import Tracer, node_of, where
 from arena.graph.values import size
 from arena.layout import DType, Shape
@@ -57,7 +55,7 @@ def element(node: Node, place: Index, inputs: Sequence[Any], storage_of: Callabl
         return load(storage_of(node.inputs[0]), place, node.dtype)
     if operation is operations.UPDATE and len(inputs) == 2:
         miss = _inverse(node.attributes[0], node.inputs[1].shape, place)[1]
-        return node_of(where(np.equal(Tracer(position(miss)), 0), Tracer(inputs[1]), Tracer(inputs[0])))
+        return node_of(where(Tracer(position(miss)) == 0, Tracer(inputs[1]), Tracer(inputs[0])))
     if operation in (operations.VIEW, operations.UPDATE, operations.COPY):
         only: Node = inputs[0]
         return only
@@ -113,6 +111,26 @@ def _inverse(region: Index, shape: Shape, place: Index) -> tuple[Index | None, I
         coordinates[axis.number] = count if stride > 0 else count * -1 + (axis.size - 1)
     miss = region.at(coordinates) - place
     return (None if miss.low > 0 or miss.high < 0 else ravel(coordinates, shape)), miss
+
+
+def window_onto(shape: Shape, place: Index, own: Shape) -> Window | None:
+    """For a loop over `own` that reads `place` of `shape`, if that is only a crop and a roll."""
+    coordinates, misses, seen = [Index()] * len(own), [], []
+    for counter, coordinate, side in zip(counters(shape), unravel(place, shape), shape, strict=True):
+        start, axes = coordinate.at([Index()] * len(own)).constant, sorted(coordinate.variables)
+        length = own[axes[0]] if axes else 1
+        if (
+            len(axes) > 1
+            or length > side
+            or coordinate != (variable(min(axes, default=0), length) + start) % side
+        ):
+            return None
+        count = (counter - start) % side if start + length > side else counter - start
+        misses.append((counter - start) % side // length)
+        for axis in axes:
+            coordinates[axis] = count.clamped(length - 1)
+        seen += axes
+    return Window(shape, coordinates, misses) if seen == sorted(in_c_order(own).variables) else None
 
 
 def is_patch(node: Node) -> bool:

@@ -11,12 +11,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from arena.compiler.costs import Costs
-from arena.compiler.elements import has_elements, is_patch, reads
+from arena.compiler.elements import has_elements, is_patch, reads, window_onto
 from arena.compiler.simplify import DEEPEST_INDEX
 from arena.graph import operations
 from arena.graph.indices import Index, in_c_order
 from arena.graph.node import Node
-from arena.graph.schedule import Traits
+from arena.graph.schedule import Traits, Window
 from arena.graph.values import Graph, is_run, size
 from arena.layout import Shape
 
@@ -54,6 +54,8 @@ class Stage:
     is_open: bool = True
     primitive: Node | None = None
     stored: list[Node] = field(default_factory=list)
+    transformed: tuple[Node, Index | None] | None = None  # what the transform before it gives, and where
+    window: Window | None = None
     operations: int = 0
     temporaries: int = 0
 
@@ -230,7 +232,8 @@ class Fusion:
     def _reduce(self, node: Node) -> None:
         (source,), (_, axes) = node.inputs, node.attributes
         group = self._reducing_group(node)
-        assert group.folded is not None and group.finish is not None
+        assert group.folded is not None
+        assert group.finish is not None
         group.axes = axes
         self._store(node, group.finish)
         self.uses[source][group.folded, group.folded.place] = None
@@ -263,15 +266,24 @@ class Fusion:
 
         def can_follow(stage: Stage) -> bool:
             group = stage.group
-            same_lines = all(each.attributes[0] == node.attributes[0] for each in group.transforms)
+            kinds = dict.fromkeys(each.attributes[0] for each in (node, *group.transforms))
             whole_folds = group.finish is None or group.finish.size == 1
-            reads_it = (stage, stage.place) in self.uses[node] and stage.operations < MOST_BESIDE_A_TRANSFORM
-            return reads_it and stage is group.stages[0] and same_lines and whole_folds
+            has_room = stage.is_open and stage.operations < MOST_BESIDE_A_TRANSFORM
+            return has_room and stage is group.stages[0] and whole_folds and self._traits.transforms(*kinds)
 
-        stage = next(filter(can_follow, self._company(node, node.shape)), None) or self._new_stage(
-            node, node.shape
-        )
-        self._store(node, stage)
+        uses = self.uses[node]
+        readers = (each for each in self._company(node, node.shape) if (each, each.place) in uses)
+        stage = next(filter(can_follow, readers), None)
+        if stage is None and len(uses) == 1 and not self._must_store(node):
+            ((reader, place),) = uses
+            is_last = reader.group.stages == [reader] and reader.once == (node in self._invariant)
+            if is_last and place is not None and can_follow(reader):
+                reader.window = window_onto(node.shape, place, reader.shape)
+                stage = reader if reader.window else None
+        if stage is None or stage.window is None:
+            stage = stage or self._new_stage(node, node.shape)
+            self._store(node, stage)
+        stage.transformed = node, next(iter(uses))[1] if stage.window else stage.place
         stage.group.transforms.insert(0, node)
         before = self._first_stage(stage.group, node.inputs[0].shape)
         self.uses[node.inputs[0]][before, before.place] = None

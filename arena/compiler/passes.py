@@ -34,13 +34,13 @@ def compiled(
     skipped: Collection[str] = (),
 ) -> Schedule:
     """`work_of` gives the work area that the back end needs for a step."""
-    graph = expand(graph, traits._replace(transforms=lambda lines: False) if "fft" in skipped else traits)
-    if "simplify" not in skipped:
-        graph = simplify(graph)
+    tidy = Graph.pruned if "simplify" in skipped else simplify
+    traits = traits._replace(transforms=lambda *kinds: False) if "fft" in skipped else traits
+    graph = tidy(expand(tidy(graph), traits))
     graph = graph.rewritten(_spare_the_input)
     invariant: set[Node] = set()
     if rounds is not None and "hoist" not in skipped:
-        graph, opening = join_rounds(graph, _following(graph, rounds), _changing(graph, rounds))
+        graph, opening = join_rounds(graph, traits, _following(graph, rounds), _changing(graph, rounds))
         invariant = opening | (graph.lines.keys() - _changing(graph, rounds))
     _separate_outputs(graph, invariant)
     schedule, replacing = schedule_of(graph, Fusion(graph, traits, invariant, "fuse" not in skipped))

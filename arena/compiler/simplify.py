@@ -33,7 +33,7 @@ def _key(node: Node) -> Hashable:
 def _merged(view: Node) -> Node:
     (base,), (index,) = view.inputs, view.attributes
     if base.operation is operations.CONSTANT:
-        return constant(*base.attributes, view.shape, view.dtype)
+        return constant(base.attributes[0], view.shape, view.dtype)
     if base.operation is operations.VIEW:
         joined = base.attributes[0].at(unravel(index, base.shape))
         return viewed(base.inputs[0], view.shape, joined) if joined.depth <= DEEPEST_INDEX else view
@@ -47,13 +47,15 @@ def _merged(view: Node) -> Node:
 
 def _folded(node: Node) -> Node:
     compute, inputs = node.operation.numpy, node.inputs
+    if node.operation is operations.UPDATE and all(each.operation is operations.CONSTANT for each in inputs):
+        return inputs[0] if len({np.asarray(*each.attributes).tobytes() for each in inputs}) == 1 else node
     if compute is None or node.weak or any(each.operation is not operations.CONSTANT for each in inputs):
         return node
     if not size(node) or compute is np.power:  # which refuses some integers
         return node
     with np.errstate(all="ignore"):
         operands = [
-            _converted(*each.attributes, dtype) for each, dtype in zip(inputs, node.attributes, strict=True)
+            _converted(each.attributes[0], dtype) for each, dtype in zip(inputs, node.attributes, strict=True)
         ]
         value = operands[0] if node.operation is operations.CAST else compute(*operands)
         return constant(_converted(value, node.dtype), node.shape, node.dtype)

@@ -108,7 +108,7 @@ class _Writer:
         stores = (
             Store(self.storages[node], place, self._elements[node, stage, place]) for node in stage.stored
         )
-        return Loop(stage.shape, list(stores)[::-1])
+        return Loop(stage.shape, list(stores)[::-1], stage.window)
 
     def steps(self, group: Group) -> list[Step]:
         """An update in place brings the copy before it along."""
@@ -121,8 +121,8 @@ class _Writer:
         loops: dict[Stage | None, Loop] = {
             each: self._loop(each) for each in (*group.stages, group.finish) if each
         }
-        pairs = zip(group.transforms, group.stages[1:], strict=True)
-        transforms = [self._elements[node, after, after.place] for node, after in pairs]
+        arrivals = [(each, *each.transformed) for each in group.stages if each.transformed]
+        transforms = [self._elements[node, each, place] for each, node, place in arrivals]
         folding = loops.get(group.folded), group.axes, loops.get(group.finish)
         return [Kernel([loops[each] for each in group.stages], self._lines_of(*loops), transforms, *folding)]
 

@@ -1,4 +1,4 @@
-"""An FFT as one pass of line transforms for each axis, which fuse with their neighbours; and joined rounds."""
+"""An FFT as a pass of line transforms for each axis, which fuse with their neighbours."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -8,11 +8,12 @@ import numpy as np
 
 from arena.compiler.elements import has_elements
 from arena.graph import operations
-from arena.graph.indices import Variable, counters, in_c_order, ravel
+from arena.graph.indices import Index, Variable, counters, in_c_order, ravel
 from arena.graph.node import Node, in_order
 from arena.graph.schedule import Lines, Traits
 from arena.graph.tracer import Tracer, from_parts
-from arena.graph.values import Graph, Write, viewed, with_inputs
+from arena.graph.values import Graph, Write, constant, updated, viewed, with_inputs
+from arena.layout import Shape
 
 
 def _transposed(node: Node, order: Sequence[int]) -> Node:
@@ -31,6 +32,32 @@ def _memory_order(node: Node) -> list[int]:
     return [moving.pop(0) if strides[axis] else axis for axis in axes]
 
 
+def _without_padding(node: Node) -> tuple[Node, Sequence[int]]:
+    """The box of a value that is zero elsewhere, and where that starts."""
+    if node.operation is operations.UPDATE:
+        (old, new), (region,) = node.inputs, node.attributes
+        is_zero = old.operation is operations.CONSTANT and not old.attributes[0]
+        if is_zero and len(new.shape) == len(node.shape):
+            starts = [int(each) for each in np.unravel_index(region.constant, node.shape)]
+            fits = all(
+                start + side <= whole
+                for start, side, whole in zip(starts, new.shape, node.shape, strict=True)
+            )
+            if fits and region == _box(new.shape, starts, node.shape):
+                return new, starts
+    return node, [0] * len(node.shape)
+
+
+def _box(shape: Shape, starts: Sequence[int], whole: Shape) -> Index:
+    return ravel([place + start for place, start in zip(counters(shape), starts, strict=True)], whole)
+
+
+def _padded(value: Tracer, axis: int, start: int, side: int) -> Tracer:
+    whole = (*value.shape[:axis], side, *value.shape[axis + 1 :])
+    region = _box(value.shape, [start * (each == axis) for each in range(len(whole))], whole)
+    return Tracer(updated(constant(0, whole, value.dtype), value.node, region))
+
+
 def in_passes(fft: Node, traits: Traits) -> Node | None:
     """None, if the back end does it better whole.
 
@@ -41,8 +68,12 @@ def in_passes(fft: Node, traits: Traits) -> Node | None:
     halved = order.index(first + len(sides) - 1) if dtype.kind == "f" else None
     lengths = {order.index(first + number): side for number, side in enumerate(sides)}
     spectrum = np.result_type(dtype, np.complex64)
-    value: Any = Tracer(_transposed(source, order)).astype(spectrum if inverse else dtype)
+    whole = _transposed(source, order)
+    core, starts = _without_padding(whole)
+    value: Any = Tracer(core).astype(spectrum if inverse else dtype)
     for axis in sorted(lengths, key=lambda axis: (axis == halved, axis), reverse=not inverse):
+        # Each axis is padded only when its turn comes, so that no line of zeros is transformed.
+        value = _padded(value, axis, starts[axis], whole.shape[axis])
         length, shape = lengths[axis], value.shape
         if length == 1 and axis != halved:
             continue
@@ -57,6 +88,8 @@ def in_passes(fft: Node, traits: Traits) -> Node | None:
         side = length // 2 + 1 if lines.real and not inverse else length
         result = (*shape[:axis], side, *shape[axis + 1 :]), lines.dtype if inverse else spectrum
         value = Tracer(Node(operations.TRANSFORM, (value.node,), *result, (lines, inverse)))
+    for axis in set(range(len(order))) - lengths.keys():
+        value = _padded(value, axis, starts[axis], whole.shape[axis])
     if factor != 1:
         value = (
             value * factor
@@ -67,17 +100,20 @@ def in_passes(fft: Node, traits: Traits) -> Node | None:
 
 
 def join_rounds(
-    graph: Graph, following: Mapping[Node, Node], changing: Collection[Node]
+    graph: Graph, traits: Traits, following: Mapping[Node, Node], changing: Collection[Node]
 ) -> tuple[Graph, set[Node]]:
     """Move a round's first transform to the end of the round before, where it joins the last kernel.
 
-    `following` gives each input's value for the next round, and `changing` whatever else differs between rounds.
+    `following` gives each input's value for the next round, and `changing` all that differs between rounds.
     Also returns the nodes that make that transform for the first round.
     """
     first = next(
         (node for node in graph.lines if node.operation is operations.TRANSFORM and node in changing), None
     )
     if first is None:
+        return graph, set()
+    kinds = {node.attributes[0] for node in graph.lines if node.operation is operations.TRANSFORM}
+    if len(kinds) > 1 and traits.transforms(*kinds):  # whole frames never leave their kernel anyway
         return graph, set()
     fixed = graph.lines.keys() - changing
     sources = in_order(first.inputs[0], fixed)

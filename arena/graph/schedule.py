@@ -48,7 +48,8 @@ class Traits(NamedTuple):
 
     recomputes: bool  # arithmetic costs far less than a trip through memory
     needs_hermitian: bool  # its inverse real FFT does not ignore what NumPy's ignores
-    transforms: Callable[[Lines], bool] = lambda lines: False  # whether its own kernels should
+    # Whether one of its own kernels should transform along all of these different `Lines`.
+    transforms: Callable[..., bool] = lambda *kinds: False
 
 
 @dataclass(eq=False)
@@ -78,17 +79,29 @@ def nodes_of(roots: Iterable[Node], given: Iterable[Node] = ()) -> list[Node]:
     return list(known)[first:]
 
 
+class Window(NamedTuple):
+    """How a loop that reads a transform cropped or rolled runs over the transform's own `shape`.
+
+    At each element of that, the loop has these `coordinates`, and is needed only if all `misses` are 0.
+    """
+
+    shape: Shape
+    coordinates: Sequence[Index]
+    misses: Sequence[Index]
+
+
 @dataclass(eq=False)
 class Loop:
     """Makes its stores for each element of `shape`, after all of that element's loads."""
 
     shape: Shape
     stores: Sequence[Store] = ()
+    window: Window | None = None
 
 
 @dataclass(eq=False)
 class Kernel:
-    """Loops with a transform between each two, and if it reduces, a last one over the elements that `axes` leave.
+    """Loops with a transform between each two. If it reduces, `finish` loops over what `axes` leave.
 
     A TRANSFORM node takes its input from the loop before it, and a REDUCE node from the `folded` one.
     """
@@ -143,7 +156,7 @@ class Kernel:
                 return is_load_for(load, store)
             # An earlier loop has read that line by then, if both see the same lines.
             earlier = self.finish not in (loop, within) and self.loops.index(within) < self.loops.index(loop)
-            alike = math.prod(within.shape) == math.prod(loop.shape)
+            alike = math.prod(within.shape) == math.prod(loop.shape) and loop.window is None
             return earlier and alike and is_load_for(load, store._replace(place=in_c_order(within.shape)))
 
         return all(is_safe(within, load) for within, load in self.loads if load.attributes[0] is old)

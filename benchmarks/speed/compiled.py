@@ -1,4 +1,4 @@
-"""`arena.compile`: whole loops beside CuPy, `torch.compile` and JAX; its overheads; and the host beside NumPy."""
+"""`arena.compile`: loops beside CuPy, `torch.compile` and JAX, its overheads, and the host beside NumPy."""
 
 import os
 import statistics
@@ -219,9 +219,9 @@ def overheads() -> Iterator[Result | str]:
         root = Path(__file__).parents[2]
         cold, warm = (float(subprocess.check_output(command, env=environment, cwd=root)) for _ in range(2))
     yield (
-        f"Compiling: in a new process, the first call of the `cg` step takes {duration(cold)}, or {duration(warm)} "
-        f"if its kernels are on disk. `plan` takes {duration(short)} for a step of 1,000 operations, and "
-        f"{duration(long)} for 10,000."
+        f"Compiling: in a new process, the first call of the `cg` step takes {duration(cold)}, or "
+        f"{duration(warm)} if its kernels are on disk. `plan` takes {duration(short)} for a step of 1,000 "
+        f"operations, and {duration(long)} for 10,000."
     )
 
 

@@ -3,10 +3,10 @@ import shutil
 import pytest
 
 from arena import Arena
+from arena.backends.cuda.codegen.fused import traits_for
 from arena.backends.host.backend import HostBackend
 from arena.graph.schedule import Traits
 from tests.compiler.emulator import MOST_SHARED, EmulatedExecutable
-from arena.backends.cuda.codegen.fused import traits_for
 
 
 @pytest.fixture

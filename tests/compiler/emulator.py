@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from arena.backends.cuda.codegen import fused
+from arena.backends.cuda.codegen.generated import NAME
 from arena.backends.cuda.codegen.kernels import work_area
 from arena.backends.cuda.source import HEADERS
 from arena.backends.host.kernels import HostExecutable
 from arena.graph.schedule import Kernel, Place
-from arena.backends.cuda.codegen.generated import NAME
 
 # Each thread of a block is a coroutine, and a barrier passes the turn on. Misaligned access traps.
 PRELUDE = """
@@ -34,6 +34,11 @@ static char stacks[1024][1 << 16];
 static void (*current)();
 static int running;
 static void __syncthreads() { swapcontext(&threads[threadIdx.x], &scheduler); }
+static int __syncthreads_or(int mine) {
+    static int any;
+    any = 0, __syncthreads(), any |= mine, __syncthreads(), mine = any, __syncthreads();
+    return mine;
+}
 static void begin() { current(); --running; for (;;) __syncthreads(); }
 static void launch(void (*kernel)(), int blocks, int size, bool has_barriers) {
     current = kernel;

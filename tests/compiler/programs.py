@@ -227,7 +227,17 @@ class Writer:
         forms = [f"xp.fft.{kind}({name}, {options})" for kind in ("fftn", "ifftn", "rfftn", "irfftn")]
         forms.append(f"xp.fft.ifftn(xp.fft.fftn({name}, {options}) * step, {options})")
         forms.append(f"xp.fft.irfftn(xp.fft.rfftn({name}, {options}) * (1 + 1j), {options})")
-        return self.rng.choice(forms)
+        whole = self.rng.choice(forms)
+        crop = ", ".join(self.rng.choice([":", "1:", ":-1", ":2", "1:-1", "0"]) for _ in x.shape)
+        return self.rng.choice(
+            [
+                whole,
+                whole,
+                f"xp.fft.fftshift({whole})",
+                f"{whole}[{crop}] * 2",
+                f"xp.roll({whole}, 1, 0)[{crop}].sum()",
+            ]
+        )
 
     def storable(self, x, name):
         kind = np.asarray(self.scope.get(name, 1)).dtype.kind
@@ -247,7 +257,21 @@ class Writer:
             forms += [f"{part} *= step", f"{part} = {part} * 0.5 + 1", f"{name}[1:] += {name}[:-1]"]
         return "!" + self.rng.choice(forms)
 
-    KINDS = (unary, unary, binary, binary, binary, view, view, move, move, reduction, gather, transform)
+    KINDS = (
+        unary,
+        unary,
+        binary,
+        binary,
+        binary,
+        view,
+        view,
+        move,
+        move,
+        reduction,
+        gather,
+        transform,
+        transform,
+    )
     KINDS += (assignment,) * 3
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.backends.cuda import fft, interop, libraries, memory, programs, streams
+from arena.backends.cuda.codegen import fused
 from arena.backends.cuda.context import Context
 from arena.backends.cuda.driver import CudaError, check, cu
 from arena.backends.cuda.executable import CudaExecutable
@@ -19,9 +20,7 @@ from arena.backends.cuda.streams import ContextFence, Event, Stream
 from arena.backends.cuda.transfers import Transfers
 from arena.backends.protocol import Formula, Operand, Plan, PlanKey, Program, Scalar, identity
 from arena.graph.node import Node
-from arena.graph.schedule import Traits
 from arena.layout import Layout, Span
-from arena.backends.cuda.codegen import fused
 
 
 class CudaBackend:

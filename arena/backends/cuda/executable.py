@@ -138,9 +138,7 @@ class CudaExecutable(BaseExecutable):
                 yield self._runner(step)
                 continue
             (block, start), made = self._work_place(step), self._generated[step]
-            partials = {
-                storage: Place(block, start + offset) for storage, offset in made.partials.items()
-            }
+            partials = {storage: Place(block, start + offset) for storage, offset in made.partials.items()}
             for launch in made.launches:
                 places = [partials.get(storage) or self.schedule.places[storage] for storage in launch.arrays]
                 yield _Launch(next(launchers), launch, places)

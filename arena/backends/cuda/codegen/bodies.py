@@ -69,7 +69,7 @@ class Body:
     ) -> None:
         self._parameters, self._width = parameters, width
         self._coordinates, self._places = tuple(coordinates), tuple(places)
-        self._before: list[str] = []
+        self.before: list[str] = []
         self.each: list[str] = []  # the statements for one lane
         self._after: list[str] = []
         self.names = dict(given or {})
@@ -79,11 +79,11 @@ class Body:
 
     def lines(self) -> list[str]:
         loop = f"for (Index lane = 0; lane < {self._width}; ++lane) {{"
-        return [*self._before, "#pragma unroll", loop, *indented(self.each), "}", *self._after]
+        return [*self.before, "#pragma unroll", loop, *indented(self.each), "}", *self._after]
 
     def _declare(self, kind: str, letter: str, value: str, varies: bool) -> str:
         name = f"{letter}{next(self._parameters.serials)}"
-        (self.each if varies else self._before).append(f"const {kind} {name} = {value};")
+        (self.each if varies else self.before).append(f"const {kind} {name} = {value};")
         return name
 
     def _atom(self, atom: Atom) -> str:
@@ -144,9 +144,14 @@ class Body:
         varies = varies or LANE in place.variables
         if not node.inputs and (start := self._start_of_chunk(place, node.dtype)) is not None:
             self.names[node] = f"{self._pack(array, start)}[lane]"
-        elif varies and not node.inputs and self._width > 2 and (parts := self._shifted(array, place, node.dtype)):
+        elif (
+            varies
+            and not node.inputs
+            and self._width > 2
+            and (parts := self._shifted(array, place, node.dtype))
+        ):
             name = f"v{next(self._parameters.serials)}"
-            self._before.append(f"const {c_type(node.dtype)} {name}[] = {{{', '.join(parts)}}};")
+            self.before.append(f"const {c_type(node.dtype)} {name}[] = {{{', '.join(parts)}}};")
             self.names[node] = f"{name}[lane]"
         else:
             at = " + ".join([self._index(place), *(f"Index({self.names[each]})" for each in node.inputs)])
@@ -176,13 +181,19 @@ class Body:
             for each, start in zip(places, starts, strict=True)
         ]
 
-    def store(self, stores: Iterable[Store]) -> None:
+    def is_zero(self, index: Index) -> str:
+        """Of an index in the kernel's variables."""
+        return f"{self._index(index)} == 0"
+
+    def store(self, stores: Iterable[Store], miss: Index | None = None) -> None:
+        """With a `miss`, only where that is 0."""
+        guard = f"if ({self.is_zero(miss)}) " if miss is not None and miss.terms else ""
         for storage, index, value in stores:
             array, place = self._parameters.array(storage, value.dtype), self._located(index)
             if (start := self._start_of_chunk(place, value.dtype)) is None:
-                self.each.append(f"{array}[{self._index(place)}] = {self.names[value]};")
+                self.each.append(f"{guard}{array}[{self._index(place)}] = {self.names[value]};")
                 continue
             pack, at = f"out{next(self._parameters.serials)}", self._index(start)
-            self._before.append(f"Pack<{c_type(value.dtype)}, {self._width}> {pack};")
+            self.before.append(f"Pack<{c_type(value.dtype)}, {self._width}> {pack};")
             self.each.append(f"{pack}[lane] = {self.names[value]};")
-            self._after.append(f"store(&{array}[{at}], {pack});")
+            self._after.append(f"{guard}store(&{array}[{at}], {pack});")

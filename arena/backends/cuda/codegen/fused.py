@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from arena.backends.cuda.codegen.bodies import CHUNK, KEPT, LANE, PART, Body, Pa
 from arena.backends.cuda.codegen.folds import MOST_PARTIAL_BYTES, WARP
 from arena.backends.cuda.codegen.generated import Launch, combiner, launch_of, neutral
 from arena.backends.cuda.codegen.kernels import FULL_GRID, THREADS, pieces, power_of_two
-from arena.backends.cuda.codegen.tiles import best_tile
+from arena.backends.cuda.codegen.tiles import best_tiles
 from arena.backends.cuda.codegen.transforms import blocks_of, transforming
 from arena.backends.cuda.codegen.types import c_type
 from arena.backends.cuda.codegen.walks import LEAST_TILED, LONGEST_VECTOR, TILE, WIDEST_LOAD
@@ -32,19 +33,18 @@ class Generated(NamedTuple):
 
 
 def traits_for(most_shared: int) -> Traits:
-    return Traits(True, True, lambda lines: best_tile(lines, most_shared) is not None)
+    return Traits(True, True, lambda *kinds: best_tiles(kinds, most_shared) is not None)
 
 
 def generate(kernel: Kernel, most_shared: int) -> Generated:
     """`most_shared` is the card's shared memory for a block."""
     loop, folds = kernel.folded, kernel.folds
     if kernel.transforms:
-        lines = kernel.transforms[0].attributes[0]
-        tile = best_tile(lines, most_shared)
-        assert tile is not None
-        return _in_parts(
-            kernel, (1, blocks_of(lines, tile)), lambda partials: transforming(kernel, tile, partials)
+        tiles = best_tiles(
+            tuple(dict.fromkeys(each.attributes[0] for each in kernel.transforms)), most_shared
         )
+        assert tiles is not None
+        return _in_parts(kernel, (1, blocks_of(tiles)), functools.partial(transforming, kernel, tiles))
     if loop is None or kernel.finish is None or not folds:
         return Generated([_map(kernel, loop) for loop in kernel.nodes if loop.stores], {}, 0)
     values = {fold: fold.inputs[0] for fold in folds}

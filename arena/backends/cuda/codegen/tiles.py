@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from arena.backends.cuda.codegen.kernels import pieces
@@ -13,13 +14,14 @@ LONGEST = 8192
 LARGEST_RADIX, MOST_POINTS, MOST_THREADS = 16, 32, 1024
 BANK_BYTES = 128  # that shared memory serves at once
 SECTOR_BYTES = 32  # the least that global memory moves
-REGISTER_BYTES = 1 << 18  # of a multiprocessor, half of which may hold points
-# With fewer blocks a large card stands partly idle, and with fewer points in all it waits on each thread's chain.
-ENOUGH_BLOCKS, ENOUGH_POINTS = 256, 1 << 20
+MOST_POINT_BYTES = 1 << 17  # of a block: half of a multiprocessor's registers
+# A large card stands partly idle with fewer blocks, and with fewer points it waits on each thread's chain.
+ENOUGH_BLOCKS, FEW_POINTS = 120, 1 << 16
+SMALL_FRAME = 4096  # points that one block transforms sooner than two kernels start
 
 
 class Tile(NamedTuple):
-    """As `Line` in lines.cuh. Lines that are neighbours in memory are interleaved, in threads and in `shared`."""
+    """As `Line` in lines.cuh."""
 
     length: int  # of the complex transform
     points: int
@@ -55,7 +57,7 @@ def _middle(length: int, points: int) -> tuple[float, Shape]:
 
 @functools.cache
 def _radices(length: int, points: int) -> tuple[float, Shape]:
-    """The cheapest passes and their cost. A last one of radix 1 only puts the points back in their threads."""
+    """The cheapest passes and their cost. A last one of radix 1 only reorders the points."""
     if length == points <= LARGEST_RADIX:
         return _pass_cost(length, points), (length,)
     ends = [radix for radix in range(LARGEST_RADIX, 0, -1) if not points % radix]
@@ -69,7 +71,7 @@ def _radices(length: int, points: int) -> tuple[float, Shape]:
 
 
 def tile_of(lines: Lines, points: int, count: int) -> Tile:
-    length, item = lines.length // (1 + lines.paired), lines.complex_dtype.itemsize
+    length, item = _complex_length(lines), lines.complex_dtype.itemsize
     banks, radices = (
         max(BANK_BYTES // item // (count if lines.inner > 1 else 1), 1),
         _radices(length, points)[1],
@@ -88,31 +90,64 @@ def tile_of(lines: Lines, points: int, count: int) -> Tile:
 
 
 @functools.lru_cache(maxsize=256)
-def best_tile(lines: Lines, most_shared: int) -> Tile | None:
-    """None, where cuFFT has to do it, or does it better."""
-    length, item = lines.length // (1 + lines.paired), lines.complex_dtype.itemsize
-    if not 2 <= length <= LONGEST or (lines.real and lines.length < 3) or 210**13 % length:
+def best_tiles(kinds: tuple[Lines, ...], most_shared: int) -> dict[Lines, Tile] | None:
+    """For one kernel that transforms all these. None, where it cannot, or cuFFT does it better."""
+    if len(kinds) > 2 or not all(map(_is_supported, kinds)):
         return None
-    total = lines.outer * lines.inner
-    wanted = (128 if total * length >= ENOUGH_POINTS else 64) // item
-
-    def cost(points: int) -> float:
-        return _radices(length, points)[0] * (1 + abs(math.log2(points / wanted)) / 4)
-
-    for points in sorted((each for each in range(2, MOST_POINTS + 1) if not length % each), key=cost):
-        for count in _counts(lines, length // points, item) if cost(points) < math.inf else ():
-            tile = tile_of(lines, points, count)
-            if tile.threads <= MOST_THREADS and tile.shared <= min(most_shared, REGISTER_BYTES * 0.6):
-                return tile
+    for tiles in _for_a_frame(*kinds) if len(kinds) == 2 else ([tile] for tile in _for_lines(*kinds)):
+        nbytes = tiles[0].length * tiles[0].lines * kinds[0].complex_dtype.itemsize
+        shared = max(tile.shared for tile in tiles)
+        if tiles[0].threads <= MOST_THREADS and nbytes <= MOST_POINT_BYTES and shared <= most_shared:
+            return dict(zip(kinds, tiles, strict=True))
     return None
 
 
-def _counts(lines: Lines, sharers: int, item: int) -> list[int]:
-    """The numbers of lines to try for a block, best first."""
-    total = lines.outer * lines.inner
-    least = max(SECTOR_BYTES // item if lines.inner > 1 else 1, 32 // sharers if 32 % sharers == 0 else 1)
-    most = (
-        max(256 // sharers, 2 * SECTOR_BYTES // item * (sharers <= 64)) if lines.inner > 1 else 128 // sharers
-    )
-    counts = [least << shift for shift in range(8, 0, -1)]
-    return [*(count for count in counts if count <= most and total // count >= ENOUGH_BLOCKS), least]
+def _complex_length(lines: Lines) -> int:
+    return lines.length // (1 + lines.paired)
+
+
+def _is_supported(lines: Lines) -> bool:
+    return 2 <= _complex_length(lines) <= LONGEST and not 210**13 % lines.length
+
+
+def _points(wanted: float, *lengths: int) -> list[int]:
+    """What a thread could hold, best first."""
+
+    def cost(points: int) -> float:
+        return sum(_radices(each, points)[0] for each in lengths) * (1 + abs(math.log2(points / wanted)) / 2)
+
+    divisors = [each for each in range(2, MOST_POINTS + 1) if not math.gcd(*lengths) % each]
+    return sorted((each for each in divisors if cost(each) < math.inf), key=cost)
+
+
+def _for_lines(lines: Lines) -> Iterator[Tile]:
+    """Best first, as measured on an H100."""
+    length, item, total = _complex_length(lines), lines.complex_dtype.itemsize, lines.outer * lines.inner
+    wanted = 4 if total * length <= FEW_POINTS else 8
+    if lines.inner > 1 and length > 1024:
+        # Eight columns are worth having many points in a thread, where they fit at all.
+        wanted = 32 if length * 2 * SECTOR_BYTES <= MOST_POINT_BYTES else 16
+    elif length > 2048:
+        wanted = 16
+    for points in _points(max(wanted * 8 // item, 4), length):
+        sharers = length // points
+        least = max(SECTOR_BYTES // item if lines.inner > 1 else 1, 32 // sharers if not 32 % sharers else 1)
+        most = max(2 * SECTOR_BYTES // item, 512 // sharers) if lines.inner > 1 else 128 // sharers
+        counts = [least << shift for shift in range(8, 0, -1)]
+        for count in (*(each for each in counts if each <= most and total // each >= ENOUGH_BLOCKS), least):
+            yield tile_of(lines, points, count)
+
+
+def _for_a_frame(*kinds: Lines) -> Iterator[list[Tile]]:
+    rows, columns = sorted(kinds, key=lambda lines: lines.inner)
+    size, item = rows.length * columns.length, rows.dtype.itemsize
+    is_frame = (rows.inner, rows.outer, columns.inner) == (1, columns.outer * columns.length, rows.length)
+    if not is_frame or rows.real or rows.dtype != columns.dtype:
+        return
+    for points in _points(64 // item, rows.length, columns.length):
+        if not size // points % 32 and (size <= SMALL_FRAME or columns.outer >= ENOUGH_BLOCKS):
+            tiles = [tile_of(each, points, size // each.length) for each in kinds]
+            yield [
+                each._replace(shared=max(each.shared, (each.length | 1) * each.lines * item))
+                for each in tiles
+            ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 
 from arena.backends.cuda.codegen.bodies import CHUNK, KEPT, LANE, Body, Parameters, indented
@@ -10,130 +11,144 @@ from arena.backends.cuda.codegen.kernels import pieces
 from arena.backends.cuda.codegen.tiles import Tile
 from arena.backends.cuda.codegen.types import c_type
 from arena.graph.dtypes import real_dtype
-from arena.graph.indices import unravel, variable
+from arena.graph.indices import Index, combination, unravel, variable
 from arena.graph.node import Node
 from arena.graph.schedule import Kernel, Lines, Loop, Storage
 
-# Two blocks of this size fit a multiprocessor only if a thread keeps to 128 registers.
+# A multiprocessor holds this many threads if each keeps to 128 registers.
 RESIDENT_THREADS = 512
 
 
-def blocks_of(lines: Lines, tile: Tile) -> int:
+def blocks_of(tiles: Mapping[Lines, Tile]) -> int:
+    lines, tile = next(iter(tiles.items()))
     return pieces(lines.outer * lines.inner, tile.lines)
 
 
-def transforming(kernel: Kernel, tile: Tile, partials: Mapping[Node, Storage]) -> Launch:
-    """Each block leaves its total of each fold in `partials`."""
-    lines = kernel.transforms[0].attributes[0]
-    parameters, count, across = Parameters(), lines.outer * lines.inner, lines.inner > 1
-    real, point = c_type(real_dtype(lines.dtype)), c_type(lines.complex_dtype)
-    passes = ", ".join(f"Pass<{radix}, {gap}>" for radix, gap in tile.passes)
-    own, sharer = (
-        (f"% {tile.lines}", f"/ {tile.lines}") if across else (f"/ {tile.sharers}", f"% {tile.sharers}")
-    )
-    statements = [
-        f"{point}* const shared = dynamic_memory<{point}>();",
-        f"const Index own = threadIdx.x {own}, sharer = threadIdx.x {sharer}, line = blockIdx.x * Index({tile.lines}) + own;",
-        # Threads without a line repeat the last one, since they must reach each barrier.
-        f"const bool active = {f'line < {count}' if count % tile.lines else 'true'};",
-        f"const Index kept = active ? line : {count - 1};",
-        f"const Line<{real}, {tile.length}, {tile.points}, {tile.lines if across else 1}, {passes}> fft{{",
-        f"    shared + own * {1 if across else tile.pitch}, unsigned(sharer)}};",
-        f"{point} points[{tile.points + 1}] = {{}};",
-    ]
+def transforming(kernel: Kernel, tiles: Mapping[Lines, Tile], partials: Mapping[Node, Storage]) -> Launch:
+    """With two `tiles`, a block has a whole frame. Each block leaves its totals in `partials`."""
+    parameters, names = Parameters(), {lines: "columns" if lines.inner > 1 else "rows" for lines in tiles}
+    lines, tile = next(iter(tiles.items()))
+    point, threads = c_type(lines.complex_dtype), tile.threads
+    statements = [f"{point}* const shared = dynamic_memory<{point}>();"]
+    for each, name in names.items():
+        passes = ", ".join(f"Pass<{radix}, {gap}>" for radix, gap in tiles[each].passes)
+        length, points, _, count, pitch, _ = tiles[each]
+        sizes = f"{length}, {points}, {count}, {0 if each.inner > 1 else pitch}"
+        statements.append(f"const Line<{c_type(real_dtype(each.dtype))}, {sizes}, {passes}> {name}(shared);")
+    statements.append(f"{point} points[{tile.points + 1}] = {{}};")
     for number, fold in enumerate(kernel.folds):
         statements += [combiner(number, fold), f"auto total{number} = {neutral(fold)};"]
-    for loop, before, after in zip(
-        kernel.loops, [None, *kernel.transforms], [*kernel.transforms, None], strict=True
-    ):
-        statements += ["{", *indented(_loop(kernel, loop, lines, tile, parameters, before, after)), "}"]
-        statements += [_call(lines, after)] if after else []
+    sides = zip(kernel.loops, [None, *kernel.transforms], [*kernel.transforms, None], strict=True)
+    for loop, before, after in sides:
+        lines = (before or kernel.transforms[0]).attributes[0]
+        writer = _LoopWriter(kernel, loop, lines, tiles[lines], parameters, before, after)
+        statements += ["{", *indented(writer.statements(names[lines])), "}"]
+        if after is not None:
+            following, inverse = after.attributes
+            statements += [f"{names[lines]}.hand_over(points, {names[following]});"] * (following != lines)
+            statements.append(f"{names[following]}.{_method(following, inverse)}(points);")
+        elif loop.window and not kernel.folds and not any(each.stores for each in kernel.loops[:-1]):
+            statements[len(names) + 1 : len(names) + 1] = writer.early_exit(names[lines])
     for number, fold in enumerate(kernel.folds):
         statements += [
-            f"total{number} = block_total<{tile.threads}>(shared, total{number}, combine{number});",
+            f"total{number} = block_total<{threads}>(shared, total{number}, combine{number});",
             f"if (!threadIdx.x) {parameters.array(partials[fold], fold.dtype)}[blockIdx.x] = total{number};",
         ]
-    launch = launch_of(
-        parameters,
-        blocks_of(lines, tile),
-        count * lines.length,
-        statements,
-        "lines.cuh",
-        f"{tile.threads}, {max(RESIDENT_THREADS // tile.threads, 1)}",
-    )
-    return launch._replace(threads=tile.threads, shared=tile.shared)
+    bounds = f"{threads}, {max(RESIDENT_THREADS // threads, 1)}"
+    count = lines.outer * lines.length * lines.inner
+    launch = launch_of(parameters, blocks_of(tiles), count, statements, "lines.cuh", bounds)
+    return launch._replace(threads=threads, shared=max(each.shared for each in tiles.values()))
 
 
-def _call(lines: Lines, transform: Node) -> str:
-    inverse = transform.attributes[1]
+def _method(lines: Lines, inverse: bool) -> str:
     if lines.paired:
-        return f"fft.{'to' if inverse else 'from'}_pairs(points);"
-    return (
-        "fft.to_reals(points);"
-        if lines.real and inverse
-        else f"fft.transform<{1 if inverse else -1}>(points);"
-    )
+        return "to_pairs" if inverse else "from_pairs"
+    return "to_reals" if lines.real and inverse else f"transform<{1 if inverse else -1}>"
 
 
-def _loop(
-    kernel: Kernel,
-    loop: Loop,
-    lines: Lines,
-    tile: Tile,
-    parameters: Parameters,
-    before: Node | None,
-    after: Node | None,
-) -> Sequence[str]:
-    """All loads come before any store, since the compiler could not move them there itself."""
-    neighbour = before or (after and after.inputs[0])
-    assert neighbour is not None
-    is_real = neighbour.dtype.kind == "f"
-    length = lines.length // 2 + 1 if lines.real and not is_real else lines.length
-    width = 2 if is_real and lines.paired else 1
-    chunks = length // width
-    count, line = pieces(chunks, tile.sharers), variable(KEPT, lines.outer * lines.inner)
-    along = variable(CHUNK, chunks) * width + variable(LANE, width)
-    place = (line // lines.inner * length + along) * lines.inner + line % lines.inner
-    coordinates = unravel(variable(0, lines.outer * length * lines.inner), loop.shape)
-    point = "part(points[point], lane)" if is_real else "points[point]"
+class _LoopWriter:
+    """A loop over each thread's points. Of a real signal, a point has two elements."""
 
-    def for_each_point(body: Body, condition: str | None = None) -> list[str]:
-        inside = [f"if ({condition}) {{", *indented(body.lines()), "}"] if condition else body.lines()
-        beyond = chunks % tile.sharers
-        start = [
-            f"const Index wanted = sharer + {tile.sharers} * point;",
-            f"const bool counts = active{f' && (point < {count - 1} || wanted < {chunks})' if beyond else ''};",
-            f"const Index chunk = {f'point < {count - 1} || wanted < {chunks} ? wanted : {chunks - 1}' if beyond else 'wanted'};",
-        ]
+    def __init__(
+        self,
+        kernel: Kernel,
+        loop: Loop,
+        lines: Lines,
+        tile: Tile,
+        parameters: Parameters,
+        before: Node | None,
+        after: Node | None,
+    ) -> None:
+        self._kernel, self._loop, self._lines, self._tile = kernel, loop, lines, tile
+        self._parameters, self._before, self._after = parameters, before, after
+        self._is_real = (before or kernel.transforms[0].inputs[0]).dtype.kind == "f"
+        length = lines.length // 2 + 1 if lines.real and not self._is_real else lines.length
+        self._width = 2 if self._is_real and lines.paired else 1
+        self._chunks = length // self._width
+        self._count = pieces(self._chunks, tile.sharers)
+        line = variable(KEPT, lines.outer * lines.inner)
+        along = variable(CHUNK, self._chunks) * self._width + variable(LANE, self._width)
+        self._place = (line // lines.inner * length + along) * lines.inner + line % lines.inner
+        shape = loop.window.shape if loop.window else loop.shape
+        self._coordinates: Sequence[Index] = unravel(variable(0, math.prod(shape)), shape)
+        self._misses: list[Index] = []
+        if loop.window:
+            self._misses = [each.at(self._coordinates).at([self._place]) for each in loop.window.misses]
+            self._coordinates = [each.at(self._coordinates) for each in loop.window.coordinates]
+
+    def _body(self, given: Mapping[Node, str] | None = None) -> Body:
+        return Body(self._parameters, self._coordinates, [self._place], self._width, given)
+
+    def _line(self, name: str) -> list[str]:
+        """Threads without a line repeat the last one, since they must reach each barrier."""
+        count, line = self._lines.outer * self._lines.inner, f"{name}.number<Index>()"
+        if not count % self._tile.lines:
+            return [f"const Index kept = {line};", "const bool active = true;"]
         return [
-            "#pragma unroll",
-            f"for (int point = 0; point < {count}; ++point) {{",
-            *indented([*start, *inside]),
-            "}",
+            f"const bool active = {line} < {count};",
+            f"const Index kept = active ? {line} : {count - 1};",
         ]
 
-    body = Body(parameters, coordinates, [place], width)
-    if before is not None:
-        body.take(before, point)
-    body.compute(kernel.nodes[loop])
-    held = {store.value: f"held{next(parameters.serials)}" for store in loop.stores}
-    body.each += [f"{name}[point][lane] = {body.names[value]};" for value, name in held.items()]
-    for number, fold in enumerate(kernel.folds if loop is kernel.folded else ()):
-        value = f"cast<{c_type(fold.dtype)}>({body.names[fold.inputs[0]]})"
-        body.each.append(f"if (counts) total{number} = combine{number}(total{number}, {value});")
-    if after is not None:
-        body.each.append(f"{point} = {body.names[after.inputs[0]]};")
-        body.each += ["points[point].im = 0;"] * (is_real and not lines.paired)
-    storing = Body(
-        parameters,
-        coordinates,
-        [place],
-        width,
-        {value: f"{name}[point][lane]" for value, name in held.items()},
-    )
-    storing.store(loop.stores)
-    return [
-        *(f"{c_type(value.dtype)} {name}[{count}][{width}];" for value, name in held.items()),
-        *for_each_point(body),
-        *(for_each_point(storing, "counts") if held else ()),
-    ]
+    def early_exit(self, name: str) -> list[str]:
+        """For a block whose lines are all cropped away."""
+        miss, body = combination((1, each) for each in self._misses if each.variables <= {KEPT}), self._body()
+        test = f"if (!__syncthreads_or({body.is_zero(miss)})) return;"
+        return ["{", *indented([*self._line(name), *body.before, test]), "}"] if miss.terms else []
+
+    def statements(self, name: str) -> list[str]:
+        """All loads come before any store, since the compiler could not move them there itself."""
+        kernel, loop, body = self._kernel, self._loop, self._body()
+        point = "part(points[point], lane)" if self._is_real else "points[point]"
+        miss = combination((1, each) for each in self._misses)
+        if self._before is not None:
+            body.take(self._before, point)
+        body.compute(kernel.nodes[loop])
+        held = {store.value: f"held{next(self._parameters.serials)}" for store in loop.stores}
+        body.each += [f"{each}[point][lane] = {body.names[value]};" for value, each in held.items()]
+        for number, fold in enumerate(kernel.folds if loop is kernel.folded else ()):
+            value = f"cast<{c_type(fold.dtype)}>({body.names[fold.inputs[0]]})"
+            condition = f"counts && {body.is_zero(miss)}" if miss.terms else "counts"
+            body.each.append(f"if ({condition}) total{number} = combine{number}(total{number}, {value});")
+        if self._after is not None:
+            body.each.append(f"{point} = {body.names[self._after.inputs[0]]};")
+            body.each += ["points[point].im = 0;"] * (self._is_real and not self._lines.paired)
+        storing = self._body({value: f"{each}[point][lane]" for value, each in held.items()})
+        storing.store(loop.stores, miss)
+        return [
+            *self._line(name),
+            *(f"{c_type(value.dtype)} {each}[{self._count}][{self._width}];" for value, each in held.items()),
+            *self._for_each_point(name, body.lines()),
+            *(self._for_each_point(name, ["if (!counts) continue;", *storing.lines()]) if held else ()),
+        ]
+
+    def _for_each_point(self, name: str, statements: list[str]) -> list[str]:
+        wanted = f"{name}.sharer + {self._tile.sharers} * point"
+        start = ["const bool counts = active;", f"const Index chunk = {wanted};"]
+        if self._chunks % self._tile.sharers:
+            start = [
+                f"const bool exists = point < {self._count - 1} || {wanted} < {self._chunks};",
+                "const bool counts = active && exists;",
+                f"const Index chunk = exists ? {wanted} : {self._chunks - 1};",
+            ]
+        head = f"for (int point = 0; point < {self._count}; ++point) {{"
+        return ["#pragma unroll", head, *indented([*start, *statements]), "}"]

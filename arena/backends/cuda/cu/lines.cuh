@@ -20,9 +20,9 @@ __host__ __device__ constexpr double series(double x, int first) {
 template <int N> struct Roots {
     double re[N] = {}, im[N] = {};
     __host__ __device__ constexpr Roots() {
-        for (int k = 0; k < N; ++k) {  // by way of the first quadrant, where the series keep their digits
-            const double x = TURN * (4 * k % N) / (4 * N), c = series(x, 0), s = series(x, 1);
-            const int quadrant = 4 * k / N;
+        for (int k = 0; k < N; ++k) {  // by way of the first octant, where the angle keeps its digits
+            const int quadrant = 4 * k / N, rest = 4 * k % N, upper = 2 * rest > N;
+            const double x = TURN * (upper ? N - rest : rest) / (4 * N), c = series(x, upper), s = series(x, !upper);
             re[k] = quadrant == 0 ? c : quadrant == 1 ? -s : quadrant == 2 ? -c : s;
             im[k] = quadrant == 0 ? s : quadrant == 1 ? c : quadrant == 2 ? -s : -c;
         }
@@ -53,11 +53,12 @@ template <int PARTS, int POWER, class T> __device__ __forceinline__ T horner(T s
 
 // exp(SIGN 2 pi i k / N) for k up to N / PARTS. The hardware's own sine would double a transform's error.
 template <class T, int SIGN, int N, int PARTS> __device__ __forceinline__ Complex<T> root(unsigned k) {
-    if constexpr (PARTS < 4) {
-        const T x = T(int(2 * k) - N / PARTS) * T(TURN / N / 2);
-        const Complex<T> near{horner<2 * PARTS, 0>(x * x), SIGN * x * horner<2 * PARTS, 1>(x * x)};
-        constexpr double middle = TURN * (N / PARTS) / N / 2, c = series(middle, 0), s = series(middle, 1);
-        return times(near, Complex<T>{T(c), T(SIGN * s)});
+    if constexpr (PARTS < 8) {  // from the nearest quarter turn, since a long series loses digits
+        const unsigned quarters = (4 * k + N / 2) / N;
+        const T x = T(int(4 * k - quarters * N)) * T(TURN / 4 / N);
+        const T c = horner<8, 0>(x * x), s = x * horner<8, 1>(x * x);
+        if (PARTS < 3 && quarters == 2) return {-c, -SIGN * s};
+        return quarters ? Complex<T>{-s, SIGN * c} : Complex<T>{c, SIGN * s};
     } else {
         const T x = T(k) * T(TURN / N);
         return {horner<PARTS, 0>(x * x), SIGN * x * horner<PARTS, 1>(x * x)};
@@ -146,14 +147,32 @@ template <int R, int G = 0> struct Pass {
     static constexpr int RADIX = R, GAP = G;
 };
 
-// `exchange` is this line's shared memory, in which its elements are STRIDE apart. The first and the last radix
-// divide POINTS. `v` has one point more than that, for the Nyquist term of a real signal.
-template <class T, int N, int POINTS, int STRIDE, class... Passes> struct Line {
-    static constexpr unsigned SHARERS = N / POINTS;
+// One of a block's LINES lines. Rows lie PITCH apart in shared memory. With a PITCH of 0 they are columns, which
+// are interleaved there and among the threads. The first and the last radix divide POINTS, and `v` has one point
+// more than that, for the Nyquist term of a real signal.
+template <class T, int N, int POINTS, int LINES, int PITCH, class... Passes> struct Line {
+    static constexpr unsigned SHARERS = N / POINTS, STRIDE = PITCH ? 1 : LINES;
     using Points = Complex<T>[POINTS + 1];
 
-    Complex<T>* exchange;
-    unsigned sharer;
+    const unsigned own = PITCH ? threadIdx.x / SHARERS : threadIdx.x % LINES;
+    const unsigned sharer = PITCH ? threadIdx.x % SHARERS : threadIdx.x / LINES;
+    Complex<T>* const shared;
+    Complex<T>* const exchange = shared + own * (PITCH ? PITCH : 1);
+
+    __device__ explicit Line(Complex<T>* memory) : shared(memory) {}
+
+    template <class Index> __device__ Index number() const { return Index(blockIdx.x) * LINES + own; }
+
+    // From the rows of a frame to its columns, or back. The odd pitch spares the banks.
+    template <class Other> __device__ __forceinline__ void hand_over(Points& v, const Other& other) const {
+        __syncthreads();
+#pragma unroll
+        for (int j = 0; j < POINTS; ++j) shared[own * (N | 1) + sharer + SHARERS * j] = v[j];
+        __syncthreads();
+#pragma unroll
+        for (int j = 0; j < POINTS; ++j) v[j] = shared[(other.sharer + Other::SHARERS * j) * (N | 1) + other.own];
+        __syncthreads();
+    }
 
     template <int SIGN> __device__ __forceinline__ void transform(Points& v) const {
         pass<SIGN, 1, 0, Passes...>(v);
@@ -185,7 +204,7 @@ template <class T, int N, int POINTS, int STRIDE, class... Passes> struct Line {
 
   private:
     static __device__ __forceinline__ void sync() {
-        if constexpr (STRIDE == 1 && 32 % SHARERS == 0) __syncwarp();
+        if constexpr (PITCH && 32 % SHARERS == 0) __syncwarp();
         else __syncthreads();
     }
 
@@ -214,11 +233,11 @@ template <class T, int N, int POINTS, int STRIDE, class... Passes> struct Line {
     template <int SIGN, int DONE, int GAP, class This, class... Later> __device__ __forceinline__ void pass(Points& v) const {
         constexpr unsigned R = This::RADIX, BUTTERFLIES = N / R, GROUPS = (BUTTERFLIES + SHARERS - 1) / SHARERS;
         constexpr bool FIRST = sizeof...(Later) + 1 == sizeof...(Passes), RAGGED = BUTTERFLIES % SHARERS;
-        const unsigned own = lines::disguised(sharer);
+        const unsigned first = lines::disguised(sharer);
         Complex<T> u[GROUPS][R];
 #pragma unroll
         for (int group = 0; group < GROUPS; ++group) {
-            const unsigned butterfly = own + SHARERS * group;
+            const unsigned butterfly = first + SHARERS * group;
             if (RAGGED && butterfly >= BUTTERFLIES) continue;
             const Complex<T>* source = exchange + STRIDE * (butterfly + butterfly / DONE * GAP);
 #pragma unroll
@@ -230,7 +249,7 @@ template <class T, int N, int POINTS, int STRIDE, class... Passes> struct Line {
         if constexpr (sizeof...(Later) > 0) sync();
 #pragma unroll
         for (int group = 0; group < GROUPS; ++group) {
-            const unsigned butterfly = own + SHARERS * group;
+            const unsigned butterfly = first + SHARERS * group;
             if (RAGGED && butterfly >= BUTTERFLIES) continue;
             Complex<T>* target = exchange + STRIDE * (butterfly / DONE * (DONE * R + This::GAP) + butterfly % DONE);
 #pragma unroll
