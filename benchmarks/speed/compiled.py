@@ -5,11 +5,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -36,25 +35,6 @@ print(time.perf_counter() - start)
 """
 
 
-class Runner(NamedTuple):
-    run: Callable[[int], Any]  # that many rounds, from the same start each time
-    peak: Callable[[Callable[[], object]], int]  # the most bytes beyond the arguments that some work holds
-    to_numpy: Callable[[Any], Any]
-
-
-def in_python(step: Callable[..., Any], case: Case, convert: Callable[[Any], Any]) -> Callable[[int], Any]:
-    start, constants = list(map(convert, case.state)), list(map(convert, case.constants))
-
-    def run(rounds: int) -> Any:
-        state = start
-        for _ in range(rounds):
-            state = state if start else ()  # so that one result is held at a time
-            state = step(*state, *constants)
-        return state
-
-    return run
-
-
 def ours(case: Case, pool: Arena) -> Runner:
     fast = arena.compile(partial(case.step, arena.numpy))
     if case.state:
@@ -69,67 +49,6 @@ def ours(case: Case, pool: Arena) -> Runner:
         return stats.peak - stats.in_use
 
     return Runner(run, peak, arena.numpy.asnumpy)
-
-
-def with_cupy(case: Case) -> dict[str, Runner]:
-    import cupy
-
-    def peak(work: Callable[[], object]) -> int:
-        cupy.fft.config.get_plan_cache().clear()  # its plans hold work areas
-        with cupy.cuda.using_allocator((memory := cupy.cuda.MemoryPool()).malloc):
-            work()
-        cupy.fft.config.get_plan_cache().clear()
-        return int(memory.total_bytes())
-
-    return {"CuPy": Runner(in_python(partial(case.step, cupy), case, cupy.asarray), peak, cupy.asnumpy)}
-
-
-def with_torch(case: Case) -> dict[str, Runner]:
-    import torch
-
-    def peak(work: Callable[[], object]) -> int:
-        torch.cuda.reset_peak_memory_stats()
-        work()
-        return int(torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated())
-
-    warnings.filterwarnings("ignore", module="torch")
-    torch.compiler.reset()
-    step = partial(torch.compile(case.step, dynamic=False), torch)
-    run = in_python(step, case, lambda array: torch.as_tensor(array, device="cuda"))
-    return {"`torch.compile`": Runner(run, peak, lambda tensor: tensor.cpu().numpy())}
-
-
-def with_jax(case: Case) -> dict[str, Runner]:
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    import jax
-
-    def peak(work: Callable[[], object]) -> int:
-        stats = jax.devices()[0].memory_stats
-        # Its peak cannot be reset, so the memory in use is raised to it.
-        gap = stats()["peak_bytes_in_use"] - stats()["bytes_in_use"]
-        ballast = jax.numpy.zeros(gap, "uint8").block_until_ready()
-        before = stats()["bytes_in_use"]
-        work()
-        del ballast
-        return int(stats()["peak_bytes_in_use"] - before)
-
-    step = partial(case.step, jax.numpy)
-    stepwise = in_python(jax.jit(step), case, jax.numpy.asarray)
-    runners = {"`jax.jit`": Runner(lambda rounds: jax.block_until_ready(stepwise(rounds)), peak, np.asarray)}
-    if case.state:
-        state, constants = (tuple(map(jax.numpy.asarray, arrays)) for arrays in case[1:])
-
-        @partial(jax.jit, static_argnums=0)
-        def whole(rounds: int, state: Any, constants: Any) -> Any:
-            return jax.lax.fori_loop(0, rounds, lambda _, state: step(*state, *constants), state)
-
-        runners["JAX `fori_loop`"] = Runner(
-            lambda rounds: jax.block_until_ready(whole(rounds, state, constants)), peak, np.asarray
-        )
-    return runners
-
-
-PEERS = [with_cupy, with_torch, with_jax]
 
 
 def agree(runner: Runner, expected: Any, what: str) -> None:

@@ -27,7 +27,7 @@ PRELUDE = """
 #define __launch_bounds__(...)
 struct alignas(8) uint2 { unsigned x, y; };
 struct alignas(16) uint4 { unsigned x, y, z, w; };
-static struct { unsigned x; } threadIdx, blockIdx;
+static struct { unsigned x; } threadIdx, blockIdx, gridDim;
 static double __longlong_as_double(long long bits) { double x; memcpy(&x, &bits, 8); return x; }
 static ucontext_t scheduler, threads[1024];
 static char stacks[1024][1 << 16];
@@ -41,7 +41,7 @@ static int __syncthreads_or(int mine) {
 }
 static void begin() { current(); --running; for (;;) __syncthreads(); }
 static void launch(void (*kernel)(), int blocks, int size, bool has_barriers) {
-    current = kernel;
+    current = kernel, gridDim.x = blocks;
     for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
         for (threadIdx.x = 0; threadIdx.x < size; ++threadIdx.x) {
             if (!has_barriers) { kernel(); continue; }
@@ -78,9 +78,13 @@ FLAGS = ["-std=c++17", "-shared", "-fPIC", "-w", "-fsanitize=alignment", "-fsani
 
 
 class EmulatedExecutable(HostExecutable):
+    def __init__(self, backend):
+        super().__init__(backend)
+        self.generated = {}
+
     def _kernel_work(self, kernel):
-        self.__dict__.setdefault("generated", {})[kernel] = generated = fused.generate(kernel, MOST_SHARED)
-        return work_area(generated.work)
+        self.generated[kernel] = fused.generate(kernel, MOST_SHARED, len(self.generated))
+        return work_area(self.generated[kernel].work)
 
     def link(self, schedule):
         kernels = [step for step in (*schedule.setup, *schedule.steps) if isinstance(step, Kernel)]

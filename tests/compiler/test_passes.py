@@ -110,5 +110,5 @@ def test_a_value_is_the_same_in_each_kernel_that_computes_it(pool):
 
 
 def test_an_unknown_pass_is_refused(plan):
-    with pytest.raises(ValueError, match="takes any of simplify, .* not 'fusion'"):
+    with pytest.raises(ValueError, match=r"takes any of simplify, .* not 'fusion'"):
         plan(stencil, IMAGE, without="fusion")

@@ -37,7 +37,7 @@ class _Segment:
     """Kernels, each with whether it belongs to an odd round. They are patched when their arguments change."""
 
     def __init__(self, kernels: Kernels, launches: Sequence[tuple[_Launch, int]]) -> None:
-        self._context, self._launches = kernels.context, launches
+        self._kernels, self._launches = kernels, launches
         self._graph: replay.Graph | None = None
         self._nodes: list[replay.Node] = []
 
@@ -54,7 +54,8 @@ class _Segment:
                 )
                 for (each, _), given in zip(self._launches, arguments, strict=True)
             ]
-            self._graph = replay.Graph(self._context, self._nodes) if len(self._nodes) > 1 else None
+            if len(self._nodes) > 1:
+                self._graph = replay.Graph(self._kernels.context, self._nodes, self._kernels.limits.overlaps)
 
     def __call__(self, stream: Stream | None, blocks: Sequence[int]) -> None:
         (self._graph or self._nodes[0]).launch(stream)
@@ -98,7 +99,9 @@ class CudaExecutable(BaseExecutable):
         self._running = threading.RLock()  # the graphs hold the arguments of one run
 
     def _kernel_work(self, kernel: Kernel) -> Layout:
-        self._generated[kernel] = fused.generate(kernel, self._kernels.limits.shared_per_block)
+        self._generated[kernel] = fused.generate(
+            kernel, self._kernels.limits.shared_per_block, len(self._generated)
+        )
         return work_area(self._generated[kernel].work)
 
     def launches(self, step: Step) -> int:

@@ -81,7 +81,7 @@ class _Body:
             if operation is operations.LOAD:
                 values[node] = self._readers[node](frame.flat(node.attributes[0], node.dtype), tile, *inputs)
             elif operation is operations.POSITION:
-                values[node] = positions(*node.attributes, self._loop.shape, tile)
+                values[node] = positions(node.attributes[0], self._loop.shape, tile)
             elif operation is operations.NUMBER:
                 values[node] = frame.numbers[node.attributes[0]]
             else:
@@ -90,11 +90,12 @@ class _Body:
                 )
             for source in self._dying[node]:
                 del values[source]
-        pending = [*((target, values[store.value]) for target, store in zip(targets, stores, strict=True))]
-        results = [*(value for target, value in pending if value is not target), *map(values.get, self._kept)]
+        pairs = zip(targets, (values[store.value] for store in stores), strict=True)
+        pending = [(target, value) for target, value in pairs if value is not target]
+        results = [*(value for _, value in pending), *(values[node] for node in self._kept)]
         if self._in_place and len(results) > 1:  # one may be a view of what another replaces
             results = [each if np.isscalar(each) or each.base is None else each.copy() for each in results]
-        for target in [target for target, value in pending if value is not target]:
+        for target, _ in pending:
             target[...] = results.pop(0)
         return results
 

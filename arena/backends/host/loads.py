@@ -30,7 +30,8 @@ def _runs(index: Index, axis: int, shape: Shape) -> list[_Run] | None:
         return [_Run(0, side, 0, sum(part.terms.values()))]
     if part.variables != {axis}:
         return None
-    offsets, start, found = part.at([np.arange(side)] * len(shape)), 0, []
+    offsets, start = part.at([np.arange(side)] * len(shape)), 0
+    found: list[_Run] = []
     steps = np.diff(offsets, append=offsets[-1])
     while start < side and len(found) < MOST_RUNS:
         changes = np.flatnonzero(steps[start:-1] != steps[start])

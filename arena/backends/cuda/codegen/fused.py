@@ -36,15 +36,17 @@ def traits_for(most_shared: int) -> Traits:
     return Traits(True, True, lambda *kinds: best_tiles(kinds, most_shared) is not None)
 
 
-def generate(kernel: Kernel, most_shared: int) -> Generated:
-    """`most_shared` is the card's shared memory for a block."""
+def generate(kernel: Kernel, most_shared: int, number: int) -> Generated:
+    """`most_shared` is the card's shared memory for a block, and `number` counts the kernels."""
     loop, folds = kernel.folded, kernel.folds
     if kernel.transforms:
         tiles = best_tiles(
             tuple(dict.fromkeys(each.attributes[0] for each in kernel.transforms)), most_shared
         )
         assert tiles is not None
-        return _in_parts(kernel, (1, blocks_of(tiles)), functools.partial(transforming, kernel, tiles))
+        return _in_parts(
+            kernel, (1, blocks_of(tiles)), functools.partial(transforming, kernel, tiles, bool(number % 2))
+        )
     if loop is None or kernel.finish is None or not folds:
         return Generated([_map(kernel, loop) for loop in kernel.nodes if loop.stores], {}, 0)
     values = {fold: fold.inputs[0] for fold in folds}

@@ -24,17 +24,23 @@ def blocks_of(tiles: Mapping[Lines, Tile]) -> int:
     return pieces(lines.outer * lines.inner, tile.lines)
 
 
-def transforming(kernel: Kernel, tiles: Mapping[Lines, Tile], partials: Mapping[Node, Storage]) -> Launch:
+def transforming(
+    kernel: Kernel, tiles: Mapping[Lines, Tile], odd: bool, partials: Mapping[Node, Storage]
+) -> Launch:
     """With two `tiles`, a block has a whole frame. Each block leaves its totals in `partials`."""
     parameters, names = Parameters(), {lines: "columns" if lines.inner > 1 else "rows" for lines in tiles}
     lines, tile = next(iter(tiles.items()))
     point, threads = c_type(lines.complex_dtype), tile.threads
     statements = [f"{point}* const shared = dynamic_memory<{point}>();"]
+    # Every other kernel runs backwards, and so starts on what the last one left in the cache.
+    statements.append(f"const unsigned block = {'gridDim.x - 1 - ' * odd}blockIdx.x;")
     for each, name in names.items():
         passes = ", ".join(f"Pass<{radix}, {gap}>" for radix, gap in tiles[each].passes)
         length, points, _, count, pitch, _ = tiles[each]
         sizes = f"{length}, {points}, {count}, {0 if each.inner > 1 else pitch}"
-        statements.append(f"const Line<{c_type(real_dtype(each.dtype))}, {sizes}, {passes}> {name}(shared);")
+        statements.append(
+            f"const Line<{c_type(real_dtype(each.dtype))}, {sizes}, {passes}> {name}(shared, block);"
+        )
     statements.append(f"{point} points[{tile.points + 1}] = {{}};")
     for number, fold in enumerate(kernel.folds):
         statements += [combiner(number, fold), f"auto total{number} = {neutral(fold)};"]

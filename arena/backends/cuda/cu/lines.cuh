@@ -156,12 +156,13 @@ template <class T, int N, int POINTS, int LINES, int PITCH, class... Passes> str
 
     const unsigned own = PITCH ? threadIdx.x / SHARERS : threadIdx.x % LINES;
     const unsigned sharer = PITCH ? threadIdx.x % SHARERS : threadIdx.x / LINES;
+    const unsigned block;
     Complex<T>* const shared;
     Complex<T>* const exchange = shared + own * (PITCH ? PITCH : 1);
 
-    __device__ explicit Line(Complex<T>* memory) : shared(memory) {}
+    __device__ Line(Complex<T>* memory, unsigned number) : block(number), shared(memory) {}
 
-    template <class Index> __device__ Index number() const { return Index(blockIdx.x) * LINES + own; }
+    template <class Index> __device__ Index number() const { return Index(block) * LINES + own; }
 
     // From the rows of a frame to its columns, or back. The odd pitch spares the banks.
     template <class Other> __device__ __forceinline__ void hand_over(Points& v, const Other& other) const {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,7 @@ MOST_GRAPHS = 32
 class _Sequence:
     runs: int = 0
     # With the nodes whose first argument is the address of the frames, and their other arguments.
-    graph: tuple[Graph, list[tuple[Node, Sequence[Any]]]] | None = None
+    graph: tuple[Graph, list[tuple[Node, Any]]] | None = None
 
 
 class Replayer:
@@ -56,7 +56,7 @@ class Replayer:
             else:
                 step.plan.run(step.source, step.target, step.work, stream)
 
-    def _graph(self, steps: Iterable[Launch], frames: int) -> tuple[Graph, list[tuple[Node, Sequence[Any]]]]:
+    def _graph(self, steps: Iterable[Launch], frames: int) -> tuple[Graph, list[tuple[Node, Any]]]:
         from arena.backends.cuda.replay import Graph, Node  # planning the steps needs no PyCUDA
 
         nodes = {
