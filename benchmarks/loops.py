@@ -144,7 +144,6 @@ CASES: dict[str, Callable[[], Case]] = {
     "tv 4096²": partial(tv, 4096, 4096),
     "paganin 32 x 2048²": partial(paganin, 32, 2048, 2048),
 }
-# The compiler was not tuned on these.
 OTHER_CASES: dict[str, Callable[[], Case]] = {
     "Perona-Malik 2048²": partial(perona_malik, 2048, 2048),
     "Richardson-Lucy 1024²": partial(richardson_lucy, 1024, 1024),

@@ -1,4 +1,4 @@
-"""`arena.compile`: loops beside CuPy, `torch.compile` and JAX, its overheads, and the host beside NumPy."""
+"""`arena.compile`: loops beside their peers, its overheads, and the host beside NumPy."""
 
 import os
 import statistics
@@ -15,13 +15,15 @@ import numpy as np
 import arena
 import arena.numpy
 from arena import Arena
-from benchmarks import loops
+from benchmarks import loops, other_loops
 from benchmarks.loops import Case
+from benchmarks.peers import PEERS, Runner, in_python
 from benchmarks.speed.harness import Result, check, device_floor, finished, medians, timed
 from benchmarks.speed.report import duration
 
 CHECKED_ROUNDS = 3
-EACH, OVERALL = 1.0, 1.3  # the targets: for each loop, and for their geometric mean
+# The targets for each loop and for the geometric mean: of all, and of those with FFTs.
+EACH, OVERALL, EACH_WITH_FFTS, OVERALL_WITH_FFTS = 1.0, 1.3, 1.6, 2.5
 
 FIRST_CALL = """
 import functools, time, arena, arena.numpy as xp
@@ -61,9 +63,9 @@ def mebibytes(nbytes: int) -> str:
     return f"{nbytes / 2**20:.1f}" if nbytes < 100 << 20 else f"{nbytes / 2**20:.0f}"
 
 
-def one_loop(name: str, case: Case) -> Result:
+def one_loop(name: str, case: Case, target: float) -> Result:
     moved = sum(each.nbytes for each in (*case.state, *case.state, *case.constants))
-    rounds = 4 if not case.state else 20 if moved > 100 << 20 else 200
+    rounds = 4 if not case.state else 20 if moved > 100 << 20 else 200 if moved > 8 << 20 else 1000
     with Arena("4 GiB", backend="cuda") as pool:
         runners = {"ours": ours(case, pool)}
         first = timed(finished(lambda: runners["ours"].run(1)))
@@ -74,14 +76,14 @@ def one_loop(name: str, case: Case) -> Result:
         works = {who: finished(partial(runner.run, rounds)) for who, runner in runners.items()}
         for who, runner in runners.items():
             agree(runner, expected, f"{name}, by {who}")
-        times = dict(zip(works, medians(*works.values(), repeats=5, per=rounds), strict=True))
+        times = dict(zip(works, medians(*works.values(), repeats=3, per=rounds), strict=True))
         peaks = {who: runner.peak(works[who]) for who, runner in runners.items()}
     our_time = times.pop("ours")
     best = min(times, key=times.__getitem__)
     peers = "; ".join(f"{who} {duration(times[who])}, {mebibytes(peaks[who])}" for who in times)
     note = f"{mebibytes(peaks['ours'])} MiB. {peers}"
     return Result(
-        f"Compiled {name}", best, times[best], our_time, EACH, device_floor(moved), first, note=note
+        f"Compiled {name}", best, times[best], our_time, target, device_floor(moved), first, note=note
     )
 
 
@@ -92,12 +94,22 @@ def together(work: str, peer: str, results: list[Result], target: float) -> Resu
     return Result(work, peer, *times, target)
 
 
-def compiled_loops(cases: dict[str, Callable[[], Case]]) -> Iterator[Result]:
+def compiled_loops() -> Iterator[Result]:
     results = []
-    for name, make in cases.items():
-        results.append(one_loop(name, make()))
+    for name, make in loops.CASES.items():
+        results.append(one_loop(name, make(), EACH if name.startswith("tv") else EACH_WITH_FFTS))
         yield results[-1]
-    yield together(f"Geometric mean of those {len(results)} loops", "the best for each", results, OVERALL)
+    with_ffts = [row for row in results if row.target == EACH_WITH_FFTS]
+    yield together(f"Geometric mean of those {len(results)}", "the best for each", results, OVERALL)
+    yield together(
+        f"Geometric mean of the {len(with_ffts)} with FFTs", "the best for each", with_ffts, OVERALL_WITH_FFTS
+    )
+
+
+def other_compiled_loops() -> Iterator[Result]:
+    yield from (
+        one_loop(name, make(), EACH) for name, make in (other_loops.CASES | loops.OTHER_CASES).items()
+    )
 
 
 def long_step(operations: int) -> Callable[[Any, Any], Any]:
@@ -164,8 +176,8 @@ def on_the_host() -> Iterator[Result]:
 
 
 ROWS = {
-    "compiled": partial(compiled_loops, loops.CASES),
-    "compiled-others": partial(compiled_loops, loops.OTHER_CASES),
+    "compiled": compiled_loops,
+    "compiled-others": other_compiled_loops,
     "compiled-overheads": overheads,
     "compiled-host": on_the_host,
 }
