@@ -8,10 +8,16 @@ import pytest
 
 pytest.importorskip("cuda.core")
 
+import arena
+import arena.numpy as xp
+from arena.backends.cuda.codegen import fused
 from arena.backends.cuda.libraries import architectures
 from arena.backends.cuda.nvrtc import compile_cubin
 from arena.backends.cuda.source import PACKAGE
+from arena.backends.host.backend import HostBackend
+from arena.backends.host.kernels import HostExecutable
 from arena.backends.probe import OLDEST_FOR_CUDA
+from arena.layout import Layout
 from arena.registration.translation.fused import kernels
 from arena.registration.translation.fused.fused_path import FusedPath
 from arena.registration.translation.fused.steps import Buffers, Images
@@ -93,3 +99,27 @@ def test_it_compiles(card, source, pytestconfig):
     if card not in architectures() and not pytestconfig.getoption("--require-minimums"):
         pytest.skip("this NVRTC does not know the card: `make test-minimum` compiles for it")
     assert compile_cubin(source, f"sm_{card}").startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("card", SHARED_MEMORY)
+def test_generated_kernels_compile(card, monkeypatch, pytestconfig):
+    if card not in architectures() and not pytestconfig.getoption("--require-minimums"):
+        pytest.skip("this NVRTC does not know the card: `make test-minimum` compiles for it")
+    shared, launches = SHARED_MEMORY[card][0] * KIB, []
+
+    def generate(executable, kernel):
+        launches.extend(fused.generate(kernel, shared, 0).launches)
+        return Layout.of((0,), "uint8")
+
+    def step(rows, columns):
+        spectrum = xp.fft.rfft2(rows)
+        return abs(spectrum).sum(), rows.max(0), xp.fft.ifft(columns, axis=0)
+
+    monkeypatch.setattr(HostBackend, "traits", fused.traits_for(shared))
+    monkeypatch.setattr(HostExecutable, "_kernel_work", generate)
+    with arena.Arena("1 MiB", backend="host") as pool:
+        arena.compile(step).using(arena=pool).plan(Layout.of((60, 256), "f4"), Layout.of((2048, 512), "c8"))
+    assert any(launch.shared for launch in launches)
+    for launch in launches:
+        assert launch.shared <= shared
+        assert compile_cubin(launch.source, f"sm_{card}").startswith(b"\x7fELF")

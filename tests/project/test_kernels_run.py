@@ -1,11 +1,13 @@
 """One short run through every kernel, which `make sanitize` repeats under compute-sanitizer."""
 
+import functools
 import re
 
 import numpy as np
 import pytest
 from scipy import signal
 
+import arena
 import arena.numpy as xp
 
 pytest.importorskip("cuda.core")
@@ -53,6 +55,30 @@ def sweep(pool):
         np.testing.assert_array_equal(xp.sort(image[:200], None).get(), np.sort(image[:200], None))
         np.testing.assert_array_equal(xp.bincount(labels.ravel()).get(), np.bincount(labels.ravel()))
         np.testing.assert_array_equal(xp.asarray(image)[xp.asarray(labels) > 40].get(), image[labels > 40])
+
+
+def compiled_step(xp, state, frames, gain):
+    """It has a generated kernel of each kind."""
+    waves = xp.fft.ifft2(xp.fft.fft2(frames[:, :16, :16]) * gain[:16, :16])
+    blurred = xp.fft.irfft2(xp.fft.rfft2(state, (48, 70)) * gain)[3:43, 5:55]
+    odd = xp.fft.irfft(xp.fft.rfft(state[:, :35]) * gain[:40, :18], 35)
+    others = (
+        abs(waves).max() + frames.sum(0) + frames.mean(2).T[:, :1] + odd.mean() + (frames * frames).mean()
+    )
+    return (blurred + xp.roll(state, 1, 1) + others + frames[0, (state > 0) * 1, -1]) / 64
+
+
+def sweep_compiled(pool):
+    arrays = [noise(shape).astype("float32") for shape in ((40, 50), (30, 40, 50), (48, 36))]
+    expected = compiled_step(np, compiled_step(np, *arrays), *arrays[1:])
+    found = arena.compile(functools.partial(compiled_step, xp)).using(arena=pool).repeat(2, *arrays)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.gpu
+def test_generated_kernels_run_inside_their_buffers():
+    with Arena("16 MiB", backend="cuda", debug=True) as pool:
+        sweep_compiled(pool)
 
 
 @pytest.mark.gpu

@@ -41,6 +41,7 @@ def transforming(
         statements.append(
             f"const Line<{c_type(real_dtype(each.dtype))}, {sizes}, {passes}> {name}(shared, block);"
         )
+    declared = len(statements)
     statements.append(f"{point} points[{tile.points + 1}] = {{}};")
     for number, fold in enumerate(kernel.folds):
         statements += [combiner(number, fold), f"auto total{number} = {neutral(fold)};"]
@@ -54,7 +55,7 @@ def transforming(
             statements += [f"{names[lines]}.hand_over(points, {names[following]});"] * (following != lines)
             statements.append(f"{names[following]}.{_method(following, inverse)}(points);")
         elif loop.window and not kernel.folds and not any(each.stores for each in kernel.loops[:-1]):
-            statements[len(names) + 1 : len(names) + 1] = writer.early_exit(names[lines])
+            statements[declared:declared] = writer.early_exit(names[lines])
     for number, fold in enumerate(kernel.folds):
         statements += [
             f"total{number} = block_total<{threads}>(shared, total{number}, combine{number});",
