@@ -253,8 +253,8 @@ def default_allocator(device: Arena | None, *operands: Any) -> Allocator:
 
 
 def empty_allocator() -> Allocator:
-    """One without memory, on the back end that `default_allocator` would use."""
-    return scopes.innermost_allocator() or Arena(0)._allocator
+    """For a plan: on the back end of `default_allocator`, but without starting the shared arena."""
+    return scopes.innermost_allocator() or Arena(1)._allocator
 
 
 def _array_type(backend: Backend) -> type[Array]:

@@ -78,7 +78,7 @@ def _checked(source: Any, dtype: DType) -> Any:
                 indexing.outside, [source], (np.iinfo(dtype).min, np.iinfo(dtype).max), ValueError, text
             )
         elif may_overflow(source.dtype, dtype):
-            check_range(int(source.min()), int(source.max()), dtype)  # type: ignore[attr-defined]
+            check_range(int(source.min()), int(source.max()), dtype)
     return source
 
 

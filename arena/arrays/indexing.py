@@ -97,9 +97,7 @@ def _axes_used(item: Any) -> int:
 def _item(array: Any, item: Any) -> Any:
     if item is None or item is ... or isinstance(item, slice):
         return item
-    if type(item) is Number:
-        item = recorder().asarray(item)
-    elif on_device(item):
+    if on_device(item) or type(item) is Number:
         item = host_or_device(array, item)
     else:
         empty = isinstance(item, list | tuple) and not np.size(item)
@@ -270,6 +268,8 @@ def as_mask(array: Any, index: Any) -> Any:
 
 def host_or_device(array: Buffer, data: Any) -> Any:
     """`data` as a NumPy array, or as an arena array on the back end of `array`."""
+    if type(data) is Number:
+        return recorder().asarray(data)
     if not on_device(data):
         return numeric_array(data)
     own = isinstance(data, Buffer) and data._allocator.backend is array._allocator.backend

@@ -28,7 +28,7 @@ class Slot(NamedTuple):
 def is_array(value: Any) -> bool:
     if isinstance(value, Buffer | np.ndarray | Layout):
         return True
-    if isinstance(value, type | np.generic | np.dtype | types.ModuleType):
+    if isinstance(value, type | np.generic | np.dtype | types.ModuleType | numbers.Number):
         return False
     return (
         hasattr(value, "__array__")
@@ -61,6 +61,12 @@ def leaves(tree: Any) -> list[Any]:
     return found
 
 
+def replaced(args: Sequence[Any], leading: Sequence[Any]) -> Any:
+    """With new leading leaves."""
+    new = iter(leading)
+    return mapped(lambda old: next(new, old), tuple(args))
+
+
 def filled(template: Any, arrays: Sequence[Any], values: Sequence[Any]) -> Any:
     if type(template) is Slot:
         return (arrays if template.is_array else values)[template.place]
@@ -89,7 +95,7 @@ class Identity(weakref.ref[Any]):
 
 
 def static_key(value: Any, by_identity: bool = False) -> Hashable:
-    kind = type(value)
+    kind: Any = type(value)
     if kind is slice:
         return kind, *map(static_key, (value.start, value.stop, value.step))
     if kind is types.MethodType:
@@ -100,8 +106,8 @@ def static_key(value: Any, by_identity: bool = False) -> Hashable:
         hash(value)
     except TypeError:
         raise TypeError(
-            "a compiled function takes arrays, numbers, things that can be hashed, and tuples, lists and dicts "
-            f"of them, not a {kind.__name__}: pass its parts, or make it a named tuple"
+            "a compiled function takes arrays, numbers, things that can be hashed, and tuples, lists and "
+            f"dicts of them, not a {kind.__name__}: pass its parts, or make it a named tuple"
         ) from None
     return kind, value
 
@@ -113,10 +119,21 @@ class Arguments:
         self.args, self.kwargs = args, kwargs
         self.arrays: list[Any] = []
         self.numbers: list[Any] = []
-        self.key = (*map(self._key, args), self._key(kwargs) if kwargs else ())
+        key: list[Hashable] = []
+        for value in args:  # the usual cases of `_key`, without its call
+            if isinstance(value, Buffer):
+                self.arrays.append(value)
+                key.append(None)
+            elif type(value) is float:
+                self.numbers.append(value)
+                key.append(float)
+            else:
+                key.append(self._key(value))
+        key.append(self._key(kwargs) if kwargs else ())
+        self.key = tuple(key)
 
-    def _key(self, value: Any) -> Hashable:
-        kind = type(value)
+    def _key(self, value: Any) -> Any:
+        kind: Any = type(value)
         if kind in numbers.TYPES:
             self.numbers.append(value)
             return kind
@@ -152,6 +169,16 @@ def stand_in(value: Any) -> Layout:
     return Layout.of(checked_shape(value.shape), checked_dtype(stored_dtype(np.dtype(value.dtype))))
 
 
+def extent(layout: Layout) -> tuple[int, int]:
+    """Its reach, with the last row's padding, which a transform in place writes."""
+    start, stop = layout.reach
+    return start, stop + layout.tail if stop else 0
+
+
+def is_dense(layout: Layout) -> bool:
+    return layout.contiguous and not layout.tail
+
+
 class Position(NamedTuple):
     """An array lies `offset` bytes from the base of a region. Arrays that overlap share one."""
 
@@ -164,33 +191,42 @@ def positions_of(
     sources: Sequence[Span | Layout | np.ndarray[Any, Any]],
 ) -> tuple[list[Position], list[int | None]]:
     """Also each region's base, which is None for a lone array that is yet to be put in the arena."""
-    spans = {
-        number: (isinstance(source, Span), span)
-        for number, source in enumerate(sources)
-        if not isinstance(source, Layout) and source.size
-        if (span := source if isinstance(source, Span) else span_of(source)).dtype.isnative and span.aligned()
-    }
-    leaders: dict[int, list[int]] = {}
-    group: list[int] = []
-    end: tuple[bool, int] = (False, -1)
-    for space, start, stop, number in sorted(
-        (space, *(span.address + each for each in span.layout.reach), number)
-        for number, (space, span) in spans.items()
-    ):
-        group = group if (space, start) < end else []
-        group.append(number)
-        leaders[number], end = group, max(end, (space, stop))
+    leaders = _leaders(sources)
     positions: list[Position] = []
     bases: list[int | None] = []
     for number, source in enumerate(sources):
-        members = leaders.get(number, [number])
-        if not isinstance(source, Span) and len(members) == 1:
+        if isinstance(source, np.ndarray) and number in leaders:
+            source = span_of(source)
+        if not isinstance(source, Span):
             positions.append(Position(stand_in(source), len(bases), 0))
             bases.append(None)
             continue
-        span, first = source if isinstance(source, Span) else span_of(source), min(members)  # type: ignore[arg-type]
+        address, layout, first = source.address, source.layout, leaders.get(number, number)
         if first == number:
-            bases.append(span.address & -ALIGNMENT)
+            bases.append(address & -ALIGNMENT)
         region = len(bases) - 1 if first == number else positions[first].region
-        positions.append(Position(span.layout, region, span.address - (bases[region] or 0)))
+        positions.append(Position(layout, region, address - (bases[region] or 0)))
     return positions, bases
+
+
+def _leaders(sources: Sequence[Span | Layout | np.ndarray[Any, Any]]) -> dict[int, int]:
+    """For each array that overlaps others, the first of them."""
+    extents = []
+    for number, source in enumerate(sources):
+        if isinstance(source, Span):
+            span, addressed = source, True
+        elif isinstance(source, np.ndarray) and source.dtype.isnative and (span := span_of(source)).aligned():
+            addressed = False
+        else:
+            continue
+        start, stop = extent(span.layout)
+        if start < stop:
+            extents.append(((addressed, span.address + start), (addressed, span.address + stop), number))
+    groups: list[list[int]] = []
+    end = False, -1
+    for first, last, number in sorted(extents):
+        if first >= end:
+            groups.append([])
+        groups[-1].append(number)
+        end = max(end, last)
+    return {number: min(group) for group in groups if len(group) > 1 for number in group}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import os
 import weakref
 from collections.abc import Collection
@@ -14,16 +15,26 @@ from arena.backends.protocol import Backend, Executable
 from arena.cache import BoundedCache
 from arena.compiled.traces import Trace
 from arena.compiler.passes import OPTIONAL, Rounds, compiled
-from arena.graph.schedule import Schedule
+from arena.graph.schedule import Kernel, Schedule
+from arena.graph.values import size
 from arena.layout import Layout
 from arena.memory.records import Bucket
 from arena.runtime.allocator import Allocator
+from arena.runtime.dispatch import MOST_QUICK_ON_THE_HOST
+
+
+class Planned(NamedTuple):
+    executable: Executable
+    schedule: Schedule
 
 
 class Built(NamedTuple):
     executable: Executable
     results: list[Bucket]
     scratch: Bucket | None
+    spares: list[Layout | None]
+    elements: int  # that the steps of a round go through
+    quick: bool  # whether it may run under the pool's lock
     watcher: object
 
 
@@ -34,7 +45,7 @@ def _skipped_passes() -> Collection[str]:
     return names
 
 
-def planned(trace: Trace, backend: Backend, rounds: Rounds | None) -> tuple[Executable, Schedule]:
+def planned(trace: Trace, backend: Backend, rounds: Rounds | None) -> Planned:
     """Nothing is compiled yet. In a loop only the carried results are made, in their order."""
     graph, executable = trace.graph, backend.executable()
     if rounds is not None:
@@ -47,34 +58,50 @@ def planned(trace: Trace, backend: Backend, rounds: Rounds | None) -> tuple[Exec
         rounds = rounds._replace(
             carried=tuple((number, old) for number, (_, old) in enumerate(rounds.carried))
         )
-    return executable, compiled(graph, backend.traits, executable.work_of, rounds, _skipped_passes())
+    return Planned(executable, compiled(graph, backend.traits, executable.work_of, rounds, _skipped_passes()))
 
 
-def scratch_layout(schedule: Schedule) -> Layout:
-    return Layout.of((schedule.scratch,), np.uint8)
+def scratch_of(schedule: Schedule) -> Layout | None:
+    return Layout.of((schedule.scratch,), np.uint8) if schedule.scratch else None
 
 
-def cached(trace: Trace, allocator: Allocator, rounds: Rounds | None = None) -> Built | None:
-    key = trace.serial, rounds
-    found: Built | None = allocator.programs.peek(key) or allocator.plans.peek(key)
-    return found
+def spares(schedule: Schedule) -> list[Layout | None]:
+    """The second block of each carried result that cannot be made in place."""
+    swapped = {new - len(schedule.inputs) for _, new in schedule.swaps}
+    return [each.layout if number in swapped else None for number, each in enumerate(schedule.results)]
 
 
 def built(trace: Trace, allocator: Allocator, rounds: Rounds | None = None) -> Built:
     """The arena keeps it, since it holds the context, for as long as the trace lives."""
-    if (found := cached(trace, allocator, rounds)) is not None:
+    key = trace.serial if rounds is None else (trace.serial, rounds)
+    found: Built | None = allocator.programs.peek(key) or allocator.plans.peek(key)
+    if found is not None:
         return found
     executable, schedule = planned(trace, allocator.open_backend(), rounds)
-    cache, key = allocator.plans if executable.holds_plans else allocator.programs, (trace.serial, rounds)
+    cache = allocator.plans if executable.holds_plans else allocator.programs
 
     def link() -> Built:
         executable.link(schedule)
-        scratch = allocator.bucket(scratch_layout(schedule)) if schedule.scratch else None
-        watcher = weakref.ref(trace, _forgetting(weakref.ref(cache), key))
-        return Built(executable, list(map(allocator.bucket, trace.results)), scratch, watcher)
+        scratch, largest = scratch_of(schedule), max(map(size, trace.graph.lines), default=0)
+        shapes = (
+            step.loop.shape if isinstance(step, Kernel) else step.out.span.shape for step in schedule.steps
+        )
+        return Built(
+            executable,
+            list(map(allocator.bucket, trace.results)),
+            None if scratch is None else allocator.bucket(scratch),
+            spares(schedule),
+            elements=sum(map(math.prod, shapes)),
+            quick=allocator.backend_name == "cuda" or largest <= MOST_QUICK_ON_THE_HOST,
+            watcher=weakref.ref(trace, _forgetting(weakref.ref(cache), key)),
+        )
 
     return cache.get(key, link)
 
 
 def _forgetting(cache: weakref.ref[BoundedCache], key: Any) -> Any:
-    return lambda _: (live := cache()) is not None and live.entries.pop(key, None)
+    def forget(_: object) -> None:
+        if (live := cache()) is not None:
+            live.entries.pop(key, None)
+
+    return forget

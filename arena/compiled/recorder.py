@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from arena.arrays import indexing
 from arena.arrays.indexing import Selection
+from arena.compiled.arguments import is_dense
 from arena.compiled.traced import Block, Link, TracedArray, own_region
 from arena.graph import operations, primitives
 from arena.graph.dtypes import WEAK, kind_of
 from arena.graph.node import Node
 from arena.graph.tracer import Tracer, node_of
-from arena.graph.values import Graph, Write, broadcast, constant
+from arena.graph.values import Graph, Write, broadcast, constant, with_inputs
 from arena.layout import Layout, Span, numeric_array, stored_dtype
 from arena.memory.records import Lease
 from arena.runtime import numbers
@@ -45,7 +46,7 @@ class Captured(NamedTuple):
 
 
 def _first_failure(status: Any, failed: Any, number: int) -> Any:
-    anywhere = primitives.reduce(failed, np.maximum, tuple(range(failed.ndim)))
+    anywhere: Any = primitives.reduce(failed, np.maximum, tuple(range(failed.ndim)))
     return np.where(np.logical_and(status == 0, anywhere), np.int32(number), status)
 
 
@@ -69,7 +70,7 @@ class Recorder:
         block, offset = self._located(out)
         check_fit(root, Span(0, out._layout))
         if root.operation is operations.SCATTER:
-            block.scatter(out._layout, offset, root)
+            block.scatter(out._layout, offset, self._kept_inside(root))
         else:
             block.write(out._layout, offset, broadcast(Tracer(root).astype(out.dtype).node, out.shape))
         self.graph.add(block.value, user_line())
@@ -80,7 +81,7 @@ class Recorder:
         return out
 
     def empty(self, layout: Layout) -> Any:
-        shape = layout.shape if layout.contiguous else (layout.footprint // layout.dtype.itemsize,)
+        shape = layout.shape if is_dense(layout) else (layout.footprint // layout.dtype.itemsize,)
         return self.array(Block(constant(0, shape, layout.dtype), layout.footprint), layout, 0)
 
     def asarray(self, data: Any) -> Any:
@@ -93,8 +94,7 @@ class Recorder:
             indices=[self.asarray(index) for index in selection.indices], distinct=True
         )
         part = indexing.gather(*selection[:3])
-        if part.ndim:
-            part._lease.link = Link(selection, part._layout, self._located(selection.view)[0].value)
+        part._lease.link = Link(selection, part._layout, self._located(selection.view)[0].value)
         return part
 
     def require(
@@ -126,7 +126,7 @@ class Recorder:
             block, offset = self._located(operand)
             return block.read(operand._layout, offset)
         if type(operand) in numbers.TYPES and self.numbers.recipes.fixed:
-            # It may follow from a number that was fixed. As an argument, its next value finds the same kernels.
+            # It may follow from a fixed number. As an argument, its next value finds the same kernels.
             operand = self.numbers.record(type(operand), [operand], {}, operand)
         if type(operand) is Number:
             kind = kind_of(numbers.example(operand.check()))
@@ -149,6 +149,19 @@ class Recorder:
             self._constants[key] = copy, self.input(Layout.of(copy.shape, dtype), None).value
         return self._constants[key][1]
 
+    def _kept_inside(self, scatter: Node) -> Node:
+        """An index out of range is reported only after the run, so it must do no harm meanwhile."""
+        (values, *indices), checked = scatter.inputs, {node for _, node in self._constants.values()}
+        for number, (index, side) in enumerate(
+            zip(indices, scatter.shape[scatter.attributes[0] :], strict=False)
+        ):
+            if index.dtype != bool and index not in checked:
+                limits, scalar = np.iinfo(index.dtype), index.dtype.type
+                least, most = scalar(max(-side, limits.min)), scalar(min(max(side - 1, 0), limits.max))
+                given: Any = Tracer(index)
+                indices[number] = node_of(np.minimum(np.maximum(given, least), most))
+        return with_inputs(scatter, [values, *indices])
+
     def _holding(self, node: Node) -> Any:
         layout = Layout.of(node.shape, node.dtype)
         return self.array(Block(self.graph.add(node, user_line()), layout.nbytes), layout, 0)
@@ -166,7 +179,7 @@ class Recorder:
             whole: Layout = lease.ticket.bucket.layout
             flat = Layout.of((whole.footprint // whole.dtype.itemsize,), whole.dtype)
             self.extras.append(Captured(weakref.ref(array._allocator), weakref.ref(lease)))
-            self.leases[lease] = self.input(*((whole, whole) if whole.contiguous else (flat, None)))
+            self.leases[lease] = self.input(*((whole, whole) if is_dense(whole) else (flat, None)))
         return self.leases[lease], array._offset - array._allocator.margin
 
     def finish(self, results: Sequence[Any]) -> Graph:

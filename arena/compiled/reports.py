@@ -57,18 +57,19 @@ def _listed(steps: Sequence[Step], executable: Executable) -> Iterator[str]:
 def largest_temporaries(schedule: Schedule) -> list[str]:
     own = schedule.places.keys() - {*schedule.inputs, *schedule.results}
     ranked = sorted((each for each in schedule.places if each in own), key=lambda each: -each.nbytes)
-    return [
-        f"{format_size(each.nbytes):>10} {'FFT work area' if each.layout.purpose != 'scratch' else each.layout}"
-        + (f" at {_quoted(each.line)}" if each.line else "")
-        for each in ranked[:LARGEST_LISTED]
-    ]
+    lines = []
+    for each in ranked[:LARGEST_LISTED]:
+        what = each.layout if each.layout.purpose == "scratch" else "FFT work area"
+        lines.append(
+            f"{format_size(each.nbytes):>10} {what}" + (f" at {_quoted(each.line)}" if each.line else "")
+        )
+    return lines
 
 
 def plan_of(name: str, executable: Executable, schedule: Schedule, peak_bytes: int) -> Plan:
     kernels = sum(map(executable.launches, schedule.steps))
-    lines = [
-        f"{name}: {kernels} kernel{'s' * (kernels != 1)} a round, and {format_size(peak_bytes)} beyond the arguments"
-    ]
+    counted = f"{kernels} kernel{'s' * (kernels != 1)}"
+    lines = [f"{name}: {counted} a round, and {format_size(peak_bytes)} beyond the arguments"]
     if schedule.setup:
         lines += ["Once for a repeat:", *_listed(schedule.setup, executable), "Each round:"]
     lines += _listed(schedule.steps, executable)
@@ -83,8 +84,8 @@ def exhaustion(call: Call, schedule: Schedule, needed: int, cause: Exception) ->
     stats = call.allocator.pool.stats()
     enough = stats.in_use + stats.exported + needed
     lines = [
-        f"{call.label} has not started: it needs {format_size(needed)} ({needed} bytes) beyond its arguments. "
-        f"With what is in use now, an arena of {format_size(enough)} ({enough} bytes) would do."
+        f"{call.label} has not started: it needs {format_size(needed)} ({needed} bytes) beyond its "
+        f"arguments. With what is in use now, an arena of {format_size(enough)} ({enough} bytes) would do."
     ]
     if temporaries := largest_temporaries(schedule):
         lines += ["Its largest temporaries:", *temporaries]

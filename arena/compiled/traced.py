@@ -40,10 +40,13 @@ class Block:
         self.ended = self.over = False
         self.link: Link | None = None
 
+    def is_live(self) -> bool:
+        recorder = recording.recorder()
+        return recorder is not None and recorder.serial == self._serial
+
     @property
     def ticket(self) -> Self:
-        recorder = recording.recorder()
-        if recorder is None or recorder.serial != self._serial:
+        if not self.is_live():
             raise refusal(
                 "this array belongs to a compiled function's trace, and has no values: return it from the "
                 "function instead of storing it, and use it on no other thread"
@@ -74,7 +77,7 @@ class Block:
             self.written[layout, offset] = None
 
     def _as_seen(self, layout: Layout, offset: int) -> tuple[Node, int, Callable[[Node], Node]]:
-        """The value in a view's dtype, the bytes between its elements, and the way back from a changed one."""
+        """The value in a view's dtype, the bytes between its elements, and the way back after a change."""
         value, dtype, item = self.value, layout.dtype, layout.dtype.itemsize
         if value.dtype == dtype:
             return value, item, lambda changed: changed
@@ -142,4 +145,4 @@ class TracedArray(Array):
         raise refusal(NO_ADDRESS)
 
     __dlpack__ = _no_address
-    ptr = gpudata = __cuda_array_interface__ = property(_no_address)  # type: ignore[assignment]
+    ptr = gpudata = __cuda_array_interface__ = property(_no_address)

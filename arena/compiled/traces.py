@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import functools
 import itertools
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,15 +12,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.compiled.arguments import ALIGNMENT, Arguments, Position, Slot, filled, is_array, leaves, mapped
+from arena.compiled.arguments import (
+    ALIGNMENT,
+    Arguments,
+    Position,
+    Slot,
+    extent,
+    filled,
+    is_array,
+    is_dense,
+    leaves,
+    mapped,
+)
+from arena.compiled.enclosing import Binding, bindings
 from arena.compiled.recorder import Captured, Recorder
 from arena.compiled.traced import TracedArray
-from arena.graph.values import Graph, size
+from arena.graph.values import Graph
 from arena.interrupts import finishing
 from arena.layout import Layout
 from arena.runtime import recording
 from arena.runtime.allocator import Allocator
-from arena.runtime.buffer import Buffer
 from arena.runtime.numbers import Number, Numbers, Recipes
 from arena.runtime.recording import NotTraceable
 
@@ -36,26 +46,21 @@ class Trace:
     serial: int
     graph: Graph
     recipes: Recipes
+    members: list[list[int]]  # of each region, as places among the arrays
     starts: list[int]  # of each region's block, from its base
     extras: list[Captured | NDArray[Any]]
-    bindings: list[tuple[Callable[[], Any], weakref.ref[Any]]]  # names, with the arrays that they had
+    bindings: list[Binding]
     template: Any  # what the function returns, with slots
     results: list[Layout]
     passed: dict[int, int]  # the results that are arguments, with their places among the arrays
     errors: list[tuple[type[Exception], str]]
     status: int | None
-
-    @functools.cached_property
-    def written(self) -> frozenset[int]:
-        return frozenset(write.target.attributes[0] for write in self.graph.writes)
-
-    @functools.cached_property
-    def largest(self) -> int:
-        return max(map(size, self.graph.lines), default=0)
+    written: frozenset[int]  # the inputs that it changes
+    loop: Any = None  # its `rounds.Loop`, once that is known
 
     def current_extras(self) -> list[Any] | None:
         """None, if an array from an enclosing scope has been replaced."""
-        if any(current() is not array() for current, array in self.bindings):
+        if not all(map(Binding.holds, self.bindings)):
             return None
         found = [each.array() if isinstance(each, Captured) else each for each in self.extras]
         return None if any(each is None for each in found) else found
@@ -78,34 +83,40 @@ def traced(
 def _traced(function: Any, arguments: Arguments, positions: Sequence[Position], recorder: Recorder) -> Trace:
     def run() -> Trace:
         recording.current.set(recorder)
-        arrays, starts = _arrays(recorder, positions)
+        members: list[list[int]] = [[] for _ in {each.region for each in positions}]
+        for place, position in enumerate(positions):
+            members[position.region].append(place)
+        arrays, starts = _arrays(recorder, positions, members)
         given = filled(arguments.template(), arrays, recorder.numbers.arguments)
         before = leaves(given)
         returned = function(*given[0], **given[1])
         if list(map(id, before)) != list(map(id, leaves(given))):
             raise TypeError(
-                "a compiled function cannot change a list or dict that it is given: return the new items, or "
-                "assign into the arrays with [...]"
+                "a compiled function cannot change a list or dict that it is given: return the new items, "
+                "or assign into the arrays with [...]"
             )
         results: list[Any] = []
         template = mapped(functools.partial(_slot, results), returned)
         graph = recorder.finish(results)
-        layouts = [Layout.of(node.shape, node.dtype) for node in graph.results]
         places = {id(array): place for place, array in enumerate(arrays)}
-        passed = {number: places[id(each)] for number, each in enumerate(results) if id(each) in places}
-        bindings = [
-            (current, weakref.ref(array))
-            for current in _names(function, before)
-            if isinstance(array := current(), Buffer) and array._lease in recorder.leases
-        ]
         return Trace(
-            *(next(_serials), graph, recorder.numbers.recipes, starts, recorder.extras, bindings),
-            *(template, layouts, passed, recorder.errors, recorder.status),
+            serial=next(_serials),
+            graph=graph,
+            recipes=recorder.numbers.recipes,
+            members=members,
+            starts=starts,
+            extras=recorder.extras,
+            bindings=bindings(function, statics, recorder.leases) if recorder.leases else [],
+            template=template,
+            results=[Layout.of(node.shape, node.dtype) for node in graph.results],
+            passed={number: places[id(each)] for number, each in enumerate(results) if id(each) in places},
+            errors=recorder.errors,
+            status=recorder.status,
+            written=frozenset(write.target.attributes[0] for write in graph.writes),
         )
 
-    holders = [
-        each for each in (getattr(function, "__self__", None), *leaves(arguments.args)) if _has_names(each)
-    ]
+    statics = [each for each in leaves(arguments.template()) if type(each) is not Slot]
+    holders = [each for each in (getattr(function, "__self__", function), *statics) if _has_names(each)]
     attributes = [dict(vars(holder)) for holder in holders]
     try:
         trace = finishing(lambda: recording.current.set(None), run)
@@ -128,21 +139,25 @@ def _has_names(value: Any) -> bool:
 def _undone(holder: Any, old: dict[str, Any]) -> Iterator[str]:
     """The attributes that were given traced values, each put back as it was."""
     for name, value in list(vars(holder).items()):
-        if type(value) in (Number, TracedArray):
+        if value is not old.get(name) and any(type(each) in (Number, TracedArray) for each in leaves(value)):
             del vars(holder)[name]
             vars(holder).update({name: old[name]} if name in old else {})
             yield name
 
 
-def _arrays(recorder: Recorder, positions: Sequence[Position]) -> tuple[list[Any], list[int]]:
-    regions: dict[int, list[Position]] = {}
-    for position in positions:
-        regions.setdefault(position.region, []).append(position)
+def _arrays(
+    recorder: Recorder, positions: Sequence[Position], regions: Sequence[Sequence[int]]
+) -> tuple[list[Any], list[int]]:
+    """Traced arrays for the arguments, and the start of each region."""
     blocks, starts = [], []
-    for members in regions.values():
-        layout, ends = members[0].layout, [each.offset + end for each in members for end in each.layout.reach]
+    for places in regions:
+        members = [positions[place] for place in places]
+        layout, ends = (
+            members[0].layout,
+            [each.offset + end for each in members for end in extent(each.layout)],
+        )
         start = min(ends) & -ALIGNMENT
-        if layout.contiguous and all((each.layout, each.offset) == (layout, 0) for each in members):
+        if is_dense(layout) and all((each.layout, each.offset) == (layout, 0) for each in members):
             blocks.append(recorder.input(Layout.of(layout.shape, layout.dtype), layout))
         else:
             count = -(-(max(ends) - start) // layout.dtype.itemsize)
@@ -167,27 +182,3 @@ def _slot(results: list[Any], value: Any) -> Any:
         )
     results.append(value)
     return Slot(True, len(results) - 1)
-
-
-def _names(function: Any, given: Sequence[Any]) -> Iterator[Callable[[], Any]]:
-    """What reads each variable of the function's enclosing scopes, and each attribute of its objects."""
-    for cell in getattr(function, "__closure__", None) or ():
-        yield functools.partial(_content, cell)
-    codes = [function.__code__] if hasattr(function, "__code__") else []
-    for code in codes:
-        codes += (each for each in code.co_consts if isinstance(each, type(code)))
-        yield from (functools.partial(function.__globals__.get, name) for name in code.co_names)
-    for holder in (getattr(function, "__self__", function), *given):
-        if _has_names(holder) and type(holder).__weakrefoffset__:
-            yield from (functools.partial(_attribute, weakref.ref(holder), name) for name in vars(holder))
-
-
-def _content(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:  # deleted
-        return None
-
-
-def _attribute(holder: weakref.ref[Any], name: str) -> Any:
-    return getattr(holder(), "__dict__", {}).get(name)

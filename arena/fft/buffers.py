@@ -13,13 +13,16 @@ from arena.runtime.buffer import Buffer
 from arena.runtime.call import Call, Data
 
 
-def inplace_span(call: Call, array: Any, name: str = "the input") -> Span:
-    """An operand of `inplace=True`: a contiguous complex arena array, or whole rows of a padded one."""
+def inplace_span(call: Call | None, array: Any, name: str = "the input") -> Span:
+    """An operand of `inplace=True`: a contiguous complex arena array, or whole rows of a padded one.
+
+    A compiled function has no `call`.
+    """
     if not isinstance(array, Buffer):
         raise TypeError(
             f"inplace=True needs arena arrays, and {name} is a {type(array).__name__}: see pool.asarray()"
         )
-    span = call.span(array)
+    span = array._span() if call is None else call.span(array)
     if span.dtype.kind == "c":
         if not span.contiguous:
             raise ValueError(

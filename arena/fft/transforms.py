@@ -14,20 +14,21 @@ from arena.backends.protocol import Plan, PlanKey
 from arena.fft.arguments import scale, transform_sides
 from arena.fft.buffers import inplace_span, load_resized, make_hermitian
 from arena.layout import Layout, Span, working_dtype
+from arena.numpy import fft as numpy_fft
+from arena.numpy.operands import as_array
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call, Data, Request
 from arena.runtime.output import Output
+from arena.runtime.recording import recorder
 
 
-class _Transform:
-    """One call: the layouts on both sides, and the steps between them."""
+class _Layouts:
+    """Those on both sides of a transform."""
 
-    def __init__(
-        self, call: Call, source: Data, s: Any, axes: Any, norm: str | None, real: bool, inverse: bool
-    ) -> None:
+    def __init__(self, source: Any, s: Any, axes: Any, norm: str | None, real: bool, inverse: bool) -> None:
         if real and not inverse and source.dtype.kind == "c":
             raise TypeError(f"rfftn needs real input, not {source.dtype}: use fftn")
-        self.call, self.source, self.real, self.inverse = call, source, real, inverse
+        self.source, self.real, self.inverse = source, real, inverse
         self.sides = transform_sides(source.shape, s, axes, real=real, inverse=inverse)
         self.factor = scale(norm, self.sides, inverse=inverse)
         batch = source.shape[: source.ndim - len(self.sides)]
@@ -39,14 +40,29 @@ class _Transform:
         self.spectrum = Span(0, self.signal).half_spectrum().layout if real else self.signal
         self.given, self.result = (self.spectrum, self.signal) if inverse else (self.signal, self.spectrum)
 
-    def in_place(self) -> Span:
-        source = self.source
-        assert isinstance(source, Span)
+    def over(self, source: Span) -> Span:
+        """The result's place, in the memory of the input."""
         if (source.shape, source.dtype) != (self.given.shape, self.given.dtype):
             raise ValueError(
                 f"inplace=True cannot resize or convert: it takes {self.given}, not {source.layout}"
             )
-        target = source.as_layout(self._padded if self.real and self.inverse else self.result)
+        return source.as_layout(self._padded if self.real and self.inverse else self.result)
+
+    @property
+    def _padded(self) -> Layout:
+        return Layout.padded(self.signal.shape, self.signal.dtype)
+
+
+class _Transform(_Layouts):
+    """The steps of one call."""
+
+    def __init__(self, call: Call, source: Data, *options: Any) -> None:
+        super().__init__(source, *options)
+        self.call = call
+
+    def in_place(self) -> Span:
+        source = self.source
+        target = self.over(source)
         if self.count:
             plan = self._plan(in_place=True)
             work, mirrors = self.call.scratch(plan.work, self._mirrors)
@@ -76,10 +92,6 @@ class _Transform:
             load_resized(call, given, source)
         self._run(plan, given, target, work, mirrors)
         return output.finish(target)
-
-    @property
-    def _padded(self) -> Layout:
-        return Layout.padded(self.signal.shape, self.signal.dtype)
 
     @property
     def _mirrors(self) -> Layout | None:
@@ -123,12 +135,24 @@ def _transform(
     real, inverse = "r" in name, name.startswith("i")
     if inplace and out is not None:
         raise ValueError("inplace=True writes over the input, so it takes no out=")
+    if recorder() is not None:
+        return _recorded(name, a, (s, axes, norm, real, inverse), out, inplace)
     with Call(allocator_for(arena, a, out), stream, name) as call:
         source = inplace_span(call, a) if inplace else call.source(a)
         transform = _Transform(call, source, s, axes, norm, real, inverse)
         if not inplace:
             return transform.out_of_place(out, on_device(a))
         return a._viewing(transform.in_place())
+
+
+def _recorded(name: str, a: Any, options: tuple[Any, ...], out: Any, inplace: bool) -> Any:
+    """In a compiled function, with the checks and the dtypes of a call."""
+    source: Any = inplace_span(None, a) if inplace else as_array(a)
+    layouts = _Layouts(source, *options)
+    out = a._viewing(layouts.over(source)) if inplace else out
+    given = (a if inplace else source).astype(layouts.given.dtype, copy=False)
+    axes = range(-len(layouts.sides), 0)
+    return getattr(numpy_fft, name)(given, layouts.sides, axes, options[2], out)
 
 
 def _public(name: str, summary: str) -> _Signature:

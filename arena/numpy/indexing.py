@@ -23,7 +23,7 @@ from arena.graph import primitives
 from arena.graph.dtypes import WEAK
 from arena.graph.primitives import INDEX, converted
 from arena.layout import DType, Layout, Shape, Span, checked_shape
-from arena.numpy.operands import as_array, as_arrays, delivered
+from arena.numpy.operands import as_array, as_arrays, delivered, device_arrays, is_run_time, refuse_if
 from arena.runtime.casting import warn_if_complex_is_lost
 from arena.runtime.dispatch import evaluate
 
@@ -133,7 +133,11 @@ def _any_outside(index: Any, side: Any) -> Any:
 
 
 def _check_inside(index: Any, side: int) -> None:
-    if index.size and evaluate(_any_outside, index, side):
+    if index.size and is_run_time(index):
+        refuse_if(
+            evaluate(_any_outside, index, side), ValueError, f"an index is out of bounds for size {side}"
+        )
+    elif index.size and evaluate(_any_outside, index, side):
         raise ValueError(f"indices from {index.min()} to {index.max()} are out of bounds for size {side}")
 
 
@@ -192,7 +196,9 @@ def ix_(*args: Any) -> tuple[Array, ...]:
         if index.ndim != 1:
             raise ValueError(f"ix_() takes 1-D sequences, not one of shape {index.shape}")
         if index.dtype == bool:
-            index = flatnonzero(index)
+            given = args[axis]
+            on_host = next(device_arrays(given), None) is None
+            index = as_arrays(index, np.flatnonzero(given))[1] if on_host else flatnonzero(index)
         elif not index.size and not hasattr(args[axis], "dtype"):
             index = index.astype(INDEX)
         found.append(index.reshape([index.size if each == axis else 1 for each in range(len(args))]))

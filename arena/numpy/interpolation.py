@@ -7,7 +7,7 @@ import numpy as np
 from arena.arrays.indexing import gather, iota
 from arena.graph import primitives
 from arena.graph.tracer import from_parts
-from arena.numpy.operands import as_arrays, contiguous
+from arena.numpy.operands import as_arrays, contiguous, is_run_time, refuse_if
 from arena.runtime.dispatch import evaluate
 
 __all__ = ["interp"]
@@ -32,7 +32,7 @@ def _interpolated(
     return np.where(np.isnan(x), x, value)
 
 
-def _periodic(knots: Any, values: Any, period: float) -> tuple[Any, Any]:
+def _periodic(knots: Any, values: Any, period: Any) -> tuple[Any, Any]:
     """The table sorted within one period, with one more entry from the period on either side."""
     knots, count = knots % period, len(knots)
     places = iota(knots, count + 2) - 1
@@ -57,9 +57,12 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     x, knots = x.astype(np.float64, copy=False), contiguous(knots.astype(np.float64, copy=False))
     values = values.astype(np.result_type(values.dtype, np.float64), copy=False)
     if period is not None:
-        period = abs(float(period))
-        if not period:
-            raise ValueError("period must not be 0: pass None for a table that does not repeat")
+        text = "period must not be 0: pass None for a table that does not repeat"
+        if is_run_time(period):
+            period = abs(as_arrays(x, period)[1].astype(np.float64))
+            refuse_if(period == 0, ValueError, text)
+        elif not (period := abs(float(period))):
+            raise ValueError(text)
         x, (knots, values), left, right = x % period, _periodic(knots, values, period), None, None
     # A search gives 0 to len(knots). The knots on either side are tabulated for each, wrapping at the ends.
     found = evaluate(primitives.search, knots, x, static=(True,), allocator=x._allocator)

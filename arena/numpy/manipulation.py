@@ -14,8 +14,9 @@ from arena.arrays.indexing import gather, iota
 from arena.arrays.views import view
 from arena.graph import primitives, tracer
 from arena.layout import Shape, Span, checked_shape
-from arena.numpy.operands import as_array, as_arrays, checked_axes, contiguous
+from arena.numpy.operands import as_array, as_arrays, checked_axes, contiguous, device_arrays, is_run_time
 from arena.runtime.dispatch import evaluate
+from arena.runtime.recording import recorder
 
 __all__ = [
     "atleast_1d",
@@ -258,6 +259,24 @@ def _shifts(shape: Shape, shifts: Shape, axes: Shape) -> Shape:
     return tuple(total % (side or 1) for total, side in zip(totals, shape, strict=True))
 
 
+def _rolled_places(shift: Any, side: int) -> Any:
+    return (primitives.iota(side) - shift.astype(primitives.INDEX)) % side
+
+
+def _gathered_roll(a: Any, shifts: list[Any], axes: Shape) -> Any:
+    """For shifts that only a compiled function's calls know."""
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise ValueError(f"cannot roll axes {axes} by {len(shifts)} shifts: give one, or one for each axis")
+    for place, given in np.broadcast(np.arange(len(shifts)), np.array(axes, object)):
+        axis = normalize_axis_index(given, a.ndim)
+        a = (
+            gather(a, [evaluate(_rolled_places, shifts[place], static=(a.shape[axis],))], axis)
+            if a.size
+            else a
+        )
+    return a if a.size and shifts and axes else a.copy()
+
+
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     """A copy shifted along these axes, or as one row, where what leaves at one end enters at the other.
 
@@ -267,6 +286,11 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = as_array(a)
     if axis is None:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
+    shifts = shift if isinstance(shift, tuple | list) else [shift]
+    if any(map(is_run_time, shifts)):
+        return _gathered_roll(
+            a, [part for each in as_arrays(*shifts) for part in each.reshape(-1)], integers(axis)
+        )
     return evaluate(primitives.roll, a, static=(_shifts(a.shape, integers(shift, int), integers(axis)),))
 
 
@@ -304,12 +328,16 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     a = a.ravel() if axis is None or not a.ndim else a
     axis = normalize_axis_index(axis or 0, a.ndim)
     if type(repeats) is not int:
-        repeats = as_arrays(a, repeats)[1]
+        known = recorder() is not None and next(device_arrays(repeats), None) is None
+        repeats = np.asarray(repeats) if known else as_arrays(a, repeats)[1]
         if repeats.dtype.kind not in "biu" and repeats.size:
             raise TypeError(f"repeats are integers, not {repeats.dtype}: convert them with astype() first")
         if repeats.shape not in ((), (1,)):
             return gather(a, [_repeated_places(repeats, a.shape[axis])], axis)
-    counts = tuple(int(repeats) if each == axis else 1 for each in range(a.ndim))
+    counts = tuple(
+        int(repeats if type(repeats) is int else repeats.item()) if each == axis else 1
+        for each in range(a.ndim)
+    )
     return _spread(a, a.shape, counts, whole=False)
 
 
@@ -317,8 +345,10 @@ def _repeated_places(counts: Any, side: int) -> Any:
     if counts.shape != (side,):
         raise ValueError(f"repeats has shape {counts.shape}: give one count, or {side}, one for each element")
     if not side:
-        return iota(counts, 0)
+        return np.zeros(0, primitives.INDEX)
     if (least := int(counts.min())) < 0:
         raise ValueError(f"cannot repeat {least} times: each count must be 0 or more")
+    if isinstance(counts, np.ndarray):
+        return np.repeat(np.arange(side), counts)
     ends = evaluate(primitives.scan, contiguous(counts), static=(np.add, 0, primitives.INDEX))
     return evaluate(primitives.search, ends, iota(counts, int(ends[-1])), static=(True,))

@@ -14,7 +14,15 @@ from arena.graph.dtypes import promoted
 from arena.graph.primitives import converted
 from arena.graph.tracer import from_parts
 from arena.layout import DType, Span
-from arena.numpy.operands import allocator_of, apply, as_array, checked_axes, is_list_of_arrays, layout_of
+from arena.numpy.operands import (
+    allocator_of,
+    apply,
+    as_array,
+    checked_axes,
+    is_list_of_arrays,
+    is_run_time,
+    layout_of,
+)
 from arena.runtime.dispatch import evaluate
 
 # fmt: off
@@ -286,9 +294,11 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * mat
     >>> print(xp.unwrap([350, 10, 30], period=360))
     [350 370 390]
     """
-    p, period = as_array(p), period.get()[()] if isinstance(period, Array) else period
+    p = as_array(p)
+    if isinstance(period, Array) and not (is_run_time(period) and period.dtype.kind == "f"):
+        period = period.get()[()]
     (axis,) = checked_axes(operator.index(axis), p.ndim)
-    dtype = np.result_type(p.dtype, period)
+    dtype = np.result_type(p.dtype, period.dtype if isinstance(period, Array) else period)
     whole = dtype.kind in "iu"
     earlier, later = ((*[slice(None)] * axis, part) for part in (slice(-1), slice(1, None)))
     limits = period // 2 if whole else period / 2, period, period / 2 if discont is None else discont

@@ -17,7 +17,7 @@ from arena.runtime.buffer import on_device
 from arena.runtime.call import Call
 from arena.runtime.casting import warn_if_complex_is_lost
 from arena.runtime.dispatch import current_stream, evaluate
-from arena.runtime.numbers import example
+from arena.runtime.numbers import Number, example
 from arena.runtime.output import Output
 from arena.runtime.recording import recorder, refusal
 
@@ -125,6 +125,19 @@ def apply(function: Callable[..., Any], *operands: Any, static: tuple[Any, ...] 
     if found:
         return evaluate(function, *operands, static=static, out=out)
     return evaluate(function, *operands, static=static, out=out, allocator=default_allocator(None, out))
+
+
+def refuse_if(failed: Any, kind: type[Exception], text: str) -> None:
+    """Raise if a 0-d array is true. This waits for the device; a compiled function raises once it has run."""
+    if recorder() is not None:
+        recorder().require(converted, [failed], (np.dtype(bool),), kind, text)
+    elif failed:
+        raise kind(text)
+
+
+def is_run_time(value: Any) -> bool:
+    """Whether a function is being traced, and only its calls will know this value."""
+    return recorder() is not None and (type(value) is Number or on_device(value))
 
 
 def delivered(result: Any, out: Any, casting: Any = "same_kind") -> Any:

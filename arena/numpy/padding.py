@@ -9,12 +9,13 @@ from arena.arrays.array import Array
 from arena.arrays.indexing import gather, host_or_device
 from arena.graph import primitives
 from arena.graph.primitives import converted
-from arena.layout import Layout
+from arena.layout import DType, Layout
 from arena.numpy.joining import along
 from arena.numpy.manipulation import broadcast_to
 from arena.numpy.operands import as_array
 from arena.runtime import creation
 from arena.runtime.dispatch import evaluate
+from arena.runtime.numbers import Number, derived
 
 __all__ = ["pad"]
 
@@ -85,7 +86,13 @@ def _room(x: Any, widths: list[list[int]]) -> Any:
     return creation.empty(x._live_allocator, Layout.of(shape, x.dtype))
 
 
+def _border(value: Any, dtype: DType) -> Any:
+    """This refuses what an integer dtype cannot hold, such as NaN."""
+    return dtype.type(np.asarray(value).item())
+
+
 def _framed(x: Any, widths: list[list[int]], values: Any) -> Any:
+    values = derived(_border, values, x.dtype) if type(values) is Number else values
     values = _pairs(host_or_device(x, values), x.ndim, "constant_values")
     result, inside = _room(x, widths), []
     for axis, (side, (before, after)) in enumerate(zip(x.shape, widths, strict=True)):
@@ -93,10 +100,7 @@ def _framed(x: Any, widths: list[list[int]], values: Any) -> Any:
         for end, border in enumerate([along(axis, 0, before), along(axis, before + side, None)]):
             if (before, after)[end]:
                 value = values[axis, end]
-                if not isinstance(
-                    value, Array
-                ):  # this refuses what an integer dtype cannot hold, such as NaN
-                    value = x.dtype.type(value.item())
+                value = value if isinstance(value, Array) else _border(value, x.dtype)
                 evaluate(converted, value, static=(x.dtype,), out=result[border])
     evaluate(converted, x, static=(x.dtype,), out=result[tuple(inside)])
     return result

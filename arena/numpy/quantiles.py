@@ -8,11 +8,12 @@ import numpy as np
 from arena.arrays import indexing
 from arena.graph import primitives
 from arena.layout import DType, Layout, numeric_array
-from arena.numpy.operands import as_array, checked_axes, contiguous, delivered
+from arena.numpy.operands import as_array, checked_axes, contiguous, delivered, is_run_time, refuse_if
 from arena.numpy.reductions import counted, mean_dtype
 from arena.runtime import creation
 from arena.runtime.buffer import on_device
 from arena.runtime.dispatch import evaluate
+from arena.runtime.numbers import fixed
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
@@ -63,14 +64,15 @@ def _order_statistic(
         return creation.empty(array._live_allocator, Layout.of(shape, dtype)).fill(0 if length else np.nan)
     rows = contiguous(array.transpose(*kept, *axes)).reshape(-1, length)
     share = shares.reshape(-1, 1) if shares.ndim else shares[()]
-    if skips_nan and array.dtype.kind in "fc":
-        count, rows = counted(rows, 1, False), evaluate(primitives.sort, rows)
+    skips_nan = skips_nan and array.dtype.kind in "fc"
+    if skips_nan or is_run_time(shares):
+        count, rows = counted(rows, 1, False) if skips_nan else length, evaluate(primitives.sort, rows)
         each_row = indexing.iota(rows, len(rows))
         low, high = (
             indexing.gather(rows, [each_row, evaluate(pick, share, count, static=(method,))])
             for pick in (_lower, _upper)
         )
-        last = low
+        last = low if skips_nan else rows[:, -1]
     else:
         count = length
         picks = [pick(share, count, method) for pick in (_lower, _upper)]
@@ -93,12 +95,16 @@ def _median(a: Any, axis: Any, out: Any, keepdims: bool, skips_nan: bool) -> Any
 def _quantile(
     a: Any, q: Any, whole: int, axis: Any, out: Any, method: str, keepdims: bool, skips_nan: bool
 ) -> Any:
-    a, given = as_array(a), as_array(q).get() if on_device(q) else numeric_array(q)
+    a, q = as_array(a), fixed(q)  # known ranks need less than a whole sort
+    given = as_array(q) if is_run_time(q) else as_array(q).get() if on_device(q) else numeric_array(q)
     if method not in _METHODS:
         raise ValueError(f"method is one of {', '.join(map(repr, _METHODS))}, not {method!r}")
     if a.dtype.kind == "c" or given.dtype.kind == "c":
         raise TypeError("complex numbers have no quantiles: pass their real part or abs()")
-    if not np.all((given >= 0) & (given <= whole)):
+    inside = ((given >= 0) & (given <= whole)).all()
+    if is_run_time(q):
+        refuse_if(~inside, ValueError, f"q must be in the range [0, {whole}]")
+    elif not inside:
         raise ValueError(f"q must be in the range [0, {whole}], not {given}")
     shares = given if whole == 1 else given / whole
     if method == "linear" and shares.dtype.kind != "f":

@@ -11,9 +11,10 @@ import numpy as np
 from arena.graph import primitives
 from arena.graph.dtypes import real_dtype, sum_dtype
 from arena.layout import DType, Shape, checked_dtype
-from arena.numpy.operands import as_array, as_arrays, checked_axes, delivered
+from arena.numpy.operands import as_array, as_arrays, checked_axes, delivered, is_run_time
 from arena.runtime.buffer import on_device
 from arena.runtime.dispatch import evaluate
+from arena.runtime.numbers import derived
 
 
 def static_axis(axis: Any) -> Any:
@@ -108,10 +109,13 @@ def reduced(
             raise ValueError(f"where= may leave nothing to take the {fold.__name__} of: pass initial= too")
         if dtype is None:
             dtype = array.dtype if fold.identity is None else sum_dtype(array.dtype)
-        initial = as_array(initial).get() if on_device(initial) else initial
-        if np.ndim(initial):
-            raise ValueError(f"initial= is one number, not an array of shape {np.shape(initial)}")
-        result = evaluate(_masked, array, mask, dtype.type(initial), static=(*options, skips_nan))
+        initial = as_arrays(array, initial)[1] if on_device(initial) else initial
+        if shape := np.shape(initial):
+            raise ValueError(f"initial= is one number, not an array of shape {shape}")
+        if on_device(initial) and not is_run_time(initial):
+            initial = initial.get()
+        initial = initial.astype(dtype) if on_device(initial) else derived(dtype.type, initial)
+        result = evaluate(_masked, array, mask, initial, static=(*options, skips_nan))
     return result if out is None else delivered(result, out, "unsafe")
 
 

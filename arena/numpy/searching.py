@@ -9,7 +9,7 @@ from arena.arrays import indexing
 from arena.arrays.views import reshaped, view
 from arena.graph import primitives
 from arena.layout import DType
-from arena.numpy.operands import apply, as_array, as_arrays, contiguous, delivered
+from arena.numpy.operands import apply, as_array, as_arrays, contiguous, delivered, is_run_time, refuse_if
 from arena.numpy.reductions import folded_axes, last_value, reduced, static_axis
 from arena.runtime.dispatch import evaluate
 
@@ -44,10 +44,10 @@ def _extreme_place(
 ) -> Any:
     array, axis = as_array(a), None if axis is None else operator.index(axis)
     skips_nan = skips_nan and array.dtype.kind in "fc"
-    if skips_nan and not reduced(
-        np.multiply, evaluate(_has_a_number, array, static=(axis,)), None, bool, None, False
-    ):
-        raise ValueError("a slice is empty or all NaN, so it has no extreme: fill it with nan_to_num() first")
+    if skips_nan:
+        filled = reduced(np.multiply, evaluate(_has_a_number, array, static=(axis,)), None, bool, None, False)
+        text = "a slice is empty or all NaN, so it has no extreme: fill it with nan_to_num() first"
+        refuse_if(~filled, ValueError, text)
     if axis is None or not array.ndim:
         flat = view(contiguous(array), reshaped, (array.size,), "C")
         result = evaluate(_place, flat, static=(fold, axis or 0, False, skips_nan))
@@ -174,8 +174,10 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
         sorter = as_arrays(a, sorter)[1]
         if sorter.dtype.kind not in "iu":
             raise TypeError(f"sorter holds the integers that argsort gives, not {sorter.dtype}")
-        if sorter.shape != a.shape or ((sorter < 0) | (sorter >= a.size)).any():
-            raise ValueError(f"sorter must hold {a.size} indices from 0 to {a.size - 1}, as argsort gives")
+        text = f"sorter must hold {a.size} indices from 0 to {a.size - 1}, as argsort gives"
+        if sorter.shape != a.shape:
+            raise ValueError(text)
+        refuse_if(((sorter < 0) | (sorter >= a.size)).any(), ValueError, text)
         a = indexing.gather(a, [sorter])
     dtype = np.result_type(a.dtype, v.dtype)
     return evaluate(primitives.search, _packed(a, dtype), _packed(v, dtype), static=(side == "right",))
@@ -198,8 +200,10 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     if bins.ndim != 1:
         raise ValueError(f"bins must have one axis, not shape {bins.shape}")
     side = "left" if right else "right"
-    if not evaluate(_falls, bins[:-1], bins[1:]):
+    falls = evaluate(_falls, bins[:-1], bins[1:])
+    if not is_run_time(falls) and not falls:
         return searchsorted(bins, x, side)
-    if evaluate(_falls, bins[1:], bins[:-1]):
-        raise ValueError("bins must rise or fall monotonically: sort them first")
-    return bins.size - searchsorted(bins[::-1], x, side)
+    text = "bins must rise or fall monotonically: sort them first"
+    refuse_if(falls & evaluate(_falls, bins[1:], bins[:-1]), ValueError, text)
+    places = searchsorted(where(falls, bins[::-1], bins), x, side)
+    return where(falls, bins.size - places, places)

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from arena.graph import primitives
 from arena.layout import DType, Layout
-from arena.numpy.operands import as_array, as_arrays, checked_axes, contiguous, delivered
+from arena.numpy.operands import as_array, as_arrays, checked_axes, contiguous, delivered, refuse_if
 from arena.numpy.reductions import along, averaged, reduced, spread, sum_dtype_for
 from arena.runtime import creation
 from arena.runtime.dispatch import evaluate
@@ -189,8 +189,8 @@ def average(
             weights = weights.transpose(np.argsort(axes)).reshape(sides)
         dtype = np.result_type(a.dtype, weights.dtype, *([np.float64] if a.dtype.kind in "biu" else []))
         scale = sum(weights, axes, np.result_type(dtype, np.float64), keepdims=keepdims)
-        if not reduced(np.multiply, scale, None, bool, None, False):
-            raise ZeroDivisionError("the weights add up to zero, so they cannot be normalised")
+        text = "the weights add up to zero, so they cannot be normalised"
+        refuse_if(~reduced(np.multiply, scale, None, bool, None, False), ZeroDivisionError, text)
         total = evaluate(_weighted_sum, a, weights, static=(tuple(sorted(axes)), bool(keepdims), dtype))
         result = evaluate(_ratio, total, scale, static=(dtype,))
     return (result, evaluate(_spread_over, scale, result)) if returned else result

@@ -32,7 +32,7 @@ class _Recipe(NamedTuple):
     function: Callable[..., Any]
     operands: Sequence[Any]
     options: Mapping[str, Any]
-    expected: Hashable
+    expected: Any
 
 
 def _bits(value: Any) -> Hashable:
@@ -46,7 +46,7 @@ class Recipes:
         self.steps: list[_Recipe] = []
         self.fixed: set[int] = set()  # the arguments that some guard depends on
 
-    def replay(self, numbers: Sequence[Any]) -> tuple[list[Any], Hashable]:
+    def replay(self, numbers: Sequence[Any]) -> tuple[list[Any], Any]:
         """The values; and None, or else what tells this call apart from those that the trace holds for."""
         values = list(numbers)
         for function, operands, options, expected in self.steps:
@@ -134,8 +134,11 @@ class Number:
     def __init__(self, owner: Numbers, place: int, sources: frozenset[int]) -> None:
         self.owner, self.place, self.sources = owner, place, sources
 
+    def is_live(self) -> bool:
+        return recorder() is not None and recorder().numbers is self.owner
+
     def check(self) -> Number:
-        if recorder() is None or recorder().numbers is not self.owner:
+        if not self.is_live():
             raise refusal(
                 "this number belongs to a compiled function's trace: return it instead of storing it"
             )
@@ -156,13 +159,21 @@ class Number:
     def __bool__(self) -> bool:
         return bool(fixed(derived(bool, self)))
 
+    def __eq__(self, other: object) -> Any:
+        # One that has outlived its trace as a key of the user's cache is only its value.
+        given = [
+            example(each) if type(each) is Number and not each.is_live() else each for each in (self, other)
+        ]
+        return derived(operator.eq, *given) if _is_plain(other) else NotImplemented
+
     def __repr__(self) -> str:
         return f"<{self.__class__.__name__} given at each call, now {example(self)}>"
 
     def __format__(self, specification: str) -> str:
         return format(fixed(self), specification)
 
-    __float__, __complex__, __hash__, __str__ = map(_needing_its_value, (float, complex, hash, str))
+    __float__, __complex__ = _needing_its_value(float), _needing_its_value(complex)
+    __hash__, __str__ = _needing_its_value(hash), _needing_its_value(str)
     __array__ = _needing_its_value(np.asarray)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -192,23 +203,11 @@ class Number:
         return np.empty(0).__array_function__(function, (np.ndarray,), tuple(map(fixed, args)), given)
 
 
-for _name in (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-):
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+for _name in (*_ARITHMETIC, "and", "or", "xor", "lshift", "rshift"):
     setattr(Number, f"__{_name}__", _operator(getattr(operator, f"__{_name}__")))
     setattr(Number, f"__r{_name}__", _operator(getattr(operator, f"__{_name}__"), reflected=True))
-for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "index"):
+for _name in ("lt", "le", "gt", "ge", "ne", "neg", "pos", "abs", "invert", "index"):
     setattr(Number, f"__{_name}__", _operator(getattr(operator, _name)))
 for _function in (int, round, divmod, math.floor, math.ceil, math.trunc):
     setattr(Number, f"__{_function.__name__}__", _operator(_function))

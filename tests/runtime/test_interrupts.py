@@ -11,6 +11,7 @@ import pytest
 
 import arena.numpy as xp
 from arena import Arena, Correlator, Registration, convolve, fft
+from arena import compile as compiled
 from arena.interrupts import Section
 from arena.layout import Layout
 from arena.runtime.call import Call
@@ -24,6 +25,11 @@ TRACEBACKS = []
 CAPACITY = 32 * MIB
 IMAGE = random_array((64, 64), "float32")
 FRAMES = np.stack([np.roll(IMAGE, step, 0) for step in range(3)])
+
+
+@compiled
+def flipped(x, step):
+    return x[::-1] + step
 
 
 class Work:
@@ -67,6 +73,12 @@ class Work:
     def transfers(self):
         data = np.arange(160_000, dtype="i4")
         assert np.array_equal(self.pool.asarray(data, stream=self.stream).get(stream=self.stream), data)
+
+    def compiled_call(self):
+        assert flipped(self.image, 0.0).get()[-1, 0] == IMAGE[0, 0]
+
+    def compiled_repeat(self):
+        assert flipped.using(stream=self.stream).repeat(1, self.image, 0.0).get()[-1, 0] == IMAGE[0, 0]
 
     def transform(self):
         spectrum = fft.rfftn(self.image, stream=self.stream).get()
