@@ -188,10 +188,10 @@ class Position(NamedTuple):
 
 
 def positions_of(
-    sources: Sequence[Span | Layout | np.ndarray[Any, Any]],
+    sources: Sequence[Span | Layout | np.ndarray[Any, Any]], apart: bool
 ) -> tuple[list[Position], list[int | None]]:
     """Also each region's base, which is None for a lone array that is yet to be put in the arena."""
-    leaders = _leaders(sources)
+    leaders = {} if apart else _leaders(sources)
     positions: list[Position] = []
     bases: list[int | None] = []
     for number, source in enumerate(sources):

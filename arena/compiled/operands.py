@@ -10,6 +10,7 @@ import numpy as np
 from arena.compiled.arguments import Position, positions_of, stand_in
 from arena.compiled.traces import Trace
 from arena.layout import Layout, Span, as_ndarray
+from arena.runtime.buffer import Buffer
 from arena.runtime.call import Call
 from arena.runtime.output import check_writable
 
@@ -20,7 +21,8 @@ class Operands:
     def __init__(self, call: Call, arrays: Sequence[Any]) -> None:
         self._call, self.arrays = call, list(arrays)
         self.sources = [self._source(each) for each in arrays]
-        self.positions, self._bases = positions_of(self.sources)
+        leases = {each._lease for each in arrays if isinstance(each, Buffer)}
+        self.positions, self._bases = positions_of(self.sources, apart=len(leases) == len(arrays))
 
     def _source(self, array: Any) -> Any:
         if isinstance(array, Layout):

@@ -9,13 +9,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from arena.arrays.arena import Arena, allocator_for
+from arena.arrays.methods import namespace
 from arena.backends.programs import own_mirrors
 from arena.backends.protocol import Plan, PlanKey
 from arena.fft.arguments import scale, transform_sides
 from arena.fft.buffers import inplace_span, load_resized, make_hermitian
 from arena.layout import Layout, Span, working_dtype
-from arena.numpy import fft as numpy_fft
-from arena.numpy.operands import as_array
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call, Data, Request
 from arena.runtime.output import Output
@@ -147,12 +146,13 @@ def _transform(
 
 def _recorded(name: str, a: Any, options: tuple[Any, ...], out: Any, inplace: bool) -> Any:
     """In a compiled function, with the checks and the dtypes of a call."""
-    source: Any = inplace_span(None, a) if inplace else as_array(a)
+    xp = namespace()  # an import would load it, and einops, for every pipeline
+    source: Any = inplace_span(None, a) if inplace else xp.asarray(a)
     layouts = _Layouts(source, *options)
     out = a._viewing(layouts.over(source)) if inplace else out
     given = (a if inplace else source).astype(layouts.given.dtype, copy=False)
     axes = range(-len(layouts.sides), 0)
-    return getattr(numpy_fft, name)(given, layouts.sides, axes, options[2], out)
+    return getattr(xp.fft, name)(given, layouts.sides, axes, options[2], out)
 
 
 def _public(name: str, summary: str) -> _Signature:

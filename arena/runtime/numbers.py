@@ -166,6 +166,11 @@ class Number:
         ]
         return derived(operator.eq, *given) if _is_plain(other) else NotImplemented
 
+    def __deepcopy__(self, memo: object = None) -> Number:
+        return self
+
+    __copy__ = __deepcopy__
+
     def __repr__(self) -> str:
         return f"<{self.__class__.__name__} given at each call, now {example(self)}>"
 

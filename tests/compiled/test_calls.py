@@ -1,6 +1,7 @@
 """Arguments and results, and what is traced again."""
 
 import collections
+import copy
 import dataclasses
 import functools
 import math
@@ -109,7 +110,7 @@ def test_methods_are_traced_for_each_object_without_a_warning(pool):
 
 
 def test_a_new_number_traces_nothing(pool):
-    function = counted(lambda x, rate, z, k: x * (1 - rate**2) + abs(z) + k * np.sqrt(k))
+    function = counted(lambda x, rate, z, k: x * (1 - rate**2) + abs(copy.deepcopy(z)) + k * np.sqrt(k))
     x = ramp(pool, 3)
     for rate, z, k in (0.5, 3 + 4j, np.float32(4)), (-0.0, 1j, np.float32(9)), (2.0, 0j, np.float32(1)):
         result = function(x, rate, z, k)

@@ -22,7 +22,7 @@ REFUSED = {"argwhere", "asnumpy", "flatnonzero", "nonzero", "unique", "bincount"
 REFUSED |= {f"unique_{kind}" for kind in ("all", "counts", "inverse", "values")}
 # These give what is no array or number, or leave the values unset.
 LEFT_OUT = {"empty", "empty_like", "finfo", "iinfo", "__array_namespace_info__"}
-SELECTING = ("segmentation", "star_stacking")  # loops that index with a mask of their data
+SELECTING = ("segmentation", "undersampled_mri")  # loops that index with an arena array as a mask
 
 
 def assert_same(ours, theirs):

@@ -49,6 +49,10 @@ def test_an_example_runs(example, backend, tmp_path):
     if example.name == "demo.py":
         assert f"Back end: {backend}" in printed
         assert float(re.search(r"worst (\S+) px", printed)[1]) < 0.05
+        before, after = map(float, re.search(r"Noise: (\S+) photons before, (\S+) after", printed).groups())
+        assert after < before / 2
+    if example.name == "06_phase_retrieval.py":
+        assert float(re.search(r"against the picture: (\S+)%", printed)[1]) < 2
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
