@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Collection
 from typing import Any
 
@@ -28,9 +27,7 @@ def plan(callee: Callee, args: Any, kwargs: Any) -> Plan:
         planner = _Planner(callee, call)
         ready = planner.ready(arguments)
         planner.once(ready, held=[])
-        # The function may not be one for a loop, and then it can fail in any way on its own results.
-        with contextlib.suppress(Exception):
-            planner.repeat(arguments, ready)
+        planner.repeat(arguments, ready)
         return plan_of(callee.name, *planner.shown, planner.peak)
 
 
@@ -54,7 +51,11 @@ class _Planner:
     def repeat(self, arguments: Arguments, ready: Ready) -> None:
         own: Collection[int] = ()
         for done in range(MOST_SINGLE_ROUNDS):
-            loop = rounds.loop_of(ready.trace, arguments, ready.operands.positions, ready.values)
+            try:
+                ready = self.ready(arguments) if done else ready
+                loop = rounds.loop_of(ready.trace, arguments, ready.operands.positions, ready.values)
+            except Exception:  # one that is not meant for a loop may fail in any way on its own results
+                return
             if loop.can_run(own):
                 ready = self.ready(arguments, loop.with_stand_ins(arguments.arrays))
                 planned = building.planned(
@@ -65,7 +66,6 @@ class _Planner:
             if done:
                 self.once(ready, held=[arguments.arrays[place] for place in own])
             arguments, own = rounds.following(arguments, ready.trace, loop, ready.trace.results, ready.values)
-            ready = self.ready(arguments)
 
     def _note(self, planned: building.Planned, ready: Ready, others: Collection[Layout | None]) -> None:
         layouts = (

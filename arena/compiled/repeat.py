@@ -80,15 +80,18 @@ def _phase(
     with callee.open(allocator) as call:
         ready = callee.ready(call, arguments, arguments.arrays)
         loop = rounds.loop_of(ready.trace, arguments, ready.operands.positions, ready.values)
-        if not loop.can_run(own):
-            results = calls.run(call, ready)
+        if loop.can_run(own):
+            starts = ready.operands.sources
+            if loop.moves:
+                ready = callee.ready(call, arguments, loop.with_stand_ins(arguments.arrays))
+            kept = {new: arguments.arrays[old] for new, old in loop.arrays.items() if old in own}
+            phase = _looped(call, ready, loop, starts, kept, count, advance)
+        else:
+            phase = _Phase(1, ready.trace, loop, calls.run(call, ready), ready.values)
             advance(1)
-            return _Phase(1, ready.trace, loop, results, ready.values)
-        starts = ready.operands.sources
-        if loop.moves:
-            ready = callee.ready(call, arguments, loop.with_stand_ins(arguments.arrays))
-        kept = {new: arguments.arrays[old] for new, old in loop.arrays.items() if old in own}
-        return _looped(call, ready, loop, starts, kept, count, advance)
+        if phase.done < count:  # or short phases would queue more than Ctrl-C can wait for
+            call.backend.synchronize(call.stream)
+        return phase
 
 
 def _looped(
