@@ -10,6 +10,7 @@ from arena.backends.protocol import Executable
 from arena.graph import operations
 from arena.graph.schedule import Kernel, Schedule, Step
 from arena.graph.values import Line
+from arena.layout import DType
 from arena.memory.sizes import format_size
 from arena.runtime.call import Call
 
@@ -36,15 +37,23 @@ def _quoted(line: Line) -> str:
     return f"{line}  {linecache.getline(*line).strip()}".strip()
 
 
+def _transform(dtype: DType, inverse: bool) -> str:
+    return f"{'i' * inverse}{'r' * (dtype.kind == 'f')}fft"
+
+
 def _title(step: Step) -> str:
     if isinstance(step, Kernel):
+        passes = [
+            f"{_transform(lines.dtype, inverse)} {'columns' if lines.inner > 1 else 'rows'} of {lines.length}, "
+            for lines, inverse in (node.attributes for node in step.transforms)
+        ]
         kind = f"reduce axes {step.axes} of" if step.folds else "map"
-        return f"{kind} {step.loop.shape}: reads {len(step.reads)}, writes {len(step.writes)}"
+        shape = (step.folded or step.loop).shape
+        return f"{''.join(passes)}{kind} {shape}: reads {len(step.reads)}, writes {len(step.writes)}"
     node = step.node
     if node.operation is not operations.FFT:
         return f"{node.operation.name} {step.out.span.layout}"
-    sides, dtype, inverse, *_ = node.attributes
-    return f"{'i' * inverse}{'r' * (dtype.kind == 'f')}fft of {sides}, giving {step.out.span.layout}"
+    return f"{_transform(*node.attributes[1:3])} of {node.attributes[0]}, giving {step.out.span.layout}"
 
 
 def _listed(steps: Sequence[Step], executable: Executable) -> Iterator[str]:
