@@ -7,7 +7,7 @@ GPU_EXTRA := $(shell nvidia-smi -L >/dev/null 2>&1 && nvcc --version 2>/dev/null
 PARALLEL := --numprocesses auto --maxprocesses 4
 
 # What runs on the newest Pythons: a folder for each layer that needs no library for files or for the GPU.
-CORE := graph numpy memory backends runtime arrays fft signal registration
+CORE := graph numpy memory backends runtime arrays fft ndimage signal registration
 CORE_TESTS := $(addprefix tests/,$(CORE)) $(wildcard tests/test_*.py)
 
 # Each environment's Python, as conda-forge names it.

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from arena import dask as dask
     from arena import fft as fft
     from arena import io as io
+    from arena import ndimage as ndimage
     from arena import numpy as numpy
     from arena.arrays.arena import Arena
     from arena.arrays.array import Array
@@ -55,7 +56,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that importing the package stays light, and the command can catch Ctrl-C early.
-_SUBPACKAGES = ("compat", "dask", "fft", "io", "numpy")
+_SUBPACKAGES = ("compat", "dask", "fft", "io", "ndimage", "numpy")
 _MODULES = {
     "arrays.arena": ("Arena",),
     "arrays.array": ("Array",),

@@ -53,7 +53,7 @@ def test_the_page_names_each_member_of_an_array():
 
 
 def test_the_page_has_a_row_for_each_function_class_and_error():
-    expected = set(arena.__all__) - {"Arena", "Array"} | {"numpy"}
+    expected = set(arena.__all__) - {"Arena", "Array"} | {"ndimage", "numpy"}
     for module in PUBLIC_MODULES:
         expected |= {f"{module}.{name}" for name in importlib.import_module(f"arena.{module}").__all__}
     assert named("Name", "Other name", "Error") - {"MemoryError"} == expected

@@ -19,7 +19,7 @@ LAYERS = [
     ["arrays"],
     ["numpy"],
     ["compiled"],
-    ["fft"],
+    ["fft", "ndimage"],
     ["signal"],
     ["registration"],
     ["compat", "io", "pipelines"],
