@@ -1,6 +1,7 @@
 """An array, continued beyond its edges by a filter's mode, and the neighbours of its elements."""
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -11,14 +12,14 @@ from arena.graph.indices import Index, counters, ravel
 from arena.graph.tracer import Tracer
 from arena.graph.values import viewed
 from arena.layout import Layout, Shape, Span
-from arena.ndimage.running import scalar
+from arena.ndimage.running import scalar, stored
 from arena.runtime.dispatch import evaluate
 from arena.runtime.recording import recorder
 
 # Up to this many neighbours are written out one by one, and still fit a kernel. More are a reduction.
 MOST_TAPS = 97
-# Testing more than this many for the edge costs more than one padded copy.
-MOST_TESTED_TAPS = 24
+# With "constant" each is tested for the edge. More than these, in a line or otherwise, read a padded copy.
+MOST_TESTED_IN_LINE, MOST_TESTED = 41, 24
 
 
 def along(axis: int, ndim: int, value: int, others: int = 0) -> Shape:
@@ -79,30 +80,25 @@ def _filled(part: Any, x: Any, starts: Shape, mode: str, cval: Any) -> Any:
     return xp.where(functools.reduce(operator.and_, inside), part, scalar(cval, x.dtype, x))
 
 
-def copied_region(x: Any, starts: Shape, shape: Shape, mode: str, cval: Any) -> Any:
-    """The part of the continued array that begins at `starts`. The compiler stores it if it is read often."""
-    places = [
-        source_of(counting(x, shape, axis) + start, side, mode)
-        for axis, (start, side) in enumerate(zip(starts, x.shape, strict=True))
-    ]
-    return _filled(gather(x, places), x, starts, mode, cval)
-
-
 def region(x: Any, starts: Shape, shape: Shape, mode: str, cval: Any) -> Any:
-    """The same as a view, whose mode becomes part of the reader's loads. Only a graph has such views."""
-    if recorder() is None:
-        return copied_region(x, starts, shape, mode, cval)
-    return _filled(evaluate(_viewed, x, static=(starts, shape, mode)), x, starts, mode, cval)
+    """The part of the continued array that begins at `starts`. In a graph it is a view, and costs no copy."""
+    if recorder() is not None:
+        part = evaluate(_viewed, x, static=(starts, shape, mode))
+    else:
+        axes = enumerate(zip(starts, x.shape, strict=True))
+        part = gather(x, [source_of(counting(x, shape, k) + start, side, mode) for k, (start, side) in axes])
+    return _filled(part, x, starts, mode, cval)
 
 
 def padded(x: Any, sides: Shape, starts: Shape, mode: str, cval: Any, shape: Shape | None = None) -> Any:
     """With room for a window at each element of `shape`, by default that of `x`."""
     whole = tuple(length + side - 1 for length, side in zip(shape or x.shape, sides, strict=True))
-    return copied_region(x, starts, whole, mode, cval)
+    return region(x, starts, whole, mode, cval)
 
 
 def windows(room: Any, sides: Shape) -> Any:
     """A view of a padded array. The first half of its axes runs over a window, and the rest moves that."""
+    room = stored(room)  # or else the compiler may store the view, with every window written out
     shape = tuple(length - side + 1 for length, side in zip(room.shape, sides, strict=True))
     layout = Layout((*sides, *shape), room.dtype, room.strides * 2)
     return room._viewing(Span(room._span().address, layout))
@@ -120,7 +116,8 @@ class Neighbours:
         self, x: Any, sides: Shape, starts: Shape, mode: str, cval: Any, taps: int, shape: Shape | None = None
     ) -> None:
         self._x, self._starts, self._shape, self._edge = x, starts, shape or x.shape, (mode, cval)
-        copies = recorder() is None or (mode == "constant" and taps > MOST_TESTED_TAPS)
+        most = MOST_TESTED_IN_LINE if math.prod(sides) in sides else MOST_TESTED
+        copies = recorder() is None or (mode == "constant" and taps > most)
         self._windows = windows(padded(x, sides, starts, mode, cval, shape), sides) if copies else None
 
     def __getitem__(self, place: Sequence[int]) -> Any:

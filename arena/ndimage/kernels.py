@@ -41,7 +41,7 @@ def _correlate(x: Any, dtype: DType, weights: Any, window: Window, flips: bool, 
     x, weights = as_dtype(x, work), weights.reshape(-1)
     weights = weights[::-1] if flips else xp.conj(weights) if weights.dtype.kind == "c" else weights
     weights = as_dtype(weights, np.result_type(work, np.complex64) if weights.dtype.kind == "c" else work)
-    weights = xp.where(abs(weights) <= NEGLIGIBLE, 0, weights)
+    weights = xp.where(abs(weights) > NEGLIGIBLE, weights, 0)
     if window.count > MOST_WEIGHTS:
         return truncated(weighted_sum(x, weights, window, mode, cval, True), dtype)
     pairs = zip(window.neighbours(x, mode, cval), weights, strict=True)

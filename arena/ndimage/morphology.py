@@ -63,8 +63,8 @@ def _binary(
         raise RuntimeError(f"mask has shape {mask.shape}, but the input has shape {x.shape}")
     axes = filtered_axes(axes, x.ndim)
     footprint = window_of(_cross(len(axes)) if structure is None else structure, origin, axes, x, "structure")
-    border = (
-        integer(border_value, "border_value") != 0 if not isinstance(border_value, np.bool_) else border_value
+    border = bool(
+        border_value if isinstance(border_value, np.bool_) else integer(border_value, "border_value")
     )
     return run(_morphology, output, x.shape, dtype, x, grows, *footprint, iterations, mask, border)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+import arena.numpy as xp
 from arena.layout import DType, Shape
 from arena.ndimage.arguments import fill_value, filter_mode, filtered_axes, integers, placed, refuse_complex
 from arena.ndimage.footprints import Window, folded, window_of
@@ -43,9 +44,12 @@ def _box_extreme(x: Any, dtype: DType, fold: np.ufunc, lines: Sequence[tuple[Win
 
 
 def _extreme(x: Any, dtype: DType, fold: np.ufunc, window: Window, mask: Any, mode: str, cval: Any) -> Any:
+    edge = _as_element(cval, x)
     if mask is not None:
         refuse_if(~mask.any(), ValueError, _EMPTY)
-    return truncated(folded(x, window, mask, fold, mode, _as_element(cval, x)), dtype)
+        if (wide := _beside(cval, x, dtype, mode)) is not x:  # to SciPy, a full footprint is a box
+            x, edge = wide, xp.where(mask.all(), scalar(cval, DOUBLE, x), edge)
+    return truncated(folded(x, window, mask, fold, mode, edge), dtype)
 
 
 def _check_choice(size: Any, footprint: Any, stacklevel: int) -> None:

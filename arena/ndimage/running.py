@@ -11,7 +11,7 @@ import arena.numpy as xp
 from arena.arrays.array import Array
 from arena.compiled.arguments import is_array
 from arena.compiled.function import Compiled
-from arena.graph.primitives import converted
+from arena.graph.primitives import converted, reduce
 from arena.layout import DType, Layout, Shape, checked_dtype
 from arena.numpy.operands import delivered, layout_of
 from arena.runtime import creation
@@ -76,6 +76,15 @@ def as_dtype(x: Any, dtype: DType) -> Any:
 def scalar(value: Any, dtype: DType, like: Any) -> Any:
     """A run-time value as a 0-d array."""
     return evaluate(converted, value, static=(dtype,), allocator=like._live_allocator)
+
+
+def _alone(x: Any) -> Any:
+    return reduce(x, np.maximum, (0,)).astype(x.dtype)
+
+
+def stored(x: Any) -> Any:
+    """`x`, in memory: the compiler never repeats a reduction, even one over a single element."""
+    return x if recorder() is None else evaluate(_alone, x[None])
 
 
 def truncated(x: Any, dtype: DType) -> Any:

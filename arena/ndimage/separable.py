@@ -96,10 +96,10 @@ def _gaussian_filter(given: Any, dtype: DType, passes: Sequence[tuple[Any, ...]]
     return _finished(x, given, dtype)
 
 
-def _width(value: Any, name: str, x: Any) -> Any:
+def _width(value: Any, name: str) -> Any:
     if on_device(value):
         raise TypeError(f"{name} sets the filter's length, so it is a number or a tuple, not an arena array")
-    return number(value, name, x)
+    return number(value, name, None)
 
 
 def gaussian_filter(
@@ -124,8 +124,8 @@ def gaussian_filter(
     sigmas, radii = for_each_axis(sigma, len(axes), "sigma"), for_each_axis(radius, len(axes), "radius")
     orders, modes = integers(order, len(axes), "order"), filter_modes(mode, len(axes))
     for axis, width, derivative, reach, edge in zip(axes, sigmas, orders, radii, modes, strict=True):
-        if (width := _width(width, "sigma", x)) > LEAST_SIGMA:
-            reach = int(_width(truncate, "truncate", x) * width + 0.5) if reach is None else reach
+        if (width := _width(width, "sigma")) > LEAST_SIGMA:
+            reach = int(_width(truncate, "truncate") * width + 0.5) if reach is None else reach
             if not isinstance(reach, int | np.integer) or reach < 0:
                 raise ValueError(f"the radius must be an integer that is not negative, not {reach!r}")
             if derivative < 0:
@@ -138,7 +138,8 @@ def gaussian_filter(
 
 def lines_of(size: Any, origin: Any, mode: Any, axes: Shape, ndim: int) -> list[tuple[Window, str]]:
     """A box as a line along each axis, with its mode. As in SciPy, a size below 2 leaves an axis alone."""
-    sizes, origins = integers(size, len(axes), "size"), integers(origin, len(axes), "origin")
+    sizes = [int(_width(each, "size")) for each in for_each_axis(size, len(axes), "size")]
+    origins = integers(origin, len(axes), "origin")
     lines = zip(axes, sizes, origins, filter_modes(mode, len(axes)), strict=True)
     return [(Window.line(axis, ndim, side, moved), edge) for axis, side, moved, edge in lines if side > 1]
 

@@ -17,15 +17,15 @@ from arena.graph.indices import Index
 from arena.graph.node import Node
 from arena.graph.tracer import Tracer
 from arena.layout import DType
-from arena.ndimage.boundaries import region, source_of
-from arena.ndimage.running import DOUBLE, as_dtype, rounded, scalar, working_dtype
+from arena.ndimage.boundaries import counting, region, source_of
+from arena.ndimage.running import DOUBLE, as_dtype, rounded, scalar, stored, truncated, working_dtype
 from arena.ndimage.separable import symmetric
 from arena.runtime.dispatch import evaluate
 from arena.runtime.recording import recorder
 
 POLE = math.sqrt(3) - 2
-# Coefficients kept beyond each edge: for the taps alone, or until the prefilter's ringing has died.
-MARGIN, WIDE_MARGIN = 4, 16
+MARGIN = 4  # the coefficients kept beyond each edge, for the taps of a point there
+PADDING = 12  # and before those, with a mode that levels off, for the prefilter's ringing
 # For each mode, the filters' mode that continues the array as it does.
 _CONTINUED = {
     "constant": "mirror",
@@ -52,7 +52,7 @@ class Spline:
 
     @property
     def margin(self) -> int:
-        return 0 if self.order < 3 else WIDE_MARGIN if self.prefilter and self.levels_off else MARGIN
+        return 0 if self.order < 3 else MARGIN + PADDING * (self.prefilter and self.levels_off)
 
 
 class _Tap(NamedTuple):
@@ -64,9 +64,9 @@ class _Tap(NamedTuple):
     inside: Any = None
 
 
-def _coefficients(x: Any, spline: Spline, cval: Any) -> Any:
+def _coefficients(given: Any, spline: Spline, cval: Any) -> Any:
     """With a margin, so that a point's 4, 16 or 64 taps lie at fixed distances from its first."""
-    margin = spline.margin
+    x, margin = as_dtype(given, cval.dtype), spline.margin
     if not spline.prefilter:
         shape = tuple(side + 2 * margin for side in x.shape)
         return region(x, (-margin,) * x.ndim, shape, spline.edge, cval)
@@ -74,9 +74,15 @@ def _coefficients(x: Any, spline: Spline, cval: Any) -> Any:
     radius = int(math.log(np.finfo(x.dtype).eps) / math.log(-POLE))
     half = [math.sqrt(3) * POLE**distance for distance in range(radius + 1)]
     half[-1] /= 1 - POLE  # the tail's sum, so that a constant stays what it is
+    # SciPy pads the input in its own dtype, and takes `cval` itself only beyond that.
+    padding = truncated(cval, given.dtype)
     for axis in range(x.ndim):
-        x = symmetric(x, axis, half, spline.edge, cval, margin=margin)
-    return x
+        x = symmetric(x, axis, half, spline.edge, padding, margin=margin)
+    if spline.edge != "constant":
+        return x
+    places = [counting(x, x.shape, axis) - margin for axis in range(x.ndim)]
+    near = ((at >= -PADDING) & (at < side + PADDING) for at, side in zip(places, given.shape, strict=True))
+    return xp.where(functools.reduce(operator.and_, near), x, cval)
 
 
 def _folded(at: Any, side: int, spline: Spline) -> Any:
@@ -114,9 +120,10 @@ def _weights(fraction: Any, order: int) -> list[Any]:
 def _taps(at: Any, side: int, stride: int, spline: Spline, real: DType, index: DType) -> list[_Tap]:
     margin, wraps = spline.margin, spline.edge == "wrap"
     reach = max(margin - 1, 2) if spline.levels_off else 1
-    # Unlike `clip`, these turn NaN into a limit. That keeps every load inside the array.
     low, high = -side if wraps else -reach, side + max(reach - 2, 0)
-    at = xp.fmin(xp.fmax(_folded(at, side, spline), low), high)
+    at = _folded(at, side, spline)
+    # Unlike `clip`, this turns NaN into a limit, which keeps every load inside the array.
+    at = xp.where(at > high, high, xp.where(at > low, at, low))
     whole = xp.floor(at if spline.order else at + 0.5)
     weights = _weights(as_dtype(at - whole, real), spline.order) if spline.order else [None]
     first = whole.astype(index)
@@ -157,7 +164,10 @@ def _blend(source: Any, axes: Sequence[list[_Tap]], work: DType, cval: Any, *cho
     if not axes:
         return _value(source, chosen, work, cval)
     terms = (_blend(source, axes[1:], work, cval, *chosen, tap) * tap.weight for tap in axes[0])
-    return functools.reduce(operator.add, terms)
+    if len(axes) < 3:
+        return functools.reduce(operator.add, terms)
+    # 64 taps overfill a kernel. Left to split it, the compiler would store every weight.
+    return stored(next(terms) + next(terms)) + next(terms) + next(terms)
 
 
 def _blend_corners(source: Any, axes: Sequence[list[_Tap]], work: DType, cval: Any) -> Any:
@@ -177,7 +187,7 @@ def sampled(x: Any, dtype: DType, coordinates: Sequence[Any], spline: Spline, cv
     """The values at `coordinates`, an array for each axis. Together they broadcast to the result's shape."""
     work = working_dtype(x.dtype, dtype)
     real, cval = np.finfo(work).dtype, scalar(cval, work, x)
-    source = _coefficients(as_dtype(x, work), spline, cval) if spline.order == 3 else x
+    source = _coefficients(x, spline, cval) if spline.order == 3 else x
     index = np.dtype(np.int32 if source.size < 2**29 else np.int64)
     # Single precision is kept where nothing that is done to a coordinate rounds it.
     single = real != DOUBLE and spline.order and spline.mode != "wrap" and max(x.shape) < 2**22

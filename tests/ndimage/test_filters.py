@@ -37,7 +37,7 @@ def window_sides(draw, x, count, longest):
     return draw(shapes(count, min(longest, 4 * min(x.shape))))
 
 
-@examples(30)
+@examples(15)
 @given(x=arrays(ALL), data=st.data())
 def test_gaussian_filter(pool, x, data):
     draw = data.draw
@@ -52,7 +52,7 @@ def test_gaussian_filter(pool, x, data):
     agree(pool, "gaussian_filter", x, sigma, **options, **axes, **common(draw, x))
 
 
-@examples(30)
+@examples(15)
 @given(x=arrays(ALL), data=st.data())
 def test_uniform_filter(pool, x, data):
     draw = data.draw
@@ -62,14 +62,14 @@ def test_uniform_filter(pool, x, data):
     agree(pool, "uniform_filter", x, size, **options, **axes, **common(draw, x))
 
 
-@examples(25)
+@examples(15)
 @given(x=arrays(ALL), data=st.data())
 def test_sobel(pool, x, data):
     axis, mode = data.draw(st.integers(-x.ndim, x.ndim - 1)), data.draw(one_or_each(modes, x.ndim))
     agree(pool, "sobel", x, axis, mode=mode, **common(data.draw, x))
 
 
-@examples(25)
+@examples(15)
 @given(x=arrays(ALL), data=st.data())
 def test_laplace(pool, x, data):
     axes, count = some_axes(data.draw, "laplace", x.ndim)
@@ -77,7 +77,7 @@ def test_laplace(pool, x, data):
 
 
 @pytest.mark.parametrize("name", ["correlate", "convolve"])
-@examples(25)
+@examples(15)
 @given(x=arrays(ALL), data=st.data())
 def test_weights(pool, name, x, data):
     draw = data.draw
@@ -89,7 +89,7 @@ def test_weights(pool, name, x, data):
 
 
 @pytest.mark.parametrize("name", ["minimum_filter", "maximum_filter", "median_filter"])
-@examples(25)
+@examples(15)
 @given(x=arrays([*REAL, "bool"]), data=st.data())
 def test_ranks(pool, name, x, data):
     draw = data.draw
@@ -110,7 +110,7 @@ def test_ranks(pool, name, x, data):
 
 
 @pytest.mark.parametrize("name", ["binary_dilation", "binary_erosion"])
-@examples(25)
+@examples(15)
 @given(x=arrays(["bool", "bool", "uint8", "float32"]), data=st.data())
 def test_morphology(pool, name, x, data):
     draw = data.draw

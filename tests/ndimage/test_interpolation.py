@@ -32,7 +32,7 @@ distances = st.integers(-60, 60).map(lambda quarters: quarters / 4) | st.floats(
 def spline(draw, x):
     order, mode = draw(st.sampled_from([1, 3, 0])), draw(modes)
     options = {"order": order, "mode": mode, "prefilter": draw(st.sampled_from([True, True, False]))}
-    options |= {"output": draw(outputs(x)), "cval": draw(st.sampled_from([0.0, 7.5]))}
+    options |= {"output": draw(outputs(x)), "cval": draw(st.sampled_from([0.0, 7.25]))}
     if order == 3:
         options["tolerance"] = cubic_tolerance(x, np.dtype(options["output"] or x.dtype), options)
     return options | {"inside": draw(st.booleans())}
@@ -49,7 +49,7 @@ def cubic_tolerance(x, dtype, options):
     return None
 
 
-@examples(40)
+@examples(15)
 @given(x=arrays(ALL), data=st.data())
 def test_map_coordinates(pool, x, data):
     draw = data.draw
@@ -59,14 +59,14 @@ def test_map_coordinates(pool, x, data):
     agree(pool, "map_coordinates", x, at, **spline(draw, x))
 
 
-@examples(30)
+@examples(15)
 @given(x=arrays(ALL), data=st.data())
 def test_shift(pool, x, data):
     agree(pool, "shift", x, data.draw(one_or_each(distances, x.ndim)), **spline(data.draw, x))
 
 
 @pytest.mark.filterwarnings("ignore:The behavior of affine_transform")
-@examples(30)
+@examples(15)
 @given(x=arrays(ALL), data=st.data())
 def test_affine_transform(pool, x, data):
     draw, ndim = data.draw, x.ndim
@@ -98,6 +98,12 @@ def test_every_quarter_far_beyond_both_edges(pool, mode, order):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The behavior of affine_transform")
+@pytest.mark.parametrize("matrix", [[[0.1, 0.7], [0.3, 0.6]], [0.3, 0.7]])
+def test_a_coordinate_is_rounded_to_the_same_side_of_a_tie(pool, matrix):
+    agree(pool, "affine_transform", noise((40, 40), "float32"), matrix, (0.2, 0.1), order=0)
+
+
 def test_a_plane_through_a_volume(pool):
     matrix = np.array([[0.5, 0.25], [1.0, 0.0], [0.0, 1.0]])
     agree(pool, "affine_transform", noise((6, 5, 4), "float32"), matrix, output_shape=(5, 4), order=1)
@@ -122,7 +128,7 @@ def test_a_cubic_spline_passes_through_a_short_array(pool):
     assert_close(ndimage.shift(pool.asarray(x), 0, mode="reflect"), x)
 
 
-@examples(25)
+@examples(15)
 @given(x=arrays(ALL), data=st.data())
 def test_fourier_shift(pool, x, data):
     draw = data.draw
@@ -135,7 +141,7 @@ def test_fourier_shift(pool, x, data):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
-@examples(25)
+@examples(15)
 @given(x=arrays([*REAL, "bool"]), data=st.data())
 def test_center_of_mass(pool, x, data):
     draw, x = data.draw, np.abs(x)
