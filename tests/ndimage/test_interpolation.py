@@ -98,6 +98,7 @@ def test_every_quarter_far_beyond_both_edges(pool, mode, order):
     )
 
 
+@pytest.mark.skipif(scipy.__version__ < "1.17", reason="older versions add the offset in another order")
 @pytest.mark.filterwarnings("ignore:The behavior of affine_transform")
 @pytest.mark.parametrize("matrix", [[[0.1, 0.7], [0.3, 0.6]], [0.3, 0.7]])
 def test_a_coordinate_is_rounded_to_the_same_side_of_a_tie(pool, matrix):
