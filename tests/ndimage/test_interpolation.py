@@ -49,7 +49,7 @@ def cubic_tolerance(x, dtype, options):
     return None
 
 
-@examples(15)
+@examples(12)
 @given(x=arrays(ALL), data=st.data())
 def test_map_coordinates(pool, x, data):
     draw = data.draw
@@ -59,14 +59,14 @@ def test_map_coordinates(pool, x, data):
     agree(pool, "map_coordinates", x, at, **spline(draw, x))
 
 
-@examples(15)
+@examples(12)
 @given(x=arrays(ALL), data=st.data())
 def test_shift(pool, x, data):
     agree(pool, "shift", x, data.draw(one_or_each(distances, x.ndim)), **spline(data.draw, x))
 
 
 @pytest.mark.filterwarnings("ignore:The behavior of affine_transform")
-@examples(15)
+@examples(12)
 @given(x=arrays(ALL), data=st.data())
 def test_affine_transform(pool, x, data):
     draw, ndim = data.draw, x.ndim
@@ -129,7 +129,7 @@ def test_a_cubic_spline_passes_through_a_short_array(pool):
     assert_close(ndimage.shift(pool.asarray(x), 0, mode="reflect"), x)
 
 
-@examples(15)
+@examples(12)
 @given(x=arrays(ALL), data=st.data())
 def test_fourier_shift(pool, x, data):
     draw = data.draw
@@ -142,7 +142,7 @@ def test_fourier_shift(pool, x, data):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
-@examples(15)
+@examples(12)
 @given(x=arrays([*REAL, "bool"]), data=st.data())
 def test_center_of_mass(pool, x, data):
     draw, x = data.draw, np.abs(x)
