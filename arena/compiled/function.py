@@ -41,10 +41,11 @@ def _is_off() -> bool:
 class Compiled:
     """What `compile` gives. It is safe on any thread."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], *, warns: bool = True) -> None:
+        """The library's own functions meet many shapes by design, so they give no warning of new traces."""
         functools.update_wrapper(self, function, updated=())
         name = getattr(function, "__name__", type(function).__name__)
-        self._callee = Callee(name, function, Variants(name))
+        self._callee = Callee(name, function, Variants(name, warns))
 
     def __repr__(self) -> str:
         return f"<compiled {self._callee.function!r}>"

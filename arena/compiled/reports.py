@@ -44,8 +44,8 @@ def _transform(dtype: DType, inverse: bool) -> str:
 def _title(step: Step) -> str:
     if isinstance(step, Kernel):
         passes = [
-            f"{_transform(lines.dtype, inverse)} {'columns' if lines.inner > 1 else 'rows'} of {lines.length}, "
-            for lines, inverse in (node.attributes for node in step.transforms)
+            f"{_transform(each.dtype, inverse)} {'columns' if each.inner > 1 else 'rows'} of {each.length}, "
+            for each, inverse in (node.attributes for node in step.transforms)
         ]
         kind = f"reduce axes {step.axes} of" if step.folds else "map"
         shape = (step.folded or step.loop).shape

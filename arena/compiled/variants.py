@@ -29,11 +29,11 @@ class Found(NamedTuple):
 
 
 class Variants:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, warns: bool) -> None:
         self._name = name
         self._traces = BoundedCache(MOST_TRACES)
         self._last: dict[str, Any] | None = None
-        self._causes: Counter[str] | None = Counter()
+        self._causes: Counter[str] | None = Counter() if warns else None
 
     @overload
     def find(self, key: Hashable, numbers: Sequence[Any]) -> Found | None: ...

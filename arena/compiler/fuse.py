@@ -21,8 +21,8 @@ from arena.graph.values import Graph, is_run, size
 from arena.layout import Shape
 
 # The most arithmetic to repeat for each element, so as not to store a value: for a stencil, for a value
-# that is broadcast, and for one that every round would otherwise compute anew.
-STENCIL_BUDGET, BROADCAST_BUDGET, ROUND_BUDGET = 48, 8, 12
+# that is broadcast, and for each byte of one that every round would otherwise compute anew.
+STENCIL_BUDGET, BROADCAST_BUDGET, ROUND_BUDGET = 48, 8, 3
 MOST_OPERATIONS = 256  # in a kernel, to bound its compile time
 MOST_BESIDE_A_TRANSFORM = 48  # since a thread does them for each of its points
 MOST_TEMPORARIES = 6  # that one kernel reads, since all must be in memory at once
@@ -162,13 +162,16 @@ class Fusion:
         if node.operation is operations.VIEW and (update := self._overwritten.get(node.inputs[0])):
             # Keeping this part is cheaper than keeping the whole old value.
             return 2 * size(node) <= size(node.inputs[0]) and any(each.rank < update.rank for each in stages)
-        if not cost.arithmetic:
+        # Of a view that has no fewer elements, it is the base that may be worth storing.
+        if not cost.arithmetic or (node.operation is operations.VIEW and size(node) >= size(node.inputs[0])):
             return False
         if any(stage.full for stage in stages):
             return True
         if node in self._invariant and not all(stage.once for stage in stages):
-            budget = ROUND_BUDGET if self._traits.recomputes else 0
-            if cost.arrays > 1 or cost.arithmetic > budget:
+            # Indices are wide, and quick to compute.
+            weight = 2 * node.dtype.itemsize if node.dtype.kind in "iu" else node.dtype.itemsize
+            budget = ROUND_BUDGET * weight if self._traits.recomputes else 0
+            if (cost.arrays > 1 and node.dtype.kind not in "iu") or cost.arithmetic > budget:
                 return True
         largest = max(stage.size for stage in stages)
         repeated = (sum(stage.size for stage, _ in uses) - size(node)) / max(largest, 1)

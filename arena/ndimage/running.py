@@ -33,9 +33,7 @@ def compiled(formula: Callable[..., Any]) -> Compiled:
         return None
 
     storing.__name__ = f"ndimage.{formula.__name__.lstrip('_')}"
-    fast = Compiled(storing)
-    fast._variants._causes = None  # new widths and shapes are no mistake here, so they get no warning
-    return fast
+    return Compiled(storing, warns=False)
 
 
 def run(formula: Callable[..., Any], output: Any, shape: Shape, dtype: DType, x: Any, *args: Any) -> Any:
