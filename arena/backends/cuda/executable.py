@@ -55,7 +55,7 @@ class _Segment:
                 for (each, _), given in zip(self._launches, arguments, strict=True)
             ]
             if len(self._nodes) > 1:
-                self._graph = replay.Graph(self._kernels.context, self._nodes, self._kernels.limits.overlaps)
+                self._graph = replay.Graph(self._kernels.context, self._nodes)
 
     def __call__(self, stream: Stream | None, blocks: Sequence[int]) -> None:
         (self._graph or self._nodes[0]).launch(stream)

@@ -34,7 +34,6 @@ class Limits(NamedTuple):
     shared_per_block: int
     shared_per_multiprocessor: int
     arch: str
-    overlaps: bool  # whether a kernel in a graph can start before the one in front of it ends
 
     @classmethod
     def of(cls, device: int) -> Limits:
@@ -46,7 +45,6 @@ class Limits(NamedTuple):
             ask("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
             ask("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"),
             f"sm_{ask('COMPUTE_CAPABILITY_MAJOR')}{ask('COMPUTE_CAPABILITY_MINOR')}",
-            ask("COMPUTE_CAPABILITY_MAJOR") >= 9 and check(cu.cuDriverGetVersion()) >= 12030,
         )
 
 

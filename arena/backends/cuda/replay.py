@@ -15,16 +15,6 @@ from arena.backends.cuda.context import Context, Resource
 from arena.backends.cuda.driver import check, cu
 from arena.backends.cuda.launch import Launcher
 
-# CUDA 12 has it under this name.
-_add_dependencies = getattr(cu, "cuGraphAddDependencies_v2", cu.cuGraphAddDependencies)
-
-
-def _early_start() -> Any:
-    edge = cu.CUgraphEdgeData()
-    edge.from_port = cu.CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
-    edge.type = int(cu.CUgraphDependencyType.CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC)
-    return edge
-
 
 class Node:
     """One launch, with its arguments packed.
@@ -71,12 +61,9 @@ class Node:
 
 
 class Graph:
-    """Runs `nodes` in order, on any stream.
+    """Runs `nodes` in order, on any stream."""
 
-    If they are `overlapping`, each starts when the one before lets it, and waits for that by itself.
-    """
-
-    def __init__(self, context: Context, nodes: Sequence[Node], overlapping: bool = False) -> None:
+    def __init__(self, context: Context, nodes: Sequence[Node]) -> None:
         self._context, self._nodes = context, nodes
         self._updating = threading.RLock()
         self._graph = Resource(context, cu.cuGraphDestroy, cu.cuGraphCreate, 0)
@@ -85,14 +72,9 @@ class Graph:
         for node in nodes:
             own = [tips[node.branch]] if node.branch in tips else []
             before = (own if node.branch else list(tips.values())) or trunk
-            ended = [] if overlapping else before
             node.handle = context.call(
-                cu.cuGraphAddKernelNode, self._graph.handle, ended, len(ended), node.parameters
+                cu.cuGraphAddKernelNode, self._graph.handle, before, len(before), node.parameters
             )
-            for earlier in before if overlapping else ():
-                context.call(
-                    _add_dependencies, self._graph.handle, [earlier], [node.handle], [_early_start()], 1
-                )
             if node.branch:
                 tips[node.branch] = node.handle
             else:

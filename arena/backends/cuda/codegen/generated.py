@@ -51,7 +51,6 @@ def launch_of(
     sizes = (storage.nbytes // dtype.itemsize for storage, dtype in parameters.arrays)
     index = "unsigned" if max(count, *sizes) < 2**30 else "unsigned long long"
     head = f'extern "C" __global__ void __launch_bounds__({bounds}) {NAME}({parameters.declared()}) {{'
-    lines = ["follow_previous();", *lines]
     text = "\n".join([f'#include "{header}"', f"using Index = {index};", "", head, *indented(lines), "}", ""])
     # A value that two kernels compute must be the same in both, as in `sqrt(v.max() - v)`.
     source = Source(f"backends/cuda/cu/{header}", preamble=text, contracts=False)

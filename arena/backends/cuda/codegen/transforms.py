@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -10,13 +11,17 @@ from arena.backends.cuda.codegen.generated import Launch, combiner, launch_of, n
 from arena.backends.cuda.codegen.kernels import pieces
 from arena.backends.cuda.codegen.tiles import Tile
 from arena.backends.cuda.codegen.types import c_type
+from arena.graph import operations
 from arena.graph.dtypes import real_dtype
 from arena.graph.indices import Index, combination, unravel, variable
 from arena.graph.node import Node
 from arena.graph.schedule import Kernel, Lines, Loop, Storage
 
 # A multiprocessor holds this many threads if each keeps to 128 registers.
-RESIDENT_THREADS = 512
+RESIDENT_THREADS, REGISTERS = 512, 1 << 16
+BUSY_BYTES = 16  # of registers for each complex64 point, during a transform
+CACHED_BYTES = 16 << 20  # an array up to this size is likely to be in the L2 cache
+TRY = {"regs", "l2", "next"}
 
 
 def blocks_of(tiles: Mapping[Lines, Tile]) -> int:
@@ -30,39 +35,49 @@ def transforming(
     """With two `tiles`, a block has a whole frame. Each block leaves its totals in `partials`."""
     parameters, names = Parameters(), {lines: "columns" if lines.inner > 1 else "rows" for lines in tiles}
     lines, tile = next(iter(tiles.items()))
+    count = lines.outer * lines.length * lines.inner
     point, threads = c_type(lines.complex_dtype), tile.threads
     statements = [f"{point}* const shared = dynamic_memory<{point}>();"]
     # Every other kernel runs backwards, and so starts on what the last one left in the cache.
     statements.append(f"const unsigned block = {'gridDim.x - 1 - ' * odd}blockIdx.x;")
     for each, name in names.items():
         passes = ", ".join(f"Pass<{radix}, {gap}>" for radix, gap in tiles[each].passes)
-        length, points, _, count, pitch, _ = tiles[each]
-        sizes = f"{length}, {points}, {count}, {0 if each.inner > 1 else pitch}"
+        length, points, _, together, pitch, _ = tiles[each]
+        sizes = f"{length}, {points}, {together}, {0 if each.inner > 1 else pitch}"
         statements.append(
             f"const Line<{c_type(real_dtype(each.dtype))}, {sizes}, {passes}> {name}(shared, block);"
         )
-    declared = len(statements)
     statements.append(f"{point} points[{tile.points + 1}] = {{}};")
     for number, fold in enumerate(kernel.folds):
         statements += [combiner(number, fold), f"auto total{number} = {neutral(fold)};"]
     sides = zip(kernel.loops, [None, *kernel.transforms], [*kernel.transforms, None], strict=True)
-    for loop, before, after in sides:
-        lines = (before or kernel.transforms[0]).attributes[0]
-        writer = _LoopWriter(kernel, loop, lines, tiles[lines], parameters, before, after)
-        statements += ["{", *indented(writer.statements(names[lines])), "}"]
-        if after is not None:
-            following, inverse = after.attributes
-            statements += [f"{names[lines]}.hand_over(points, {names[following]});"] * (following != lines)
-            statements.append(f"{names[following]}.{_method(following, inverse)}(points);")
-        elif loop.window and not kernel.folds and not any(each.stores for each in kernel.loops[:-1]):
-            statements[declared:declared] = writer.early_exit(names[lines])
+    writers = [_LoopWriter(kernel, loop, tiles, parameters, before, after) for loop, before, after in sides]
+    if kernel.loop.window and not kernel.folds and not any(each.stores for each in kernel.loops[:-1]):
+        statements += writers[-1].early_exit()
+    statements += writers[0].statements()
+    # The later loops' operands are fetched during the first transform: into registers, where those are spare.
+    spare = (
+        min(REGISTERS // max(threads, RESIDENT_THREADS), 128) * 4
+        - BUSY_BYTES * tile.points * lines.complex_dtype.itemsize // 8
+        - 96
+    )
+    for writer in writers[1:]:
+        fetched, spare = writer.fetch_early(
+            spare if "regs" in TRY else 0, count * lines.complex_dtype.itemsize > CACHED_BYTES and "l2" in TRY
+        )
+        statements += fetched
+    if threads >= RESIDENT_THREADS and count * lines.complex_dtype.itemsize > CACHED_BYTES and "next" in TRY:
+        statements += writers[0].fetch_for_next_block(odd)
+    for transform, (earlier, writer) in zip(kernel.transforms, itertools.pairwise(writers), strict=True):
+        following, inverse = transform.attributes
+        statements += [f"{earlier.name}.hand_over(points, {writer.name});"] * (earlier.name != writer.name)
+        statements += [f"{writer.name}.{_method(following, inverse)}(points);", *writer.statements()]
     for number, fold in enumerate(kernel.folds):
         statements += [
             f"total{number} = block_total<{threads}>(shared, total{number}, combine{number});",
             f"if (!threadIdx.x) {parameters.array(partials[fold], fold.dtype)}[blockIdx.x] = total{number};",
         ]
     bounds = f"{threads}, {max(RESIDENT_THREADS // threads, 1)}"
-    count = lines.outer * lines.length * lines.inner
     launch = launch_of(parameters, blocks_of(tiles), count, statements, "lines.cuh", bounds)
     return launch._replace(threads=threads, shared=max(each.shared for each in tiles.values()))
 
@@ -73,6 +88,10 @@ def _method(lines: Lines, inverse: bool) -> str:
     return "to_reals" if lines.real and inverse else f"transform<{1 if inverse else -1}>"
 
 
+def _block(statements: Sequence[str]) -> list[str]:
+    return ["{", *indented(statements), "}"]
+
+
 class _LoopWriter:
     """A loop over each thread's points. Of a real signal, a point has two elements."""
 
@@ -80,12 +99,14 @@ class _LoopWriter:
         self,
         kernel: Kernel,
         loop: Loop,
-        lines: Lines,
-        tile: Tile,
+        tiles: Mapping[Lines, Tile],
         parameters: Parameters,
         before: Node | None,
         after: Node | None,
     ) -> None:
+        lines = (before or kernel.transforms[0]).attributes[0]
+        self.name, tile = "columns" if lines.inner > 1 else "rows", tiles[lines]
+        self._early: dict[Node, str] = {}
         self._kernel, self._loop, self._lines, self._tile = kernel, loop, lines, tile
         self._parameters, self._before, self._after = parameters, before, after
         self._is_real = (before or kernel.transforms[0].inputs[0]).dtype.kind == "f"
@@ -106,9 +127,9 @@ class _LoopWriter:
     def _body(self, given: Mapping[Node, str] | None = None) -> Body:
         return Body(self._parameters, self._coordinates, [self._place], self._width, given)
 
-    def _line(self, name: str) -> list[str]:
+    def _line(self) -> list[str]:
         """Threads without a line repeat the last one, since they must reach each barrier."""
-        count, line = self._lines.outer * self._lines.inner, f"{name}.number<Index>()"
+        count, line = self._lines.outer * self._lines.inner, f"{self.name}.number<Index>()"
         if not count % self._tile.lines:
             return [f"const Index kept = {line};", "const bool active = true;"]
         return [
@@ -116,20 +137,51 @@ class _LoopWriter:
             f"const Index kept = active ? {line} : {count - 1};",
         ]
 
-    def early_exit(self, name: str) -> list[str]:
+    def early_exit(self) -> list[str]:
         """For a block whose lines are all cropped away."""
         miss, body = combination((1, each) for each in self._misses if each.variables <= {KEPT}), self._body()
         test = f"if (!__syncthreads_or({body.is_zero(miss)})) return;"
-        return ["{", *indented([*self._line(name), *body.before, test]), "}"] if miss.terms else []
+        return _block([*self._line(), *body.before, test]) if miss.terms else []
 
-    def statements(self, name: str) -> list[str]:
+    def _loads(self) -> list[Node]:
+        """Those that differ from point to point, and whose places are known."""
+        loads = (node for node in self._kernel.nodes[self._loop] if node.operation is operations.LOAD)
+        return [node for node in loads if not node.inputs and node.attributes[1].variables]
+
+    def fetch_early(self, spare: int, prefetch: bool) -> tuple[list[str], int]:
+        """Also the bytes of registers that are still spare."""
+        body, declarations = self._body(), []
+        for load in self._loads():
+            if (nbytes := self._count * self._width * max(load.dtype.itemsize, 4)) <= spare:
+                name = self._early[load] = f"early{next(self._parameters.serials)}"
+                declarations.append(f"{c_type(load.dtype)} {name}[{self._count}][{self._width}];")
+                body.compute([load])
+                body.each.append(f"{name}[point][lane] = {body.names[load]};")
+                spare -= nbytes
+            elif prefetch:
+                body.prefetch(load)
+        fetching = _block([*self._line(), *self._for_each_point(body.lines())]) if body.each else []
+        return [*declarations, *fetching], spare
+
+    def fetch_for_next_block(self, backwards: bool) -> list[str]:
+        """A block this large has its multiprocessor to itself, which would leave memory idle while it computes."""
+        body, count = self._body(), self._lines.outer * self._lines.inner
+        for load in self._loads():
+            body.prefetch(load)
+        ahead = f"{'-' if backwards else '+'} multiprocessors() * {self._tile.lines}"
+        start = [f"const Index kept = {self.name}.number<Index>() {ahead};", "const bool active = true;"]
+        return _block([*start, f"if (kept < {count})", *_block(self._for_each_point(body.lines()))])
+
+    def statements(self) -> list[str]:
         """All loads come before any store, since the compiler could not move them there itself."""
         kernel, loop, body = self._kernel, self._loop, self._body()
         point = "part(points[point], lane)" if self._is_real else "points[point]"
         miss = combination((1, each) for each in self._misses)
         if self._before is not None:
             body.take(self._before, point)
-        body.compute(kernel.nodes[loop])
+        for load, name in self._early.items():
+            body.take(load, f"{name}[point][lane]")
+        body.compute(node for node in kernel.nodes[loop] if node not in self._early)
         held = {store.value: f"held{next(self._parameters.serials)}" for store in loop.stores}
         body.each += [f"{each}[point][lane] = {body.names[value]};" for value, each in held.items()]
         for number, fold in enumerate(kernel.folds if loop is kernel.folded else ()):
@@ -141,15 +193,20 @@ class _LoopWriter:
             body.each += ["points[point].im = 0;"] * (self._is_real and not self._lines.paired)
         storing = self._body({value: f"{each}[point][lane]" for value, each in held.items()})
         storing.store(loop.stores, miss)
-        return [
-            *self._line(name),
-            *(f"{c_type(value.dtype)} {each}[{self._count}][{self._width}];" for value, each in held.items()),
-            *self._for_each_point(name, body.lines()),
-            *(self._for_each_point(name, ["if (!counts) continue;", *storing.lines()]) if held else ()),
-        ]
+        return _block(
+            [
+                *self._line(),
+                *(
+                    f"{c_type(value.dtype)} {each}[{self._count}][{self._width}];"
+                    for value, each in held.items()
+                ),
+                *self._for_each_point(body.lines()),
+                *(self._for_each_point(["if (!counts) continue;", *storing.lines()]) if held else ()),
+            ]
+        )
 
-    def _for_each_point(self, name: str, statements: list[str]) -> list[str]:
-        wanted = f"{name}.sharer + {self._tile.sharers} * point"
+    def _for_each_point(self, statements: list[str]) -> list[str]:
+        wanted = f"{self.name}.sharer + {self._tile.sharers} * point"
         start = ["const bool counts = active;", f"const Index chunk = {wanted};"]
         if self._chunks % self._tile.sharers:
             start = [

@@ -4,14 +4,6 @@
 
 constexpr int THREADS = 256;
 
-// On Hopper and later, a graph starts a kernel before the one in front of it ends. So each begins with this.
-__device__ inline void follow_previous() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
 template <class T, int WIDTH> struct Pack {
     T values[WIDTH];
     __device__ T& operator[](int lane) { return values[lane]; }
