@@ -13,14 +13,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import arena.numpy as xp
 from arena.arrays.arena import Arena, allocator_for
 from arena.compat.disambiguation import choose_period
+from arena.compat.peaks import PeakFinder
 from arena.compat.upsampled_dft import UpsampledDft
+from arena.compiled.function import compile
 from arena.layout import DType, Layout, Span
 from arena.runtime.call import Call, Data
 from arena.signal.checks import Reductions, require_transformable
-from arena.signal.masked import MaskedCorrelation
-from arena.signal.peaks import PeakFinder
+from arena.signal.masked import masked_correlation, masked_spectra, shifts_within
+from arena.signal.modes import Geometry
+from arena.signal.programs import Program
 from arena.signal.spectra import Transforms
 
 __all__ = ["phase_cross_correlation"]
@@ -112,7 +116,7 @@ class _Pair:
         slots, self._work, self._first, self._second, indices, zoomed = call.scratch(
             self._reductions.layout,
             self._transforms.work,
-            *[self._transforms.buffer] * 2,
+            *[Layout.of(shape, dtype)] * 2,
             self._finder.layout,
             None if self._zoom is None else self._zoom.layout,
         )
@@ -224,27 +228,37 @@ def _masked_shift(
     require_transformable({"reference_image": reference.shape, "moving_image": moving.shape})
 
     dtype = _precision(reference, moving)
-    masked = MaskedCorrelation(call, reference.shape, moving.shape, dtype)
-    reductions = Reductions(call)
-    finder = PeakFinder(call, reductions, masked.shape)
+    geometry, origin = shifts_within(reference.shape, moving.shape)
     sources = (reference, reference_mask, moving, moving_mask)
     layouts = [Layout.of(image.shape, kind) for image in (reference, moving) for kind in (dtype.name, "bool")]
-    slots, indices, *rest = call.scratch(reductions.layout, finder.layout, *layouts, *masked.layouts)
+    program, reductions = Program(call, _masked_peak, *layouts, 1.0, geometry=geometry), Reductions(call)
+    slots, scratch, centre, *loaded = call.scratch(
+        reductions.layout, program.scratch, *program.results, *layouts
+    )
     reductions.use(slots)
-    finder.use(indices)
-    masked.use(rest[len(sources) :])
-    first, first_good, second, second_good = loaded = rest[: len(sources)]
+    first, first_good, second, second_good = loaded
     for span, source in zip(loaded, sources, strict=True):
         call.load(span, source)
     reductions.sum(_unmasked_non_finite, first, first_good)
     reductions.sum(_unmasked_non_finite, second, second_good)
     if any(reductions.read()):
         raise ValueError(_NAN_FOUND)
-    masked.set_first(first, first_good)
-    centre = finder.centre_of_highest(masked.run(second, second_good, ratio))
+    program.run(scratch, *loaded, float(ratio), centre)
     # Between images of different sizes, scikit-image measures from centre to centre.
-    shift: NDArray[np.float64] = centre - masked.origin + np.subtract(moving.shape, reference.shape) / 2
+    shift: NDArray[np.float64] = call.get(centre) - origin + np.subtract(moving.shape, reference.shape) / 2
     return shift
+
+
+@compile
+def _masked_peak(
+    first: Any, first_good: Any, second: Any, second_good: Any, ratio: float, geometry: Geometry
+) -> Any:
+    """The mean index of the scores that equal the highest."""
+    spectra = masked_spectra(first, first_good, geometry)
+    surface = masked_correlation(spectra, second, second_good, ratio, geometry)
+    highest = surface >= surface.max()
+    sums = [xp.where(highest, index, 0).sum() for index in xp.indices(surface.shape, sparse=True)]
+    return xp.stack(sums) / highest.sum()
 
 
 def _unmasked_non_finite(value: Any, good: Any) -> Any:

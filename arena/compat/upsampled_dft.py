@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from arena.compiled.function import compile
 from arena.layout import DType, Layout, Shape, Span
+from arena.registration.packing import Packing
 from arena.runtime.call import Call
-from arena.signal.spectra import packed, unpacked
-from arena.signal.steps import steps_for
+from arena.signal.programs import Program, shared_scratch
 
 GRID_PIXELS = 1.5
 
@@ -25,38 +26,43 @@ class UpsampledDft:
         self._points = points = math.ceil(self._factor * GRID_PIXELS)
         # Each product sums over the last axis, and puts that axis's grid first.
         stages = [(*(points,) * done, *shape[:-done]) for done in range(1, len(shape) + 1)]
-        self._layouts = [
-            Layout.of((points + max(shape),), np.float64),
-            Layout.of((points, max(shape)), dtype),
-            *(Layout.of(stage, dtype) for stage in stages),
+        operands = zip([shape, *stages], shape[::-1], strict=False)
+        self._products = [
+            Program(call, _along_last, Layout.of(stage, dtype), Layout.of((side, points), dtype))
+            for stage, side in operands
         ]
-        self.layout = packed(self._layouts)
+        self._packing = Packing(
+            shared_scratch(*self._products),
+            Layout.of((points + max(shape),), np.float64),
+            Layout.of((max(shape), points), dtype),
+            *(Layout.of(stage, dtype) for stage in stages),
+        )
+        self.layout = self._packing.layout
 
     def use(self, scratch: Span) -> None:
-        self._factors, self._waves, *self._stages = unpacked(scratch, self._layouts)
+        self._scratch, self._factors, self._waves, *self._stages = self._packing.spans(scratch)
 
     def refine(self, spectrum: Span, shift: NDArray[Any]) -> tuple[NDArray[Any], Any]:
         """The grid's strongest point near a whole `shift`, and the unscaled inverse transform there."""
         call, points = self._call, self._points
         centre = np.round(shift * self._factor)
         steps = np.arange(points) - points // 2
-        for middle, stage in zip(centre[::-1], self._stages, strict=True):
+        for middle, product, stage in zip(centre[::-1], self._products, self._stages, strict=True):
             side = spectrum.shape[-1]
             radians = 2 * np.pi * np.fft.fftfreq(side, float(self._factor))
             call.load(self._factors[: points + side], np.concatenate([middle + steps, radians]))
-            waves = _matrix(self._waves, points, side)
-            call.map(_wave, waves, self._factors[:points, None], self._factors[points : points + side])
-            lines = spectrum.size // side
-            operands = waves, _matrix(spectrum, lines, side), _matrix(stage, points, lines)
-            steps_for(call.backend).inner_products(*operands, call.stream)
+            waves = self._waves[:side]
+            call.map(_wave, waves, self._factors[:points], self._factors[points : points + side, None])
+            product.run(self._scratch, spectrum, waves, stage)
             spectrum = stage
         grid = call.get(spectrum)
         best = np.unravel_index(np.argmax(np.abs(grid)), grid.shape)
         return centre / self._factor + steps[list(best)].astype(shift.dtype) / self._factor, grid[best]
 
 
-def _matrix(span: Span, rows: int, columns: int) -> Span:
-    return span.as_layout(Layout.of((rows, columns), span.dtype))
+@compile
+def _along_last(spectrum: Any, waves: Any) -> Any:
+    return (spectrum.reshape(-1, len(waves)) @ waves).T
 
 
 def _wave(position: Any, radians: Any) -> Any:

@@ -20,7 +20,7 @@ class Output:
     """
 
     def __init__(self, call: Call, out: Any, layout: Layout, on_device: bool) -> None:
-        self._call = call
+        self._call, self.layout = call, layout
         self.request = NewArray(layout) if out is None and on_device else None
         self.buffer: Request = self.request or layout
         if self.request is not None:

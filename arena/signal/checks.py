@@ -12,14 +12,13 @@ from arena.backends.protocol import Formula, Scalar
 from arena.fft.arguments import MOST_AXES
 from arena.layout import DType, Layout, Shape, Span
 from arena.runtime.call import Call, Data
-from arena.signal.spectra import packed, unpacked
 
 _SLOTS, _SLOT = Layout.of((32,), np.float64), Layout.of((), np.float64)
-_NOTHING = Layout.of((0,), np.float64)
 # Integers are not watched. Those that are computed in float32 sum to less than this.
 _INTEGERS_MASS = 2.0**56
 # Below this share of the least normal float, about three digits are left.
 _SUBNORMAL_SHARE = 1e-3
+SKIP_THE_CHECK = ", or pass check_finite=False"
 
 
 class Reductions:
@@ -32,15 +31,15 @@ class Reductions:
         self._call = call
         self._values = np.zeros(_SLOTS.shape)
         self._in_place = call.backend.borrow_host(self._values)
-        self._parts = (_SLOTS if self._in_place is None else _NOTHING, call.backend.reduce_work)
+        self._work_start = _SLOTS.nbytes if self._in_place is None else 0
         self._used = 0
         self._watched: list[tuple[str, Data]] = []
         self.masses: dict[str, float] = {}  # each watched operand's sum of magnitudes, by name
-        self.layout = packed(self._parts)
+        self.layout = Layout.of((self._work_start + call.backend.reduce_work.footprint,), np.uint8)
 
     def use(self, scratch: Span) -> None:
-        in_scratch, self._work = unpacked(scratch, self._parts)
-        self._slots = in_scratch if self._in_place is None else self._in_place
+        self._work = Span(scratch.address + self._work_start, self._call.backend.reduce_work)
+        self._slots = scratch.as_layout(_SLOTS) if self._in_place is None else self._in_place
 
     def fold(self, fold: np.ufunc, formula: Formula, first: Span, *others: Span | Scalar) -> Span:
         """Queue a reduction over the shape of `first`. The result is an operand until its slot is reused."""
@@ -52,10 +51,6 @@ class Reductions:
 
     def sum(self, formula: Formula, first: Span, *others: Span | Scalar) -> Span:
         return self.fold(np.add, formula, first, *others)
-
-    def restart(self) -> None:
-        """Use the slots again, unread."""
-        self._used = 0
 
     def read(self) -> list[float]:
         """The results since the last read, in order."""

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from arena.arrays.arena import Arena, allocator_for
 from arena.fft.buffers import inplace_span
 from arena.layout import Layout, working_dtype
+from arena.numpy.operands import as_array, delivered
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call
 from arena.runtime.output import Output
-from arena.signal.batching import SKIP_THE_CHECK, filter_stack
-from arena.signal.checks import Reductions, require_transformable
-from arena.signal.filters import choose_filter
+from arena.runtime.recording import recorder, refusal
+from arena.signal.checks import SKIP_THE_CHECK, Reductions, require_transformable
+from arena.signal.filters import combined, filter_stack
 from arena.signal.modes import Geometry, Mode
-from arena.signal.spectra import Transforms, largest_work
+from arena.signal.spectra import Transforms
 
 
 def correlate(
@@ -37,8 +40,7 @@ def correlate(
     NaN, infinity and values whose transforms leave the dtype's range raise a ValueError. Without
     `check_finite`, a call on device arrays waits for nothing.
     """
-    with Call(allocator_for(arena, a, b, out), stream, "correlate") as call:
-        return _combine(call, a, b, mode, out, inplace, check_finite, correlates=True)
+    return _combine(a, b, mode, out, inplace, check_finite, arena, stream, correlates=True)
 
 
 def convolve(
@@ -56,31 +58,47 @@ def convolve(
 
     "full", "same" and "valid" equal `scipy.signal.convolve`. "circular" is ``ifftn(fftn(a) * fftn(b))``.
     """
-    with Call(allocator_for(arena, a, b, out), stream, "convolve") as call:
-        return _combine(call, a, b, mode, out, inplace, check_finite, correlates=False)
+    return _combine(a, b, mode, out, inplace, check_finite, arena, stream, correlates=False)
 
 
 def _combine(
-    call: Call, a: Any, b: Any, mode: Mode, out: Any, inplace: bool, check_finite: bool, *, correlates: bool
+    a: Any,
+    b: Any,
+    mode: Mode,
+    out: Any,
+    inplace: bool,
+    check: bool,
+    arena: Any,
+    stream: Any,
+    correlates: bool,
 ) -> Any:
-    frame, kernel = call.source(a), call.source(b)
-    require_transformable({"a": frame.shape, "b": kernel.shape})
-    geometry = Geometry.of(frame.shape, kernel.shape, mode, correlates=correlates)
-    if inplace:
+    def shapes_of(a: Any, b: Any) -> tuple[Geometry, Layout]:
+        require_transformable({"a": a.shape, "b": b.shape})
+        geometry = Geometry.of(a.shape, b.shape, mode, correlates=correlates)
+        return geometry, Layout.of(geometry.out_shape, working_dtype(a.dtype, b.dtype))
+
+    name = "correlate" if correlates else "convolve"
+    if recorder() is not None:
+        if check or inplace:
+            raise refusal(f"in a compiled function, {name} needs check_finite=False and no inplace=True")
+        a, b = as_array(a), as_array(b)
+        geometry, result = shapes_of(a, b)
+        return delivered(combined(a, b, geometry, result.dtype), out)
+    with Call(allocator_for(arena, a, b, out), stream, name) as call:
+        frame, kernel = call.source(a), call.source(b)
+        geometry, result = shapes_of(frame, kernel)
+        if not inplace:
+            output = Output(call, out, result, on_device(a, b))
+            return filter_stack(call, geometry, frame, kernel, output, check)
         if not geometry.circular:
             raise ValueError(f"inplace=True needs mode='circular': mode {mode!r} needs room for padding")
         if out is not None:
             raise ValueError("inplace=True leaves the result in a: pass either that or out=")
-        return _in_place(call, a, b, correlates, check_finite)
-    dtype = working_dtype(frame.dtype, kernel.dtype)
-    output = Output(call, out, Layout.of(geometry.out_shape, dtype), on_device(a, b))
-    filter = choose_filter(call, geometry, dtype)
-    return filter_stack(
-        call, filter, frame, output, out=out, kernel=kernel, name="a", check_finite=check_finite
-    )
+        return _in_place(call, a, b, correlates, check)
 
 
 def _in_place(call: Call, a: Any, b: Any, correlates: bool, check_finite: bool) -> Any:
+    """Not compiled, since a compiled real FFT cannot overwrite its input."""
     first, second = inplace_span(call, a, "a"), inplace_span(call, b, "b")
     if first.dtype != second.dtype:
         raise TypeError(f"inplace=True needs one dtype, but a is {first.dtype} and b is {second.dtype}")
@@ -89,17 +107,26 @@ def _in_place(call: Call, a: Any, b: Any, correlates: bool, check_finite: bool) 
         raise ValueError("inplace=True overwrites both a and b, but they overlap: copy one of them")
     transforms = Transforms(call, first.shape, first.dtype)
     reductions = Reductions(call)
-    (work,) = call.scratch(largest_work([transforms.work, *([reductions.layout] if check_finite else [])]))
+    work, slots = call.scratch(transforms.work, reductions.layout if check_finite else None)
     if check_finite:
-        reductions.use(work)
+        reductions.use(slots)
         reductions.watch("a", first)
         reductions.watch("b", second)
         reductions.require_finite(SKIP_THE_CHECK)
     transforms.forward(first, work)
     if not with_itself:
         transforms.forward(second, work)
-    transforms.multiply(first, first, second, correlates)
+    one, other = (each.half_spectrum() if each.dtype.kind == "f" else each for each in (first, second))
+    call.map(_times_conjugate if correlates else _times, one, one, other, transforms.scale)
     transforms.inverse(first, work)
     if check_finite:
         reductions.require_in_range(first, first.dtype, first.size, "a", "b")
     return a._viewing(first)
+
+
+def _times(first: Any, second: Any, scale: Any) -> Any:
+    return first * (second * scale)
+
+
+def _times_conjugate(first: Any, second: Any, scale: Any) -> Any:
+    return _times(first, np.conjugate(second), scale)

@@ -14,10 +14,10 @@ from arena.layout import DType, Layout, ShapeLike, Span, checked_shape, working_
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call, NewArray
 from arena.runtime.output import Output
-from arena.signal.batching import SKIP_THE_CHECK, filter_stack
-from arena.signal.checks import count_on_host, refuse_non_finite, require_transformable
-from arena.signal.filters import choose_filter
+from arena.signal.checks import SKIP_THE_CHECK, count_on_host, refuse_non_finite, require_transformable
+from arena.signal.filters import filter_stack, kernel_spectrum
 from arena.signal.modes import Geometry, Mode
+from arena.signal.programs import Program, staged
 
 
 class Correlator:
@@ -76,18 +76,7 @@ class Correlator:
             if not source.size:
                 call.scratch(output.request)
                 return output.finish()
-            filter = choose_filter(call, geometry, dtype)
-            return filter_stack(
-                call,
-                filter,
-                source,
-                output,
-                out=out,
-                spectrum=spectrum,
-                kernel_mass=self._mass,
-                name="frames",
-                check_finite=self._check_finite,
-            )
+            return filter_stack(call, geometry, source, spectrum, output, self._check_finite, self._mass)
 
     def close(self) -> None:
         """Give the spectrum back to the arena. Idempotent; calls under way finish."""
@@ -111,10 +100,12 @@ class Correlator:
             raise ArenaClosed("this Correlator is closed: make a new one")
         if dtype not in self._spectra:
             with Call(self._allocator, stream, "Correlator") as call:
-                filter = choose_filter(call, self._geometry, dtype)
-                kept = NewArray(filter.spectrum, kept=True)
-                spectrum, work = call.scratch(kept, filter.kernel_work)
-                filter.load_kernel(spectrum, self._template)
-                filter.transform_kernel(spectrum, work)
+                template = call.source(self._template.astype(dtype, order="C"))
+                room = staged(template, dtype)
+                program = Program(call, kernel_spectrum, room, geometry=self._geometry, dtype=dtype)
+                kept = NewArray(program.results[0], kept=True)
+                scratch, loaded, spectrum = call.scratch(program.scratch, room, kept)
+                call.load(loaded, template)
+                program.run(scratch, loaded, spectrum)
             self._spectra[dtype] = kept.array
         return self._spectra[dtype]

@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import arena.numpy as xp
 from arena.arrays.arena import Arena, allocator_for
+from arena.compiled.function import compile
 from arena.layout import DType, Layout, Span, checked_count, working_dtype
 from arena.runtime.buffer import on_device
-from arena.runtime.call import Call, Data
+from arena.runtime.call import Call
 from arena.runtime.output import Output
 from arena.signal.checks import (
     Reductions,
@@ -25,14 +27,32 @@ from arena.signal.checks import (
     require_real,
     require_transformable,
 )
-from arena.signal.filters import choose_filter
 from arena.signal.modes import Geometry
-from arena.signal.spectra import large_unit, largest_work, packed, safe_unit, unpacked, window
+from arena.signal.programs import Program, staged
+from arena.signal.spectra import forward, inverse, large_unit, safe_unit, transfer
 
 # Pixels of which the image sees less than this share take shorter steps, or they would follow rounding.
 LEAST_SEEN = 1e-3
 # A PSF made by an FFT or an interpolation dips below zero by about this share of its peak.
 PSF_ROUNDING = 1e-6
+ROUNDS_AT_ONCE = 16
+
+
+@compile
+def _round(estimate: Any, image: Any, psf: Any, background: Any, scale: float, rounding: float) -> None:
+    """All on the FFT's grid, where the image lies behind a margin. What no round changes is done once."""
+    grid, sides = estimate.shape, zip(estimate.shape, image.shape, psf.shape, strict=True)
+    margins = [(m - 1, length - n - m + 1) for length, n, m in sides]
+    seen, otf = xp.pad(xp.ones_like(image, bool), margins), transfer(psf, grid)
+    share = inverse(forward(seen.astype(psf.dtype), grid) * otf.conj(), grid)
+    background = xp.pad(xp.broadcast_to(background, image.shape), margins) if background.ndim else background
+
+    light = xp.maximum(xp.pad(image, margins).astype(psf.dtype) * scale, 0)
+    model = xp.maximum(inverse(forward(estimate, grid) * otf, grid), 0) + background * scale
+    # The usual ratio less 1: it vanishes as the loop converges, and so does its FFT's rounding.
+    excess = xp.where(seen, (light - model) / (model + rounding), 0)
+    correction = inverse(forward(excess, grid) * otf.conj(), grid)
+    estimate *= xp.maximum(1 + correction / xp.maximum(share, LEAST_SEEN), 0)
 
 
 def richardson_lucy(
@@ -40,13 +60,15 @@ def richardson_lucy(
     psf: Any,
     iterations: int,
     *,
+    background: Any = 0,
     callback: Callable[[int, Any], object] | None = None,
     out: Any = None,
     arena: Arena | None = None,
     stream: Any = None,
 ) -> Any:
-    """The scene that most likely gave `image`, as ``convolve(scene, psf, "same")`` with photon noise.
+    """The scene that most likely gave `image`, as ``convolve(scene, psf, "same") + background``.
 
+    The noise is that of photons. `background` is a number or an array that broadcasts to the image's shape.
     `psf` is scaled to sum to 1. Negative pixels count as 0, and the result is not clipped from above.
 
     `callback(rounds_done, estimate)` follows each round, and stops the loop by returning True or raising
@@ -55,110 +77,69 @@ def richardson_lucy(
     rounds = checked_count(iterations, "iterations")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback= takes a function of (rounds_done, estimate), not {callback!r}")
-    with Call(allocator_for(arena, image, psf, out), stream, "richardson_lucy") as call:
-        source, spread = call.source(image), call.source(psf)
+    with Call(allocator_for(arena, image, psf, out, background), stream, "richardson_lucy") as call:
+        source, spread, offset = map(call.source, (image, psf, background))
         require_transformable({"image": source.shape, "psf": spread.shape})
-        require_real({"image": source, "psf": spread})
+        require_real({"image": source, "psf": spread, "background": offset})
+        sides = zip(offset.shape[::-1], source.shape[::-1], strict=False)
+        if offset.ndim > source.ndim or any(side not in (1, wanted) for side, wanted in sides):
+            raise ValueError(f"background has shape {offset.shape}, which does not fit {source.shape}")
         dtype = working_dtype(source.dtype)
-        output = Output(call, out, Layout.of(source.shape, dtype), on_device(image, psf))
-        loop = _Loop(
-            call, source, _normalised(call.get(spread) if isinstance(spread, Span) else spread), output
-        )
+        output = Output(call, out, Layout.of(source.shape, dtype), on_device(image, psf, background))
+        weights = _normalised(call.get(spread) if isinstance(spread, Span) else spread)
+        scene = Geometry.of(source.shape, spread.shape, "full", correlates=False)
+        rooms = [
+            Layout.of(scene.lengths, dtype),
+            Layout.of(source.shape, dtype) if output.overlaps_a_source else staged(source, dtype),
+            *(Layout.of(each.shape, dtype) for each in (spread, offset)),
+        ]
+        loop, reductions = Program(call, _round, *rooms, 1.0, 1.0, repeats=True), Reductions(call)
+        result, slots, scratch, *arrays = call.scratch(output.buffer, reductions.layout, loop.scratch, *rooms)
+        estimate, pixels, _, level = arrays
+        for room, data in zip(arrays[1:], (source, weights, offset), strict=True):
+            call.load(room, data)
+        reductions.use(slots)
+        unit, mean, rounding = _levels(reductions, pixels, level, dtype)
         if not rounds:
-            return output.finish(loop.image)
+            return output.finish(pixels)
         if output.request is not None:
             call.span(output.request.array)  # the callback could release it
-        for done in range(1, rounds + 1):
-            loop.advance()
+
+        call.map(np.positive, estimate, dtype.type(0))
+        call.map(np.positive, estimate[scene.wanted], dtype.type(mean))
+        loop.set_up(scratch, *arrays, 1 / unit, rounding)
+        inside = tuple(slice(m // 2, m // 2 + n) for n, m in zip(source.shape, spread.shape, strict=True))
+        stretch = ROUNDS_AT_ONCE if callback is None else 1
+        for done in range(0, rounds, stretch):
+            loop.run(scratch, *arrays, 1 / unit, rounding, rounds=min(stretch, rounds - done))
             if callback is not None:
-                is_new_on_host = out is None and output.request is None
-                estimate = call.get(loop.result()) if is_new_on_host else output.finish(loop.result())
+                call.map(np.multiply, result, estimate[inside], dtype.type(unit))
+                shown = call.get(result) if out is None and output.request is None else output.finish(result)
                 with call.user_code():
-                    if _stops(callback, done, estimate):
+                    if _stops(callback, done + 1, shown):
                         break
-        return output.finish(loop.result())
+        call.map(np.multiply, result, estimate[inside], dtype.type(unit))
+        return output.finish(result)
 
 
-class _Loop:
-    def __init__(self, call: Call, source: Data, psf: NDArray[np.float64], output: Output) -> None:
-        self._call, dtype = call, working_dtype(source.dtype)
-        back = Geometry.of(source.shape, psf.shape, "full", correlates=True)
-        forth = Geometry.of(back.out_shape, psf.shape, "valid", correlates=False)
-        seen, scene = Layout.of((1, *source.shape), dtype), Layout.of((1, *back.out_shape), dtype)
-        filter = choose_filter(call, forth, dtype)
-        self._blur = filter.batch(1, scene, writes_out=False)
-        self._project = choose_filter(call, back, dtype).batch(1, seen, writes_out=False)
-        reductions = Reductions(call)
-        in_place = isinstance(source, Span) and not output.overlaps_a_source
-        _, self.image, self._spectrum, self._work, shared, *buffers = call.scratch(
-            output.request,
-            source if in_place and isinstance(source, Span) else Layout.of(source.shape, dtype),
-            filter.spectrum,
-            largest_work([reductions.layout, filter.kernel_work, self._blur.work, self._project.work]),
-            packed(self._blur.requests, self._project.requests),
-            *(seen, scene, scene),
-        )
-        self._excess, self._estimate, self._step = buffers
-        self._blur_scratch = unpacked(shared, self._blur.requests)
-        self._project_scratch = unpacked(shared, self._project.requests)
-        self._inside = window(self._estimate[0], source.shape, tuple(side // 2 for side in psf.shape))
-
-        call.load(self.image, source)
-        reductions.use(self._work)
-        self._unit, mean, self._rounding = _levels(reductions, self.image, dtype)
-        filter.load_kernel(self._spectrum, psf)
-        filter.transform_kernel(self._spectrum, self._work)
-        call.map(np.positive, self._estimate, mean)
-        call.map(np.positive, self._excess, dtype.type(1))
-        call.map(_step, self._step, self._projected_excess())
-
-    def advance(self) -> None:
-        loaded = self._blur.load(self._blur_scratch, self._estimate)
-        blurred = self._blur.apply(self._blur_scratch, self._work, loaded, self._spectrum)
-        self._call.map(_excess, self._excess, self.image, 1 / self._unit, blurred, self._rounding)
-        self._call.map(_corrected, self._estimate, self._estimate, self._projected_excess(), self._step)
-
-    def result(self) -> Span:
-        """The estimate, until the next round."""
-        if self._unit == 1:
-            return self._inside
-        scaled: Span = self._excess[0]
-        self._call.map(np.multiply, scaled, self._inside, self._unit)
-        return scaled
-
-    def _projected_excess(self) -> Span:
-        loaded = self._project.load(self._project_scratch, self._excess)
-        return self._project.apply(self._project_scratch, self._work, loaded, self._spectrum)
-
-
-def _levels(reductions: Reductions, image: Span, dtype: DType) -> tuple[Any, Any, Any]:
+def _levels(reductions: Reductions, image: Span, background: Span, dtype: DType) -> tuple[float, ...]:
     """The estimate's unit, and in it a finite image's mean and the level under which its blur is rounding."""
     reductions.watch("image", image)
+    reductions.watch("background", background)
     reductions.sum(_light, image)
     reductions.fold(np.maximum, _light, image)
-    total, peak = reductions.require_finite()
-    limits, unit = np.finfo(dtype), float(safe_unit(peak, large_unit(dtype)))
+    for fold in (np.minimum, np.maximum):
+        reductions.fold(fold, np.positive, background)
+    total, peak, least, most = reductions.require_finite()
+    if least < 0:
+        raise ValueError(f"background has negative values, down to {least:g}: subtract those from the image")
+    limits, unit = np.finfo(dtype), float(safe_unit(max(peak, most), large_unit(dtype)))
     mean = min(total / image.size, peak)  # the total may have overflowed
-    rounding = max(peak / unit * float(limits.eps), float(limits.tiny))
-    return dtype.type(unit), dtype.type(mean / unit), dtype.type(rounding)
+    return unit, mean / unit, max(peak / unit * float(limits.eps), float(limits.tiny))
 
 
 def _light(value: Any) -> Any:
     return np.maximum(value.astype(np.float64), 0.0)
-
-
-def _step(seen: Any) -> Any:
-    return 1.0 / np.maximum(seen, LEAST_SEEN)
-
-
-def _excess(image: Any, scale: Any, blurred: Any, rounding: Any) -> Any:
-    """The usual ratio less 1: it vanishes as the loop converges, and so does its FFT's rounding."""
-    expected = np.maximum(blurred, 0.0)
-    return (np.maximum(image.astype(blurred.dtype) * scale, 0.0) - expected) / (expected + rounding)
-
-
-def _corrected(estimate: Any, excess: Any, step: Any) -> Any:
-    return estimate * np.maximum(1.0 + excess * step, 0.0)
 
 
 def _normalised(psf: NDArray[Any]) -> NDArray[np.float64]:

@@ -1,147 +1,115 @@
-"""Two ways to correlate or convolve frames with a kernel: one FFT of each frame, or overlap-save tiles.
-
-Both are used in the same steps:
-
-1. `load_kernel` and `transform_kernel` put the kernel's spectrum in a buffer of layout `spectrum`.
-2. `batch` gives an object for a number of frames, whose `requests` go in the call's scratch request.
-3. Its `load` copies frames in if need be, and its `apply` gives the result, in `out` if that was usable.
-"""
+"""One kernel over a frame, or over a stack in batches that fit the arena."""
 
 from __future__ import annotations
 
-import functools
 import math
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 
-from arena.layout import DType, Layout, Span, WorkArea
+import arena.numpy as xp
+from arena.compiled.function import compile
+from arena.layout import DType, Layout, Span, span_of
 from arena.runtime.call import Call, Data
+from arena.runtime.output import Output
+from arena.signal.checks import SKIP_THE_CHECK, Reductions, count_on_host, refuse_non_finite
 from arena.signal.modes import Geometry
-from arena.signal.spectra import Transforms, buffer_layout, cleared_window, embed, window
-from arena.signal.steps import Tiler, steps_for
+from arena.signal.programs import Program, is_block, shared_scratch, staged
+from arena.signal.spectra import forward, inverse, transfer
 
-# Under this many elements, a frame is mostly margin to a tile.
-LEAST_TILED = 128 * 128
-
-
-class WholeFilter:
-    def __init__(self, call: Call, geometry: Geometry, dtype: DType) -> None:
-        self.call, self.geometry, self.dtype = call, geometry, dtype
-        self.spectrum = buffer_layout(geometry.lengths, dtype)
-
-    @property
-    def kernel_work(self) -> Layout:
-        return self._single.work
-
-    def load_kernel(self, spectrum: Span, kernel: Data) -> Span:
-        return embed(self.call, spectrum, kernel)
-
-    def transform_kernel(self, spectrum: Span, work: Span) -> None:
-        self._single.forward(spectrum, work)
-
-    def frame_bytes(self, frames: Data, writes_out: bool) -> int:
-        return self.spectrum.footprint
-
-    def batch(self, count: int, frames: Data | Layout, writes_out: bool) -> WholeBatch:
-        return WholeBatch(self, count)
-
-    @functools.cached_property
-    def _single(self) -> Transforms:
-        return Transforms(self.call, self.spectrum.shape, self.dtype)
+# Enough to fill a large GPU, and little enough to stay in its cache between passes.
+BATCH_BYTES = 24 << 20
 
 
-class WholeBatch:
-    def __init__(self, owner: WholeFilter, count: int) -> None:
-        self._call, self._geometry = owner.call, owner.geometry
-        self._transforms = Transforms(owner.call, owner.spectrum.shape, owner.dtype, (count,))
-        self.requests: list[Layout] = [self._transforms.buffer]
-        self.work: Layout = self._transforms.work
-
-    def load(self, scratch: list[Span], frames: Data) -> Span:
-        (buffer,), geometry = scratch, self._geometry
-        # A correlation's first result is the buffer's first element once the frame lies behind its margin.
-        inside = cleared_window(
-            self._call, buffer, geometry.shape, geometry.margin if geometry.correlates else None
-        )
-        loaded = _first(inside, len(frames))
-        self._call.load(loaded, frames)
-        return loaded
-
-    def apply(
-        self, scratch: list[Span], work: Span, loaded: Span, spectrum: Span, out: Data | None = None
-    ) -> Span:
-        (buffer,), geometry = scratch, self._geometry
-        self._transforms.forward(buffer, work)
-        self._transforms.multiply(buffer, buffer, spectrum, geometry.correlates)
-        self._transforms.inverse(buffer, work)
-        return window(
-            _first(buffer, len(loaded)), geometry.out_shape, None if geometry.correlates else geometry.start
-        )
+@compile
+def kernel_spectrum(kernel: Any, geometry: Geometry, dtype: DType) -> Any:
+    kernel = kernel.astype(dtype)
+    if geometry.correlates and geometry.circular:
+        return transfer(kernel, geometry.lengths).conj()
+    return transfer(xp.flip(kernel).conj() if geometry.correlates else kernel, geometry.lengths)
 
 
-class TileFilter:
-    kernel_work: Layout = WorkArea.of((0,), np.uint8)
-
-    def __init__(self, call: Call, geometry: Geometry, tiler: Tiler) -> None:
-        self.call, self.geometry, self.tiler = call, geometry, tiler
-        self.spectrum = Layout.of((2, *tiler.tile), np.complex64)  # the second half holds the kernel itself
-
-    def load_kernel(self, spectrum: Span, kernel: Data) -> Span:
-        self.call.load(self._kernel_in(spectrum), kernel)
-        return self._kernel_in(spectrum)
-
-    def transform_kernel(self, spectrum: Span, work: Span) -> None:
-        self.tiler.transform(self._kernel_in(spectrum), spectrum, self.call.stream)
-
-    def frame_bytes(self, frames: Data, writes_out: bool) -> int:
-        return sum(layout.footprint for layout in self.batch(1, frames, writes_out).requests)
-
-    def batch(self, count: int, frames: Data | Layout, writes_out: bool) -> TileBatch:
-        reads_frames = not isinstance(frames, np.ndarray) and frames.dtype == np.float32
-        return TileBatch(self, count, reads_frames, writes_out)
-
-    def _kernel_in(self, spectrum: Span) -> Span:
-        return spectrum[1].as_layout(Layout.of(self.geometry.kernel_shape, np.float32))
+@compile
+def filtered(frames: Any, spectrum: Any, geometry: Geometry, dtype: DType) -> Any:
+    product = forward(frames.astype(dtype), geometry.lengths) * spectrum
+    return inverse(product, geometry.lengths, real=dtype.kind == "f")[..., *geometry.wanted]
 
 
-class TileBatch:
-    work = TileFilter.kernel_work
-
-    def __init__(self, owner: TileFilter, count: int, reads_frames: bool, writes_out: bool) -> None:
-        self._call, self._geometry, self._tiler = owner.call, owner.geometry, owner.tiler
-        self._reads_frames, self._writes_out = reads_frames, writes_out
-        staged = [(owner.geometry.shape, reads_frames), (owner.geometry.out_shape, writes_out)]
-        self.requests = [Layout.of((count, *shape), np.float32) for shape, direct in staged if not direct]
-
-    def load(self, scratch: list[Span], frames: Data) -> Span:
-        if self._reads_frames and isinstance(frames, Span):
-            return frames
-        self._call.load(_first(scratch[0], len(frames)), frames)
-        return _first(scratch[0], len(frames))
-
-    def apply(
-        self, scratch: list[Span], work: Span, loaded: Span, spectrum: Span, out: Data | None = None
-    ) -> Span:
-        result = out if self._writes_out else _first(scratch[-1], len(loaded))
-        assert isinstance(result, Span)
-        geometry = self._geometry
-        self._tiler.run(loaded, spectrum, result, geometry.margin, geometry.correlates, self._call.stream)
-        return result
+@compile
+def combined(frames: Any, kernel: Any, geometry: Geometry, dtype: DType) -> Any:
+    return filtered(frames, kernel_spectrum(kernel, geometry, dtype), geometry, dtype)
 
 
-def _first(stack: Span, count: int) -> Span:
-    return stack if count == len(stack) else stack[:count]
+def filter_stack(
+    call: Call,
+    geometry: Geometry,
+    frames: Data,
+    kernel: Data,
+    output: Output,
+    check_finite: bool,
+    mass: float | None = None,
+) -> Any:
+    """With a `mass`, which is a template's sum of magnitudes, `kernel` is that template's spectrum."""
+    function, names = (combined, ("a", "b")) if mass is None else (filtered, ("frames", "the template"))
+    single, dtype = frames.ndim == len(geometry.shape), output.layout.dtype
+    frames, reductions, snapshot = frames[None] if single else frames, Reductions(call), None
+    if len(frames) > 1 and output.request is None and _overlap(frames, output.target):
+        # An early batch's results must not replace a later batch's frames, nor any frames if one is bad.
+        if not isinstance(frames, Span):
+            if check_finite:
+                refuse_non_finite(names[0], count_on_host(frames), frames.size, SKIP_THE_CHECK)
+            frames = frames.copy()
+        elif not (isinstance(output.target, Span) and output.target.coincides(frames)):
+            snapshot = Layout.of(frames.shape, frames.dtype)
+    programs: dict[int, Program] = {}
+
+    def requests(count: int) -> list[Any]:
+        def in_blocks(stack: Any) -> bool:
+            return is_block(stack) and (count == len(frames) or is_block(stack[count:]))
+
+        given = None if in_blocks(frames) and not snapshot else Layout.of((count, *geometry.shape), dtype)
+        whole = output.buffer if output.request is None else Span(0, output.layout)
+        made = None if in_blocks(whole) else Layout.of((count, *geometry.out_shape), dtype)
+        for size in (count, len(frames) % count or count):
+            operands = Layout.of((size, *geometry.shape), (given or frames).dtype), staged(kernel, dtype)
+            programs[size] = Program(call, function, *operands, geometry=geometry, dtype=dtype)
+        scratch = shared_scratch(programs[count], programs[size])
+        return [output.request, snapshot, reductions.layout, scratch, operands[1], given, made]
+
+    # A power of two leaves few sizes to compile.
+    most = 1 << max(BATCH_BYTES // (math.prod(geometry.lengths) * dtype.itemsize), 1).bit_length() - 1
+    count, (_, copy, slots, scratch, weights, given, made) = call.scratch_batches(
+        min(most, len(frames)), requests
+    )
+    target = output.target[None] if single else output.target
+    if copy is not None:
+        call.load(copy, frames)
+        frames = copy
+    call.load(weights, kernel)
+    reductions.use(slots)
+    if check_finite and isinstance(frames, Span):
+        reductions.watch(names[0], frames)
+    if mass is not None:
+        reductions.masses[names[1]] = mass
+    elif check_finite and kernel.dtype.kind in "fc":
+        reductions.watch(names[1], weights, kernel)
+    for first in range(0, len(frames), count):
+        some, place = frames[first : first + count], target[first : first + count]
+        batch: Any = some if given is None else given[: len(some)]
+        result: Any = place if made is None else made[: len(some)]
+        call.load(batch, some)
+        if check_finite and not isinstance(frames, Span) and frames.dtype.kind in "fc":
+            reductions.watch(names[0], batch, frames)  # the device counts faster than the host
+        if output.request is None:  # else nothing is lost by queuing the work before waiting for the count
+            reductions.require_finite(SKIP_THE_CHECK)
+        programs[len(some)].run(scratch, batch, weights, result)
+        call.store(place, result)
+        reductions.require_finite(SKIP_THE_CHECK)
+        if check_finite:
+            reductions.require_in_range(result, dtype, math.prod(geometry.lengths), *names)
+    return output.finish()
 
 
-Filter: TypeAlias = WholeFilter | TileFilter
-
-
-def choose_filter(call: Call, geometry: Geometry, dtype: DType) -> Filter:
-    """Geometries with equal `lengths` and kernel shapes get filters that can share a spectrum."""
-    suits_tiles = dtype == np.float32 and len(geometry.shape) == 2 and not geometry.circular
-    if suits_tiles and math.prod(geometry.lengths) >= LEAST_TILED:
-        tiler = steps_for(call.backend).tiler(geometry.kernel_shape, geometry.lengths)
-        if tiler is not None:
-            return TileFilter(call, geometry, tiler)
-    return WholeFilter(call, geometry, dtype)
+def _overlap(first: Data, second: Data) -> bool:
+    one, other = (span_of(data) if isinstance(data, np.ndarray) else data for data in (first, second))
+    return one.overlaps(other)

@@ -3,173 +3,206 @@
 from __future__ import annotations
 
 import math
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
+import arena.numpy as xp
 from arena.arrays.arena import Arena, allocator_for
-from arena.backends.protocol import Formula
-from arena.layout import DType, Layout, Shape, Span, working_dtype
+from arena.compiled.function import compile
+from arena.layout import Layout, Shape, Span, working_dtype
+from arena.numpy.joining import along
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call, Data
 from arena.runtime.output import Output
-from arena.signal.checks import Reductions, require_real, require_transformable
+from arena.signal.checks import (
+    Reductions,
+    count_on_host,
+    refuse_non_finite,
+    require_real,
+    require_transformable,
+)
+from arena.signal.filters import combined
 from arena.signal.modes import Geometry
-from arena.signal.spectra import Transforms, cleared_window, embed, packed, remembered, unpacked, window
-from arena.signal.steps import steps_for
+from arena.signal.programs import Program, result_room, shared_scratch, staged
 
 FLOAT64 = np.dtype(np.float64)
 # A window that varies by less than this share of the image's RMS is lost in the FFT's rounding.
 FLAT = 64 * float(np.finfo(FLOAT64).eps)
+# The same under a mask, where squares go through the FFT, as a share of the largest distance from the mean.
+FLAT_UNDER_A_MASK = 1e-6
 # A marker for missing data is at least this large, and no value lies between these two shares of it.
 LEAST_MARKER = 1e9
 MARKER_GAP = 1e-3, 1e-6
 LEAST_POWER = 1e-280
+MOST_STRIPS, LEAST_STRIP = 4, 1 << 16
+
+
+def _pooled(mean: Any, scatter: Any, count: int, side: int, axis: int) -> tuple[Any, Any]:
+    """The mean and sum of squared deviations of each `side` neighbouring groups of `count` values.
+
+    Halves are joined by the distance of their means, so a flat window gives exactly 0 whatever is beside it.
+    """
+    if side == 1:
+        return mean, scatter
+    head = side - 1 if side % 2 else side // 2
+    heads = _pooled(mean, scatter, count, head, axis)
+    tails = (mean, scatter) if side % 2 else heads
+    mean, scatter = (each[along(axis, 0, head - side)] for each in heads)
+    other_mean, other_scatter = (each[along(axis, head, None)] for each in tails)
+    step, share = other_mean - mean, 1 - head / side
+    return mean + step * share, scatter + other_scatter + step * step * (count * head * share)
+
+
+@compile
+def _deviations(out: Any, image: Any, window: Shape) -> None:
+    """Each window's standard deviation. Strips take turns in the memory for their moments."""
+    strips = max(min(MOST_STRIPS, out.size // LEAST_STRIP, len(out) // window[0]), 1)
+    rows = -(-len(out) // strips)
+    for top in range(0, len(out), rows):
+        mean = image[top : top + rows + window[0] - 1].astype(FLOAT64)
+        scatter = xp.zeros_like(mean)
+        for axis, side in enumerate(window):
+            mean, scatter = _pooled(mean, scatter, math.prod(window[:axis]), side, axis)
+        out[top : top + rows] = xp.sqrt(scatter * (1 / math.prod(window)))
+
+
+@compile
+def _masked_deviations(out: Any, image: Any, mask: Any, geometry: Geometry) -> None:
+    centred, weights = image - image.mean(dtype=FLOAT64), mask / mask.sum()
+    reach = abs(centred).max()
+    centred = centred / reach
+    variance = (
+        combined(centred**2, weights, geometry, FLOAT64) - combined(centred, weights, geometry, FLOAT64) ** 2
+    )
+    out[...] = xp.where(variance > FLAT_UNDER_A_MASK**2, xp.sqrt(variance) * reach, 0)
+
+
+@compile
+def _score(scores: Any, image: Any, weights: Any, geometry: Geometry) -> Any:
+    """Turns deviations into scores. Returns the image's power, and the largest deviation that is lost in it."""
+    power, deviations = xp.square(image.astype(FLOAT64)).sum(), scores.astype(FLOAT64)
+    varies = deviations**2 > power * (FLAT**2 / image.size)
+    lost = xp.where(varies, 0, deviations).max()
+    scores[...] = xp.where(
+        varies, xp.clip(combined(image, weights, geometry, FLOAT64) / deviations, -1, 1), 0
+    )
+    return xp.stack([power, lost])
 
 
 def match_template(
-    image: Any, template: Any, *, out: Any = None, arena: Arena | None = None, stream: Any = None
+    image: Any,
+    template: Any,
+    *,
+    mask: Any = None,
+    out: Any = None,
+    arena: Arena | None = None,
+    stream: Any = None,
 ) -> Any:
     """The correlation coefficient of `template` with each window of `image` that holds it whole.
 
     Element (i, j) scores the window whose first corner is there, within [-1, 1]; a flat window scores 0.
     Both are real, with one to three axes. Sums are in float64, so a pedestal costs float32 data nothing.
+    `mask` has the template's shape, and is true for the pixels that count.
     """
-    with Call(allocator_for(arena, image, template, out), stream, "match_template") as call:
+    with Call(allocator_for(arena, image, template, out, mask), stream, "match_template") as call:
         source, pattern = call.source(image), call.source(template)
         require_real({"image": source, "template": pattern})
-        lengths, result, passes = _layouts(source.shape, pattern.shape, source.dtype)
-        output = Output(call, out, result, on_device(image, template))
-        transforms, reductions = Transforms(call, lengths, FLOAT64), Reductions(call)
-        for_moments = [target for _, target in passes[:-1]]
-        for_fft = [transforms.buffer, transforms.buffer, transforms.work, reductions.layout]
-        scores, block, pixels, patch = call.scratch(
-            output.buffer,
-            packed([result, *for_moments], [result, *for_fft]),
-            source if _is_packed(source, result.dtype) else Layout.of(source.shape, result.dtype),
-            pattern if isinstance(pattern, Span) else Layout.of(pattern.shape, FLOAT64),
+        require_transformable({"image": source.shape, "template": pattern.shape})
+        if any(side > room for side, room in zip(pattern.shape, source.shape, strict=True)):
+            raise ValueError(
+                f"a template of shape {pattern.shape} does not fit in an image of shape {source.shape}; "
+                "the image comes first"
+            )
+        geometry = Geometry.of(source.shape, pattern.shape, "valid", correlates=True)
+        result = Layout.of(geometry.out_shape, working_dtype(source.dtype))
+        output = Output(call, out, result, on_device(image, template, mask))
+        counted = None if mask is None else _counted(_on_host(call, call.source(mask)), pattern.shape)
+        weights = _weights(_on_host(call, pattern), counted)
+        rooms = staged(source, result.dtype), Layout.of(pattern.shape, FLOAT64)
+        if counted is None:
+            deviate = Program(call, _deviations, result, rooms[0], window=pattern.shape)
+        else:
+            deviate = Program(call, _masked_deviations, result, *rooms, geometry=geometry)
+        score, reductions = Program(call, _score, result, *rooms, geometry=geometry), Reductions(call)
+        scratch, slots, report, scores, pixels, patch = call.scratch(
+            shared_scratch(deviate, score),
+            reductions.layout,
+            *score.results,
+            result_room(output.buffer, result) if out is None else result,  # `out` survives a refusal
+            *rooms,
         )
-        for span, data in ((pixels, source), (patch, pattern)):
-            if span is not data:
-                call.load(span, data)
-
-        # The long steps come first, so that a GPU is busy while the short ones are queued.
-        deviations, *between = unpacked(block, [result, *for_moments])
-        steps, moments = steps_for(call.backend), pixels
-        for (read, written), target in zip(passes, [*between, deviations], strict=True):
-            steps.window_moments(moments.as_layout(read), target.as_layout(written), call.stream)
-            moments = target
-        _, sums, weights, work, slots = unpacked(block, [result, *for_fft])
-        embed(call, sums, pixels)
-        transforms.forward(sums, work)
-
+        call.load(pixels, source)
+        if counted is not None:
+            call.load(patch, counted)
+        deviate.run(scratch, scores, pixels, *[patch] * (counted is not None))
+        call.load(patch, weights)
+        score.run(scratch, scores, pixels, patch, report)
+        power, lost = call.get(report).tolist()
         reductions.use(slots)
-        pivot = window(patch, (1,) * patch.ndim)  # sums from here do not feel a pedestal, and are 0 if flat
-        statistics = (
-            reductions.sum(_offset, patch, pivot),
-            reductions.sum(_square, patch, pivot),
-            float(patch.size),
-        )
-        call.map(_weight, cleared_window(call, weights, patch.shape), patch, pivot, *statistics)
-        transforms.forward(weights, work)
-        transforms.multiply(sums, sums, weights, conjugate=True)
-        transforms.inverse(sums, work)
-        power = reductions.sum(_square, pixels, 0.0)
-
-        if out is not None:  # else nothing is lost by queuing the work before waiting for the sums
-            _require_usable(call, reductions, pixels, patch, deviations)
-        call.map(_score, scores, window(sums, result.shape), deviations, power, FLAT**2 / pixels.size)
-        if out is None:
-            _require_usable(call, reductions, pixels, patch, deviations)
+        _require_usable(reductions, pixels, power, lost if counted is None else None)
         return output.finish(scores)
 
 
-@remembered
-def _layouts(
-    shape: Shape, template_shape: Shape, dtype: DType
-) -> tuple[Shape, Layout, list[tuple[Layout, Layout]]]:
-    """The FFT's size, the result, and what `window_moments` reads and writes for each axis, last first."""
-    require_transformable({"image": shape, "template": template_shape})
-    if any(side > room for side, room in zip(template_shape, shape, strict=True)):
+def _on_host(call: Call, data: Data) -> Any:
+    return call.get(data) if isinstance(data, Span) else data
+
+
+def _counted(mask: Any, shape: Shape) -> Any:
+    if mask.shape != shape:
+        raise ValueError(f"mask has shape {mask.shape}, but needs the template's, {shape}")
+    if not np.isin(mask, (0, 1)).all() or not mask.any():
+        raise ValueError("mask is true or 1 for some of the template's pixels, and false or 0 for any others")
+    return mask != 0
+
+
+@np.errstate(all="ignore")
+def _weights(template: Any, counted: Any) -> Any:
+    """What, correlated with a window and divided by its standard deviation, gives the coefficient."""
+    counted = ... if counted is None else counted
+    values = template[counted].astype(FLOAT64)
+    offsets = values - values.flat[0]  # which do not feel a pedestal, and are 0 if it is flat
+    if not math.isfinite(power := np.square(offsets).sum()):
+        refuse_non_finite("template", count_on_host(values[None]), values.size)
+    if not offsets.any():
         raise ValueError(
-            f"a template of shape {template_shape} does not fit in an image of shape {shape}; "
-            "the image comes first"
-        )
-    geometry = Geometry.of(shape, template_shape, "valid", correlates=True)
-    result = Layout.of(geometry.out_shape, working_dtype(dtype))
-    passes: list[tuple[Layout, Layout]] = []
-    for axis in reversed(range(len(shape))):
-        outer, inner = math.prod(shape[:axis]), math.prod(result.shape[axis + 1 :])
-        read = Layout.of((outer, shape[axis], inner), np.complex128 if passes else result.dtype)
-        passes += [
-            (read, Layout.of((outer, result.shape[axis], inner), np.complex128 if axis else result.dtype))
-        ]
-    return geometry.lengths, result, passes
-
-
-def _is_packed(data: Data, dtype: DType) -> TypeGuard[Span]:
-    return isinstance(data, Span) and data.dtype == dtype and data.contiguous
-
-
-def _require_usable(
-    call: Call, reductions: Reductions, image: Span, template: Span, deviations: Span
-) -> None:
-    _, template_power, image_power = reductions.read()
-    for name, data, power in (("image", image, image_power), ("template", template, template_power)):
-        if not math.isfinite(power):
-            reductions.watch(name, data)
-            reductions.require_finite()
-            raise ValueError(f"the squares of the {name}'s values overflow float64: scale it down")
-        if power < LEAST_POWER and _largest(reductions, _distance, data, window(data, (1,) * data.ndim)):
-            raise ValueError(f"the squares of the {name}'s values underflow float64: scale it up")
-    if image_power > LEAST_MARKER**2:
-        _refuse_markers(reductions, image, image_power, deviations)
-    if not template_power:
-        raise ValueError(
-            f"the template is flat (every value is {call.get(template).flat[0]:g}), so it correlates with "
+            f"the template is flat (every value is {values.flat[0]:g}), so it correlates with "
             "nothing: choose a patch with some structure"
         )
+    _require_power("template", power)
+    weights = np.zeros(template.shape)
+    weights[counted] = (offsets - offsets.mean()) / (offsets.std() * offsets.size)
+    return weights
 
 
-def _refuse_markers(reductions: Reductions, image: Span, power: float, deviations: Span) -> None:
-    """Values far above all others leave the windows of those others to the FFT's rounding."""
-    peak = _largest(reductions, _distance, image, 0.0)
-    rest = _largest(reductions, _below, image, peak * MARKER_GAP[0])
-    lost = _largest(reductions, _below, deviations, FLAT * math.sqrt(power / image.size))
-    if lost and peak > LEAST_MARKER and rest < peak * MARKER_GAP[1]:
-        raise ValueError(
-            f"the image has values of size {peak:g} beside others of at most {rest:g}, which they drown: "
-            "replace such markers, for example by the median of the others"
-        )
+def _require_power(name: str, power: float) -> None:
+    if not math.isfinite(power):
+        raise ValueError(f"the squares of the {name}'s values overflow float64: scale it down")
+    if power < LEAST_POWER:
+        raise ValueError(f"the squares of the {name}'s values underflow float64: scale it up")
 
 
-def _largest(reductions: Reductions, formula: Formula, data: Span, operand: Span | float) -> float:
-    reductions.fold(np.maximum, formula, data, operand)
-    return reductions.read()[0]
+def _require_usable(reductions: Reductions, image: Span, power: float, lost: float | None) -> None:
+    def largest(below: float) -> float:
+        reductions.fold(np.maximum, _below, image, below)
+        return reductions.read()[0]
 
-
-def _distance(value: Any, pivot: Any) -> Any:
-    return abs(_offset(value, pivot))
+    if not LEAST_POWER <= power < math.inf:
+        refuse_non_finite("image", reductions.count_non_finite(image), image.size)
+        for fold in (np.minimum, np.maximum):
+            reductions.fold(fold, np.positive, image)
+        if len(set(reductions.read())) > 1 or power > 1:  # a flat image has nothing to lose
+            _require_power("image", power)
+    # Values far above all others leave the windows of those others to the FFT's rounding.
+    if power > LEAST_MARKER**2 and lost != 0 and (peak := largest(math.inf)) > LEAST_MARKER:
+        rest = largest(peak * MARKER_GAP[0])
+        if (lost or rest) and rest < peak * MARKER_GAP[1]:
+            raise ValueError(
+                f"the image has values of size {peak:g} beside others of at most {rest:g}, which they drown: "
+                "replace such markers, for example by the median of the others"
+            )
 
 
 def _below(value: Any, bound: Any) -> Any:
     size = abs(value.astype(np.float64))
     return np.where(size < bound, size, 0.0)
-
-
-def _offset(value: Any, pivot: Any) -> Any:
-    return value.astype(np.float64) - pivot
-
-
-def _square(value: Any, pivot: Any) -> Any:
-    return np.square(_offset(value, pivot))
-
-
-def _weight(value: Any, pivot: Any, total: Any, squares: Any, count: Any) -> Any:
-    """What, correlated with a window and divided by its standard deviation, gives the coefficient."""
-    return (_offset(value, pivot) - total / count) / np.sqrt(squares * count - total * total)
-
-
-def _score(weighted_sum: Any, deviation: Any, image_power: Any, flat_share: Any) -> Any:
-    coefficient = np.minimum(np.maximum(weighted_sum / deviation, -1.0), 1.0)
-    return np.where(np.square(deviation.astype(np.float64)) > flat_share * image_power, coefficient, 0.0)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Literal, NamedTuple, Self, TypeAlias, get_args
 
 from arena.fft.sizes import fast_length
 from arena.layout import Shape
-from arena.signal.spectra import remembered
 
 Mode: TypeAlias = Literal["full", "same", "valid", "circular"]
 
@@ -32,8 +32,7 @@ class Geometry(NamedTuple):
                     f"mode 'circular' needs equal shapes, not {shape} and {kernel_shape}: pad the smaller, "
                     "or use mode 'same'"
                 )
-            start = tuple(side - 1 if correlates else 0 for side in shape)
-            return cls(shape, kernel_shape, shape, start, correlates, circular=True)
+            return cls(shape, kernel_shape, shape, (0,) * len(shape), correlates, circular=True)
         if mode == "full":
             axes = [(n + m - 1, 0) for n, m in sides]
         elif mode == "same":
@@ -49,9 +48,8 @@ class Geometry(NamedTuple):
         return cls(shape, kernel_shape, out_shape, start, correlates)
 
     @property
-    def margin(self) -> Shape:
-        """How far before the frame's first element the first result reads."""
-        return tuple(side - 1 - start for side, start in zip(self.kernel_shape, self.start, strict=True))
+    def wanted(self) -> tuple[slice, ...]:
+        return tuple(slice(first, first + n) for first, n in zip(self.start, self.out_shape, strict=True))
 
     @property
     def lengths(self) -> Shape:
@@ -59,15 +57,8 @@ class Geometry(NamedTuple):
         return self.shape if self.circular else _padded_lengths(self)
 
 
-@remembered
+@functools.lru_cache(maxsize=256)
 def _padded_lengths(geometry: Geometry) -> Shape:
-    axes = zip(
-        geometry.shape,
-        geometry.kernel_shape,
-        geometry.out_shape,
-        geometry.start,
-        geometry.margin,
-        strict=True,
-    )
-    *others, last = (max(n + margin, start + wanted, m) for n, m, wanted, start, margin in axes)
+    axes = zip(geometry.shape, geometry.kernel_shape, geometry.wanted, strict=True)
+    *others, last = (max(n + m - 1 - wanted.start, wanted.stop, n, m) for n, m, wanted in axes)
     return (*map(fast_length, others), fast_length(last, even=True))

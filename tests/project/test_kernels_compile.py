@@ -16,7 +16,6 @@ from arena.registration.translation.fused import kernels
 from arena.registration.translation.fused.fused_path import FusedPath
 from arena.registration.translation.fused.steps import Buffers, Images
 from arena.registration.translation.fused.tiles import TILES, fused_grid
-from arena.signal.steps import cuda as steps
 from tests.backends.cuda.sources import primitive_sources
 from tests.registration.translation.fused.rig import settings_for
 from tests.support import KIB, ROOT
@@ -53,19 +52,11 @@ def registration_sources(limits):
     return [kernel.source for kernel in found]
 
 
-def step_sources():
-    return [
-        *map(steps.tiles_source, steps.TILE_COSTS),
-        *(steps.moments_source(np.dtype(kind), np.dtype(kind), steps.WINDOW_GROUPS[0]) for kind in "fd"),
-        *(steps.products_source(np.dtype(kind)) for kind in "FD"),
-    ]
-
-
 def variants(card):
     """A new .cu file needs an entry here."""
     block, multiprocessor = SHARED_MEMORY[card]
     limits = SimpleNamespace(shared_per_block=block * KIB, shared_per_multiprocessor=multiprocessor * KIB)
-    return list(dict.fromkeys([*registration_sources(limits), *primitive_sources("f8"), *step_sources()]))
+    return list(dict.fromkeys([*registration_sources(limits), *primitive_sources("f8")]))
 
 
 def one_of_each_file(card):

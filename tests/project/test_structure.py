@@ -121,9 +121,9 @@ def test_a_circle_is_found_however_it_is_spelled(statement):
     [
         ("arena.backends.workers", "arena.registration.offsets"),
         ("arena.compat.cupy", "arena.io.errors"),
-        ("arena.signal.peaks", "arena"),
+        ("arena.signal.modes", "arena"),
         ("arena.memory.ranges", "numpy"),
-        ("arena.signal.peaks", "pycuda.driver"),
+        ("arena.signal.modes", "pycuda.driver"),
     ],
 )
 def test_an_import_against_the_layout_is_found(module, imported):

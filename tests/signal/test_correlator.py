@@ -53,7 +53,7 @@ def test_a_stack_larger_than_the_arena(pool, shape):
 @pytest.mark.parametrize("on_device", [False, True])
 @pytest.mark.parametrize("order", [1, -1])
 def test_out_may_overlap_the_frames(pool, monkeypatch, shape, on_device, order):
-    monkeypatch.setattr("arena.signal.batching.BATCH_BYTES", 1)
+    monkeypatch.setattr("arena.signal.filters.BATCH_BYTES", 1)
     frames, template = noise((4, *shape)), noise((5, 5))
     stack = pool.asarray(frames) if on_device else frames.copy()
     results = Correlator(template, shape, "same", arena=pool)(stack, stack[::order])
@@ -61,7 +61,7 @@ def test_out_may_overlap_the_frames(pool, monkeypatch, shape, on_device, order):
 
 
 def test_every_non_finite_value_of_a_stack_is_counted_and_the_stack_survives(pool, monkeypatch):
-    monkeypatch.setattr("arena.signal.batching.BATCH_BYTES", 1)
+    monkeypatch.setattr("arena.signal.filters.BATCH_BYTES", 1)
     frames = noise((5, 8, 8))
     frames[2, 0, 0] = frames[4, 1, 1] = np.nan
     stack = frames.copy()

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from arena.runtime.call import Call
-from arena.signal.masked import MaskedCorrelation
+from arena.signal.masked import masked_correlation, masked_spectra, shifts_within
 from tests.signal.cases import noise
 
 
@@ -21,18 +20,14 @@ def by_definition(first, first_good, second, second_good, shift):
 @pytest.mark.parametrize("max_shift", [None, (2, 4), (0, 99)])
 def test_each_score_is_the_coefficient_of_the_overlap(pool, dtype, tolerance, max_shift):
     first, first_good = 500 + noise((9, 12), dtype), noise((9, 12), "uint8") > 20
-    with Call(pool._allocator, None, "masked") as call:
-        masked = MaskedCorrelation(call, first.shape, (7, 13), np.dtype(dtype), max_shift)
-        masked.use(call.scratch(*masked.layouts))
-        masked.set_first(*(call.span(pool.asarray(each)) for each in (first, first_good)))
-        for seed in (1, 2):
-            second, second_good = noise((7, 13), dtype, seed), noise((7, 13), "uint8", seed) > 20
-            surface = call.get(
-                masked.run(*(call.span(pool.asarray(each)) for each in (second, second_good)), 0.3)
-            )
-            shifts = np.array(list(np.ndindex(surface.shape))) - masked.origin
-            counts, scores = np.transpose(
-                [by_definition(first, first_good, second, second_good, shift) for shift in shifts]
-            )
-            expected = np.where(counts >= 0.3 * counts.max(), scores, 0)
-            np.testing.assert_allclose(surface.ravel(), expected, atol=tolerance)
+    geometry, origin = shifts_within(first.shape, (7, 13), max_shift)
+    spectra = masked_spectra(pool.asarray(first), first_good, geometry)
+    for seed in (1, 2):
+        second, second_good = noise((7, 13), dtype, seed), noise((7, 13), "uint8", seed) > 20
+        surface = masked_correlation(spectra, second, second_good, 0.3, geometry).get()
+        shifts = np.array(list(np.ndindex(surface.shape))) - origin
+        counts, scores = np.transpose(
+            [by_definition(first, first_good, second, second_good, shift) for shift in shifts]
+        )
+        expected = np.where(counts >= 0.3 * counts.max(), scores, 0)
+        np.testing.assert_allclose(surface.ravel(), expected, atol=tolerance)

@@ -10,14 +10,16 @@ from typing import Any
 
 import numpy as np
 
+import arena.numpy as xp
+from arena.compiled.function import compile
 from arena.layout import Layout, Span
 from arena.registration.bad_pixels import gap_value, has_value
 from arena.registration.packing import Packing
 from arena.registration.translation.settings import Settings
 from arena.runtime.call import Call
-from arena.signal.checks import Reductions
-from arena.signal.masked import MaskedCorrelation
-from arena.signal.peaks import PeakFinder
+from arena.signal.masked import masked_correlation, masked_spectra, shifts_within
+from arena.signal.modes import Geometry
+from arena.signal.programs import Program, shared_scratch
 
 # The share of a reference that must be holes.
 MANY_HOLES = 0.1
@@ -25,29 +27,36 @@ MANY_HOLES = 0.1
 OVERLAP_RATIO = 0.1
 
 
+@compile
+def _best_place(mask: Any, values: Any, squares: Any, image: Any, good: Any, geometry: Geometry) -> Any:
+    surface = masked_correlation((mask, values, squares), image, good, OVERLAP_RATIO, geometry)
+    return xp.maximum(surface, 0).argmax()
+
+
 class MaskedGuess:
     """Guesses for up to `count` frames, in a block of `layout`. It waits for the device after each."""
 
     def __init__(self, call: Call, settings: Settings, count: int) -> None:
         self._call, self._radius, shape = call, np.array(settings.radius), settings.shape
-        self._correlation = MaskedCorrelation(call, shape, shape, np.dtype(np.float32), settings.radius)
-        self._reductions = Reductions(call)
-        self._finder = PeakFinder(call, self._reductions, self._correlation.shape)
+        self._geometry, self._origin = shifts_within(shape, shape, settings.radius)
+        frame = Layout.of(shape, np.float32), Layout.of(shape, bool)
+        self._prepare = Program(call, masked_spectra, *frame, geometry=self._geometry)
+        self._search = Program(call, _best_place, *self._prepare.results, *frame, geometry=self._geometry)
         self._packing = Packing(
             Layout.of((count, 2), np.int32),
-            Layout.of(shape, bool),
-            self._reductions.layout,
-            self._finder.layout,
-            *self._correlation.layouts,
+            shared_scratch(self._prepare, self._search),
+            *frame,
+            *self._search.results,
+            *self._prepare.results,
         )
         self.layout = self._packing.layout
 
     def set_up(self, block: Span, reference: Span, good: Span) -> None:
-        self._guesses, self._good, reductions, finder, *scratch = self._packing.spans(block)
-        self._reductions.use(reductions)
-        self._finder.use(finder)
-        self._correlation.use(scratch)
-        self._correlation.set_first(reference, good)
+        spans = self._packing.spans(block)
+        self._guesses, self._scratch, self._image, self._good, self._place, *self._spectra = spans
+        self._call.load(self._image, reference)
+        self._call.load(self._good, good)
+        self._prepare.run(self._scratch, self._image, self._good, *self._spectra)
 
     def guess(self, raw: Span, cleaned: Span, mask: Any) -> Span:
         """int32 (n, 2). The `raw` frames say where each one's own holes are."""
@@ -56,10 +65,10 @@ class MaskedGuess:
             self._call.map(
                 has_value, self._good, raw[index], gap_value(raw.dtype), np.True_ if mask is None else mask
             )
-            surface = self._correlation.run(cleaned[index], self._good, OVERLAP_RATIO)
-            self._call.map(np.maximum, surface, surface, 0.0)
-            if (place := self._finder.first_strongest(surface)) is not None:
-                guesses[index] = np.subtract(place, self._correlation.origin)
+            self._call.load(self._image, cleaned[index])
+            self._search.run(self._scratch, *self._spectra, self._image, self._good, self._place)
+            place = np.unravel_index(self._call.get(self._place), self._geometry.out_shape)
+            guesses[index] = np.subtract(place, self._origin)
         target: Span = self._guesses[: len(raw)]
         self._call.load(target, np.clip(guesses, -self._radius, self._radius))
         return target

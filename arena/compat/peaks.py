@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from arena.fft.arguments import MOST_AXES
 from arena.layout import Layout, Shape, Span
@@ -38,21 +37,8 @@ class PeakFinder:
         strength, place = self._reductions.read()
         return tuple(map(int, np.unravel_index(int(place), self._shape))) if math.isfinite(strength) else None
 
-    def centre_of_highest(self, surface: Span) -> NDArray[np.float64]:
-        """The mean index of the elements that equal the largest."""
-        highest = self._reductions.fold(np.maximum, np.positive, surface)
-        self._reductions.sum(_weight_if_highest, surface, highest, 1.0)
-        for index in self._indices:
-            self._reductions.sum(_weight_if_highest, surface, highest, index)
-        _, count, *sums = self._reductions.read()
-        return np.array([total / count for total in sums])
-
 
 def _place_if_strongest(
     value: Any, strongest: Any, plane: Any, row: Any, column: Any, rows: Any, columns: Any
 ) -> Any:
     return np.where(np.abs(value) >= strongest, (plane * rows + row) * columns + column, np.inf)
-
-
-def _weight_if_highest(value: Any, highest: Any, weight: Any) -> Any:
-    return np.where(value >= highest, weight, 0.0)
