@@ -1,28 +1,29 @@
-"""`arena.compile`: whole loops beside CuPy, `torch.compile` and JAX; its overheads; and the host beside NumPy."""
+"""`arena.compile`: loops beside their peers, its overheads, and the host beside NumPy."""
 
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import arena
 import arena.numpy
 from arena import Arena
-from benchmarks import loops
+from benchmarks import loops, other_loops
 from benchmarks.loops import Case
+from benchmarks.peers import PEERS, Runner, in_python
 from benchmarks.speed.harness import Result, check, device_floor, finished, medians, timed
 from benchmarks.speed.report import duration
 
 CHECKED_ROUNDS = 3
-EACH, OVERALL = 1.0, 1.3  # the targets: for each loop, and for their geometric mean
+# The targets for each loop and for the geometric mean: of all, and of those with FFTs.
+EACH, OVERALL, EACH_WITH_FFTS, OVERALL_WITH_FFTS = 1.0, 1.3, 1.6, 2.5
 
 FIRST_CALL = """
 import functools, time, arena, arena.numpy as xp
@@ -34,25 +35,6 @@ start = time.perf_counter()
 arena.compile(functools.partial(step, xp))(*arguments)[-1].get()
 print(time.perf_counter() - start)
 """
-
-
-class Runner(NamedTuple):
-    run: Callable[[int], Any]  # that many rounds, from the same start each time
-    peak: Callable[[Callable[[], object]], int]  # the most bytes beyond the arguments that some work holds
-    to_numpy: Callable[[Any], Any]
-
-
-def in_python(step: Callable[..., Any], case: Case, convert: Callable[[Any], Any]) -> Callable[[int], Any]:
-    start, constants = list(map(convert, case.state)), list(map(convert, case.constants))
-
-    def run(rounds: int) -> Any:
-        state = start
-        for _ in range(rounds):
-            state = state if start else ()  # so that one result is held at a time
-            state = step(*state, *constants)
-        return state
-
-    return run
 
 
 def ours(case: Case, pool: Arena) -> Runner:
@@ -71,67 +53,6 @@ def ours(case: Case, pool: Arena) -> Runner:
     return Runner(run, peak, arena.numpy.asnumpy)
 
 
-def with_cupy(case: Case) -> dict[str, Runner]:
-    import cupy
-
-    def peak(work: Callable[[], object]) -> int:
-        cupy.fft.config.get_plan_cache().clear()  # its plans hold work areas
-        with cupy.cuda.using_allocator((memory := cupy.cuda.MemoryPool()).malloc):
-            work()
-        cupy.fft.config.get_plan_cache().clear()
-        return int(memory.total_bytes())
-
-    return {"CuPy": Runner(in_python(partial(case.step, cupy), case, cupy.asarray), peak, cupy.asnumpy)}
-
-
-def with_torch(case: Case) -> dict[str, Runner]:
-    import torch
-
-    def peak(work: Callable[[], object]) -> int:
-        torch.cuda.reset_peak_memory_stats()
-        work()
-        return int(torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated())
-
-    warnings.filterwarnings("ignore", module="torch")
-    torch.compiler.reset()
-    step = partial(torch.compile(case.step, dynamic=False), torch)
-    run = in_python(step, case, lambda array: torch.as_tensor(array, device="cuda"))
-    return {"`torch.compile`": Runner(run, peak, lambda tensor: tensor.cpu().numpy())}
-
-
-def with_jax(case: Case) -> dict[str, Runner]:
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    import jax
-
-    def peak(work: Callable[[], object]) -> int:
-        stats = jax.devices()[0].memory_stats
-        # Its peak cannot be reset, so the memory in use is raised to it.
-        gap = stats()["peak_bytes_in_use"] - stats()["bytes_in_use"]
-        ballast = jax.numpy.zeros(gap, "uint8").block_until_ready()
-        before = stats()["bytes_in_use"]
-        work()
-        del ballast
-        return int(stats()["peak_bytes_in_use"] - before)
-
-    step = partial(case.step, jax.numpy)
-    stepwise = in_python(jax.jit(step), case, jax.numpy.asarray)
-    runners = {"`jax.jit`": Runner(lambda rounds: jax.block_until_ready(stepwise(rounds)), peak, np.asarray)}
-    if case.state:
-        state, constants = (tuple(map(jax.numpy.asarray, arrays)) for arrays in case[1:])
-
-        @partial(jax.jit, static_argnums=0)
-        def whole(rounds: int, state: Any, constants: Any) -> Any:
-            return jax.lax.fori_loop(0, rounds, lambda _, state: step(*state, *constants), state)
-
-        runners["JAX `fori_loop`"] = Runner(
-            lambda rounds: jax.block_until_ready(whole(rounds, state, constants)), peak, np.asarray
-        )
-    return runners
-
-
-PEERS = [with_cupy, with_torch, with_jax]
-
-
 def agree(runner: Runner, expected: Any, what: str) -> None:
     for found, wanted in zip(runner.run(CHECKED_ROUNDS), expected, strict=True):
         difference = np.linalg.norm(runner.to_numpy(found).ravel() - wanted.ravel())
@@ -142,9 +63,9 @@ def mebibytes(nbytes: int) -> str:
     return f"{nbytes / 2**20:.1f}" if nbytes < 100 << 20 else f"{nbytes / 2**20:.0f}"
 
 
-def one_loop(name: str, case: Case) -> Result:
+def one_loop(name: str, case: Case, target: float) -> Result:
     moved = sum(each.nbytes for each in (*case.state, *case.state, *case.constants))
-    rounds = 4 if not case.state else 20 if moved > 100 << 20 else 200
+    rounds = 4 if not case.state else 20 if moved > 100 << 20 else 200 if moved > 8 << 20 else 1000
     with Arena("4 GiB", backend="cuda") as pool:
         runners = {"ours": ours(case, pool)}
         first = timed(finished(lambda: runners["ours"].run(1)))
@@ -155,14 +76,14 @@ def one_loop(name: str, case: Case) -> Result:
         works = {who: finished(partial(runner.run, rounds)) for who, runner in runners.items()}
         for who, runner in runners.items():
             agree(runner, expected, f"{name}, by {who}")
-        times = dict(zip(works, medians(*works.values(), repeats=5, per=rounds), strict=True))
+        times = dict(zip(works, medians(*works.values(), repeats=3, per=rounds), strict=True))
         peaks = {who: runner.peak(works[who]) for who, runner in runners.items()}
     our_time = times.pop("ours")
     best = min(times, key=times.__getitem__)
     peers = "; ".join(f"{who} {duration(times[who])}, {mebibytes(peaks[who])}" for who in times)
     note = f"{mebibytes(peaks['ours'])} MiB. {peers}"
     return Result(
-        f"Compiled {name}", best, times[best], our_time, EACH, device_floor(moved), first, note=note
+        f"Compiled {name}", best, times[best], our_time, target, device_floor(moved), first, note=note
     )
 
 
@@ -173,12 +94,22 @@ def together(work: str, peer: str, results: list[Result], target: float) -> Resu
     return Result(work, peer, *times, target)
 
 
-def compiled_loops(cases: dict[str, Callable[[], Case]]) -> Iterator[Result]:
+def compiled_loops() -> Iterator[Result]:
     results = []
-    for name, make in cases.items():
-        results.append(one_loop(name, make()))
+    for name, make in loops.CASES.items():
+        results.append(one_loop(name, make(), EACH if name.startswith("tv") else EACH_WITH_FFTS))
         yield results[-1]
-    yield together(f"Geometric mean of those {len(results)} loops", "the best for each", results, OVERALL)
+    with_ffts = [row for row in results if row.target == EACH_WITH_FFTS]
+    yield together(f"Geometric mean of those {len(results)}", "the best for each", results, OVERALL)
+    yield together(
+        f"Geometric mean of the {len(with_ffts)} with FFTs", "the best for each", with_ffts, OVERALL_WITH_FFTS
+    )
+
+
+def other_compiled_loops() -> Iterator[Result]:
+    yield from (
+        one_loop(name, make(), EACH) for name, make in (other_loops.CASES | loops.OTHER_CASES).items()
+    )
 
 
 def long_step(operations: int) -> Callable[[Any, Any], Any]:
@@ -219,9 +150,9 @@ def overheads() -> Iterator[Result | str]:
         root = Path(__file__).parents[2]
         cold, warm = (float(subprocess.check_output(command, env=environment, cwd=root)) for _ in range(2))
     yield (
-        f"Compiling: in a new process, the first call of the `cg` step takes {duration(cold)}, or {duration(warm)} "
-        f"if its kernels are on disk. `plan` takes {duration(short)} for a step of 1,000 operations, and "
-        f"{duration(long)} for 10,000."
+        f"Compiling: in a new process, the first call of the `cg` step takes {duration(cold)}, or "
+        f"{duration(warm)} if its kernels are on disk. `plan` takes {duration(short)} for a step of 1,000 "
+        f"operations, and {duration(long)} for 10,000."
     )
 
 
@@ -245,8 +176,8 @@ def on_the_host() -> Iterator[Result]:
 
 
 ROWS = {
-    "compiled": partial(compiled_loops, loops.CASES),
-    "compiled-others": partial(compiled_loops, loops.OTHER_CASES),
+    "compiled": compiled_loops,
+    "compiled-others": other_compiled_loops,
     "compiled-overheads": overheads,
     "compiled-host": on_the_host,
 }
