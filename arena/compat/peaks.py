@@ -10,7 +10,7 @@ import numpy as np
 from arena.fft.arguments import MOST_AXES
 from arena.layout import Layout, Shape, Span
 from arena.runtime.call import Call
-from arena.signal.checks import Reductions
+from arena.runtime.reductions import Reductions
 
 
 class PeakFinder:

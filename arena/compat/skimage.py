@@ -19,12 +19,13 @@ from arena.compat.disambiguation import choose_period
 from arena.compat.peaks import PeakFinder
 from arena.compat.upsampled_dft import UpsampledDft
 from arena.compiled.function import compile
+from arena.compiled.programs import Program
 from arena.layout import DType, Layout, Span
 from arena.runtime.call import Call, Data
-from arena.signal.checks import Reductions, require_transformable
+from arena.runtime.reductions import Reductions
+from arena.signal.checks import require_transformable
 from arena.signal.masked import masked_correlation, masked_spectra, shifts_within
 from arena.signal.modes import Geometry
-from arena.signal.programs import Program
 from arena.signal.spectra import Transforms
 
 __all__ = ["phase_cross_correlation"]

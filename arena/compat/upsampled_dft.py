@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.compiled.function import compile
+from arena.compiled.programs import Program, shared_scratch
 from arena.layout import DType, Layout, Shape, Span
 from arena.registration.packing import Packing
 from arena.runtime.call import Call
-from arena.signal.programs import Program, shared_scratch
 
 GRID_PIXELS = 1.5
 

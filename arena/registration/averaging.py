@@ -26,7 +26,7 @@ from arena.registration.still.stacks import Overlay
 from arena.registration.translation.estimator import Estimator, Matcher, Preparation, records_layout
 from arena.registration.translation.validity import as_offsets, estimates_layout
 from arena.runtime.call import Call
-from arena.signal.checks import Reductions
+from arena.runtime.reductions import Reductions
 
 _DOUBLE = np.dtype(np.float64)
 # A moved pixel counts if this share of it comes from pixels that have a value.

@@ -1,4 +1,4 @@
-"""Sums and extremes that a pipeline needs on the host, and the checks that rest on them."""
+"""What the pipelines refuse: bad shapes, and values that an FFT would spoil."""
 
 from __future__ import annotations
 
@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.backends.protocol import Formula, Scalar
 from arena.fft.arguments import MOST_AXES
-from arena.layout import DType, Layout, Shape, Span
+from arena.layout import DType, Shape, Span
 from arena.runtime.call import Call, Data
+from arena.runtime.reductions import Reductions
 
-_SLOTS, _SLOT = Layout.of((32,), np.float64), Layout.of((), np.float64)
 # Integers are not watched. Those that are computed in float32 sum to less than this.
 _INTEGERS_MASS = 2.0**56
 # Below this share of the least normal float, about three digits are left.
@@ -21,42 +20,11 @@ _SUBNORMAL_SHARE = 1e-3
 SKIP_THE_CHECK = ", or pass check_finite=False"
 
 
-class Reductions:
-    """Up to 32 reductions to float64, which the host reads in one trip.
-
-    Put `layout` in the call's scratch request, and give its span to `use`.
-    """
-
+class Checks(Reductions):
     def __init__(self, call: Call) -> None:
-        self._call = call
-        self._values = np.zeros(_SLOTS.shape)
-        self._in_place = call.backend.borrow_host(self._values)
-        self._work_start = _SLOTS.nbytes if self._in_place is None else 0
-        self._used = 0
+        super().__init__(call)
         self._watched: list[tuple[str, Data]] = []
         self.masses: dict[str, float] = {}  # each watched operand's sum of magnitudes, by name
-        self.layout = Layout.of((self._work_start + call.backend.reduce_work.footprint,), np.uint8)
-
-    def use(self, scratch: Span) -> None:
-        self._work = Span(scratch.address + self._work_start, self._call.backend.reduce_work)
-        self._slots = scratch.as_layout(_SLOTS) if self._in_place is None else self._in_place
-
-    def fold(self, fold: np.ufunc, formula: Formula, first: Span, *others: Span | Scalar) -> Span:
-        """Queue a reduction over the shape of `first`. The result is an operand until its slot is reused."""
-        assert self._used < len(self._slots)
-        slot = Span(self._slots.address + self._used * _SLOT.dtype.itemsize, _SLOT)
-        self._used += 1
-        self._call.reduce(fold, formula, slot, first, *others, work=self._work)
-        return slot
-
-    def sum(self, formula: Formula, first: Span, *others: Span | Scalar) -> Span:
-        return self.fold(np.add, formula, first, *others)
-
-    def read(self) -> list[float]:
-        """The results since the last read, in order."""
-        used, self._used = self._used, 0
-        values: list[float] = self._call.get(self._slots)[:used].tolist() if used else []
-        return values
 
     def watch(self, name: str, data: Span, whole: Data | None = None) -> None:
         """Queue a sum for `require_finite`. `whole` is the operand, if `data` is a batch or a copy of it."""

@@ -14,7 +14,7 @@ from arena.runtime.buffer import on_device
 from arena.runtime.call import Call
 from arena.runtime.output import Output
 from arena.runtime.recording import recorder, refusal
-from arena.signal.checks import SKIP_THE_CHECK, Reductions, require_transformable
+from arena.signal.checks import SKIP_THE_CHECK, Checks, require_transformable
 from arena.signal.filters import combined, filter_stack
 from arena.signal.modes import Geometry, Mode
 from arena.signal.spectra import Transforms
@@ -106,13 +106,13 @@ def _in_place(call: Call, a: Any, b: Any, correlates: bool, check_finite: bool) 
     if first.overlaps(second) and not with_itself:
         raise ValueError("inplace=True overwrites both a and b, but they overlap: copy one of them")
     transforms = Transforms(call, first.shape, first.dtype)
-    reductions = Reductions(call)
-    work, slots = call.scratch(transforms.work, reductions.layout if check_finite else None)
+    checks = Checks(call)
+    work, slots = call.scratch(transforms.work, checks.layout if check_finite else None)
     if check_finite:
-        reductions.use(slots)
-        reductions.watch("a", first)
-        reductions.watch("b", second)
-        reductions.require_finite(SKIP_THE_CHECK)
+        checks.use(slots)
+        checks.watch("a", first)
+        checks.watch("b", second)
+        checks.require_finite(SKIP_THE_CHECK)
     transforms.forward(first, work)
     if not with_itself:
         transforms.forward(second, work)
@@ -120,7 +120,7 @@ def _in_place(call: Call, a: Any, b: Any, correlates: bool, check_finite: bool) 
     call.map(_times_conjugate if correlates else _times, one, one, other, transforms.scale)
     transforms.inverse(first, work)
     if check_finite:
-        reductions.require_in_range(first, first.dtype, first.size, "a", "b")
+        checks.require_in_range(first, first.dtype, first.size, "a", "b")
     return a._viewing(first)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from arena.arrays.arena import Arena, allocator_for
 from arena.arrays.array import Array
+from arena.compiled.programs import Program, staged
 from arena.errors import ArenaClosed
 from arena.layout import DType, Layout, ShapeLike, Span, checked_shape, working_dtype
 from arena.runtime.buffer import on_device
@@ -17,7 +18,6 @@ from arena.runtime.output import Output
 from arena.signal.checks import SKIP_THE_CHECK, count_on_host, refuse_non_finite, require_transformable
 from arena.signal.filters import filter_stack, kernel_spectrum
 from arena.signal.modes import Geometry, Mode
-from arena.signal.programs import Program, staged
 
 
 class Correlator:

@@ -16,19 +16,20 @@ from numpy.typing import NDArray
 import arena.numpy as xp
 from arena.arrays.arena import Arena, allocator_for
 from arena.compiled.function import compile
-from arena.layout import DType, Layout, Span, checked_count, working_dtype
+from arena.compiled.programs import Program, staged
+from arena.layout import DType, Layout, Shape, Span, checked_count, working_dtype
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call
 from arena.runtime.output import Output
 from arena.signal.checks import (
-    Reductions,
+    Checks,
     count_on_host,
     refuse_non_finite,
     require_real,
     require_transformable,
 )
+from arena.signal.filters import combined
 from arena.signal.modes import Geometry
-from arena.signal.programs import Program, staged
 from arena.signal.spectra import forward, inverse, large_unit, safe_unit, transfer
 
 # Pixels of which the image sees less than this share take shorter steps, or they would follow rounding.
@@ -44,7 +45,6 @@ def _round(estimate: Any, image: Any, psf: Any, background: Any, scale: float, r
     grid, sides = estimate.shape, zip(estimate.shape, image.shape, psf.shape, strict=True)
     margins = [(m - 1, length - n - m + 1) for length, n, m in sides]
     seen, otf = xp.pad(xp.ones_like(image, bool), margins), transfer(psf, grid)
-    share = inverse(forward(seen.astype(psf.dtype), grid) * otf.conj(), grid)
     background = xp.pad(xp.broadcast_to(background, image.shape), margins) if background.ndim else background
 
     light = xp.maximum(xp.pad(image, margins).astype(psf.dtype) * scale, 0)
@@ -52,7 +52,17 @@ def _round(estimate: Any, image: Any, psf: Any, background: Any, scale: float, r
     # The usual ratio less 1: it vanishes as the loop converges, and so does its FFT's rounding.
     excess = xp.where(seen, (light - model) / (model + rounding), 0)
     correction = inverse(forward(excess, grid) * otf.conj(), grid)
-    estimate *= xp.maximum(1 + correction / xp.maximum(share, LEAST_SEEN), 0)
+    estimate *= xp.maximum(1 + correction * _steps(psf, image.shape, grid), 0)
+
+
+def _steps(psf: Any, shape: Shape, grid: Shape) -> Any:
+    """1 over the share of each pixel's light that the image sees. The rows between the margins are alike."""
+    rows = min(len(psf), shape[0])
+    short = Geometry.of((rows, *shape[1:]), psf.shape, "full", correlates=True)
+    steps = 1 / xp.maximum(combined(xp.ones_like(psf, shape=short.shape), psf, short, psf.dtype), LEAST_SEEN)
+    middle = xp.broadcast_to(steps[rows - 1], (shape[0] - rows, *steps.shape[1:]))
+    steps = xp.concat([steps[:rows], middle, steps[rows:]])
+    return xp.pad(steps, [(0, length - side) for length, side in zip(grid, steps.shape, strict=True)])
 
 
 def richardson_lucy(
@@ -93,13 +103,13 @@ def richardson_lucy(
             Layout.of(source.shape, dtype) if output.overlaps_a_source else staged(source, dtype),
             *(Layout.of(each.shape, dtype) for each in (spread, offset)),
         ]
-        loop, reductions = Program(call, _round, *rooms, 1.0, 1.0, repeats=True), Reductions(call)
-        result, slots, scratch, *arrays = call.scratch(output.buffer, reductions.layout, loop.scratch, *rooms)
+        loop, checks = Program(call, _round, *rooms, 1.0, 1.0, repeats=True), Checks(call)
+        result, slots, scratch, *arrays = call.scratch(output.buffer, checks.layout, loop.scratch, *rooms)
         estimate, pixels, _, level = arrays
         for room, data in zip(arrays[1:], (source, weights, offset), strict=True):
             call.load(room, data)
-        reductions.use(slots)
-        unit, mean, rounding = _levels(reductions, pixels, level, dtype)
+        checks.use(slots)
+        unit, mean, rounding = _levels(checks, pixels, level, dtype)
         if not rounds:
             return output.finish(pixels)
         if output.request is not None:
@@ -122,15 +132,15 @@ def richardson_lucy(
         return output.finish(result)
 
 
-def _levels(reductions: Reductions, image: Span, background: Span, dtype: DType) -> tuple[float, ...]:
+def _levels(checks: Checks, image: Span, background: Span, dtype: DType) -> tuple[float, ...]:
     """The estimate's unit, and in it a finite image's mean and the level under which its blur is rounding."""
-    reductions.watch("image", image)
-    reductions.watch("background", background)
-    reductions.sum(_light, image)
-    reductions.fold(np.maximum, _light, image)
+    checks.watch("image", image)
+    checks.watch("background", background)
+    checks.sum(_light, image)
+    checks.fold(np.maximum, _light, image)
     for fold in (np.minimum, np.maximum):
-        reductions.fold(fold, np.positive, background)
-    total, peak, least, most = reductions.require_finite()
+        checks.fold(fold, np.positive, background)
+    total, peak, least, most = checks.require_finite()
     if least < 0:
         raise ValueError(f"background has negative values, down to {least:g}: subtract those from the image")
     limits, unit = np.finfo(dtype), float(safe_unit(max(peak, most), large_unit(dtype)))

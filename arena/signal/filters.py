@@ -9,12 +9,12 @@ import numpy as np
 
 import arena.numpy as xp
 from arena.compiled.function import compile
+from arena.compiled.programs import Program, is_block, shared_scratch, staged
 from arena.layout import DType, Layout, Span, span_of
 from arena.runtime.call import Call, Data
 from arena.runtime.output import Output
-from arena.signal.checks import SKIP_THE_CHECK, Reductions, count_on_host, refuse_non_finite
+from arena.signal.checks import SKIP_THE_CHECK, Checks, count_on_host, refuse_non_finite
 from arena.signal.modes import Geometry
-from arena.signal.programs import Program, is_block, shared_scratch, staged
 from arena.signal.spectra import forward, inverse, transfer
 
 # Enough to fill a large GPU, and little enough to stay in its cache between passes.
@@ -52,7 +52,7 @@ def filter_stack(
     """With a `mass`, which is a template's sum of magnitudes, `kernel` is that template's spectrum."""
     function, names = (combined, ("a", "b")) if mass is None else (filtered, ("frames", "the template"))
     single, dtype = frames.ndim == len(geometry.shape), output.layout.dtype
-    frames, reductions, snapshot = frames[None] if single else frames, Reductions(call), None
+    frames, checks, snapshot = frames[None] if single else frames, Checks(call), None
     if len(frames) > 1 and output.request is None and _overlap(frames, output.target):
         # An early batch's results must not replace a later batch's frames, nor any frames if one is bad.
         if not isinstance(frames, Span):
@@ -74,39 +74,39 @@ def filter_stack(
             operands = Layout.of((size, *geometry.shape), (given or frames).dtype), staged(kernel, dtype)
             programs[size] = Program(call, function, *operands, geometry=geometry, dtype=dtype)
         scratch = shared_scratch(programs[count], programs[size])
-        return [output.request, snapshot, reductions.layout, scratch, operands[1], given, made]
+        return [output.request, snapshot, checks.layout, scratch, operands[1], given, made]
 
-    # A power of two leaves few sizes to compile.
+    # A power of two leaves few sizes to compile. A short stack is halved, as a frame may need two buffers.
     most = 1 << max(BATCH_BYTES // (math.prod(geometry.lengths) * dtype.itemsize), 1).bit_length() - 1
     count, (_, copy, slots, scratch, weights, given, made) = call.scratch_batches(
-        min(most, len(frames)), requests
+        min(most, (len(frames) + 1) // 2), requests
     )
     target = output.target[None] if single else output.target
     if copy is not None:
         call.load(copy, frames)
         frames = copy
     call.load(weights, kernel)
-    reductions.use(slots)
+    checks.use(slots)
     if check_finite and isinstance(frames, Span):
-        reductions.watch(names[0], frames)
+        checks.watch(names[0], frames)
     if mass is not None:
-        reductions.masses[names[1]] = mass
+        checks.masses[names[1]] = mass
     elif check_finite and kernel.dtype.kind in "fc":
-        reductions.watch(names[1], weights, kernel)
+        checks.watch(names[1], weights, kernel)
     for first in range(0, len(frames), count):
         some, place = frames[first : first + count], target[first : first + count]
         batch: Any = some if given is None else given[: len(some)]
         result: Any = place if made is None else made[: len(some)]
         call.load(batch, some)
         if check_finite and not isinstance(frames, Span) and frames.dtype.kind in "fc":
-            reductions.watch(names[0], batch, frames)  # the device counts faster than the host
+            checks.watch(names[0], batch, frames)  # the device counts faster than the host
         if output.request is None:  # else nothing is lost by queuing the work before waiting for the count
-            reductions.require_finite(SKIP_THE_CHECK)
+            checks.require_finite(SKIP_THE_CHECK)
         programs[len(some)].run(scratch, batch, weights, result)
         call.store(place, result)
-        reductions.require_finite(SKIP_THE_CHECK)
+        checks.require_finite(SKIP_THE_CHECK)
         if check_finite:
-            reductions.require_in_range(result, dtype, math.prod(geometry.lengths), *names)
+            checks.require_in_range(result, dtype, math.prod(geometry.lengths), *names)
     return output.finish()
 
 

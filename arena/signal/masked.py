@@ -22,7 +22,7 @@ NOISE = 1e3
 
 
 def shifts_within(first: Shape, second: Shape, max_shift: Shape | None = None) -> tuple[Geometry, Shape]:
-    """Also an origin: element `index` scores the shift `index - origin` of the second image onto the first."""
+    """Also an origin: element `index` scores the shift `index - origin` of the second image."""
     reach = max_shift or tuple(map(max, first, second))
     origin = tuple(min(m - 1, most) for m, most in zip(second, reach, strict=True))
     shape = tuple(back + min(n, most + 1) for back, n, most in zip(origin, first, reach, strict=True))
@@ -39,7 +39,7 @@ def masked_spectra(image: Any, good: Any, geometry: Geometry) -> list[Any]:
 
 @compile
 def masked_correlation(spectra: Any, image: Any, good: Any, overlap_ratio: float, geometry: Geometry) -> Any:
-    """Within [-1, 1], and 0 where an image is flat or under `overlap_ratio` of the most good pixels overlap."""
+    """Within [-1, 1], and 0 where an image is flat or the overlap is under that ratio of the largest."""
 
     def sums(second: Any, *firsts: Any) -> list[Any]:
         spectrum = forward(xp.flip(second), geometry.lengths)

@@ -10,13 +10,14 @@ import numpy as np
 import arena.numpy as xp
 from arena.arrays.arena import Arena, allocator_for
 from arena.compiled.function import compile
+from arena.compiled.programs import Program, result_room, shared_scratch, staged
 from arena.layout import Layout, Shape, Span, working_dtype
 from arena.numpy.joining import along
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call, Data
 from arena.runtime.output import Output
 from arena.signal.checks import (
-    Reductions,
+    Checks,
     count_on_host,
     refuse_non_finite,
     require_real,
@@ -24,7 +25,6 @@ from arena.signal.checks import (
 )
 from arena.signal.filters import combined
 from arena.signal.modes import Geometry
-from arena.signal.programs import Program, result_room, shared_scratch, staged
 
 FLOAT64 = np.dtype(np.float64)
 # A window that varies by less than this share of the image's RMS is lost in the FFT's rounding.
@@ -35,23 +35,28 @@ FLAT_UNDER_A_MASK = 1e-6
 LEAST_MARKER = 1e9
 MARKER_GAP = 1e-3, 1e-6
 LEAST_POWER = 1e-280
+PARTS = 4  # of a window, that are joined at once
 MOST_STRIPS, LEAST_STRIP = 4, 1 << 16
 
 
 def _pooled(mean: Any, scatter: Any, count: int, side: int, axis: int) -> tuple[Any, Any]:
     """The mean and sum of squared deviations of each `side` neighbouring groups of `count` values.
 
-    Halves are joined by the distance of their means, so a flat window gives exactly 0 whatever is beside it.
+    Parts are measured from the mean of the first, so a flat window gives exactly 0 whatever is beside it.
     """
-    if side == 1:
-        return mean, scatter
-    head = side - 1 if side % 2 else side // 2
-    heads = _pooled(mean, scatter, count, head, axis)
-    tails = (mean, scatter) if side % 2 else heads
-    mean, scatter = (each[along(axis, 0, head - side)] for each in heads)
-    other_mean, other_scatter = (each[along(axis, head, None)] for each in tails)
-    step, share = other_mean - mean, 1 - head / side
-    return mean + step * share, scatter + other_scatter + step * step * (count * head * share)
+    part, windows = side // PARTS if side >= 2 * PARTS else 1, mean.shape[axis] - side + 1
+    wide = _pooled(mean, scatter, count, part, axis) if part > 1 else (mean, scatter)
+    parts = [(wide, start, part) for start in range(0, side - part + 1, part)]
+    parts += [((mean, scatter), start, 1) for start in range(len(parts) * part, side)]
+    pivot, scatter = (each[along(axis, 0, windows)] for each in wide)
+    total = squares = 0
+    for (means, scatters), start, length in parts[1:]:
+        step = means[along(axis, start, start + windows)] - pivot
+        weighted = step if length == part else step * (length / part)
+        total, squares = total + weighted, squares + weighted * step
+        scatter = scatter + scatters[along(axis, start, start + windows)]
+    shift = total * (part / side)
+    return pivot + shift, scatter + (squares - total * shift) * (count * part)
 
 
 @compile
@@ -80,7 +85,7 @@ def _masked_deviations(out: Any, image: Any, mask: Any, geometry: Geometry) -> N
 
 @compile
 def _score(scores: Any, image: Any, weights: Any, geometry: Geometry) -> Any:
-    """Turns deviations into scores. Returns the image's power, and the largest deviation that is lost in it."""
+    """Turns deviations into scores. Returns the image's power, and the largest deviation lost in it."""
     power, deviations = xp.square(image.astype(FLOAT64)).sum(), scores.astype(FLOAT64)
     varies = deviations**2 > power * (FLAT**2 / image.size)
     lost = xp.where(varies, 0, deviations).max()
@@ -118,16 +123,16 @@ def match_template(
         result = Layout.of(geometry.out_shape, working_dtype(source.dtype))
         output = Output(call, out, result, on_device(image, template, mask))
         counted = None if mask is None else _counted(_on_host(call, call.source(mask)), pattern.shape)
-        weights = _weights(_on_host(call, pattern), counted)
+        pattern = _on_host(call, pattern)
         rooms = staged(source, result.dtype), Layout.of(pattern.shape, FLOAT64)
         if counted is None:
             deviate = Program(call, _deviations, result, rooms[0], window=pattern.shape)
         else:
             deviate = Program(call, _masked_deviations, result, *rooms, geometry=geometry)
-        score, reductions = Program(call, _score, result, *rooms, geometry=geometry), Reductions(call)
+        score, checks = Program(call, _score, result, *rooms, geometry=geometry), Checks(call)
         scratch, slots, report, scores, pixels, patch = call.scratch(
             shared_scratch(deviate, score),
-            reductions.layout,
+            checks.layout,
             *score.results,
             result_room(output.buffer, result) if out is None else result,  # `out` survives a refusal
             *rooms,
@@ -136,11 +141,11 @@ def match_template(
         if counted is not None:
             call.load(patch, counted)
         deviate.run(scratch, scores, pixels, *[patch] * (counted is not None))
-        call.load(patch, weights)
+        call.load(patch, _weights(pattern, counted))  # while a GPU is busy
         score.run(scratch, scores, pixels, patch, report)
         power, lost = call.get(report).tolist()
-        reductions.use(slots)
-        _require_usable(reductions, pixels, power, lost if counted is None else None)
+        checks.use(slots)
+        _require_usable(checks, pixels, power, lost if counted is None else None)
         return output.finish(scores)
 
 
@@ -182,16 +187,16 @@ def _require_power(name: str, power: float) -> None:
         raise ValueError(f"the squares of the {name}'s values underflow float64: scale it up")
 
 
-def _require_usable(reductions: Reductions, image: Span, power: float, lost: float | None) -> None:
+def _require_usable(checks: Checks, image: Span, power: float, lost: float | None) -> None:
     def largest(below: float) -> float:
-        reductions.fold(np.maximum, _below, image, below)
-        return reductions.read()[0]
+        checks.fold(np.maximum, _below, image, below)
+        return checks.read()[0]
 
     if not LEAST_POWER <= power < math.inf:
-        refuse_non_finite("image", reductions.count_non_finite(image), image.size)
+        refuse_non_finite("image", checks.count_non_finite(image), image.size)
         for fold in (np.minimum, np.maximum):
-            reductions.fold(fold, np.positive, image)
-        if len(set(reductions.read())) > 1 or power > 1:  # a flat image has nothing to lose
+            checks.fold(fold, np.positive, image)
+        if len(set(checks.read())) > 1 or power > 1:  # a flat image has nothing to lose
             _require_power("image", power)
     # Values far above all others leave the windows of those others to the FFT's rounding.
     if power > LEAST_MARKER**2 and lost != 0 and (peak := largest(math.inf)) > LEAST_MARKER:

@@ -19,7 +19,7 @@ from arena.registration.bad_pixels import gap_value, marked
 from arena.registration.frames import Reader
 from arena.registration.packing import Packing
 from arena.runtime.call import Call
-from arena.signal.checks import Reductions
+from arena.runtime.reductions import Reductions
 
 LEAST_SIDE = 8
 # Heights are in typical steps: the geometric mean of |dy| + |dx| where that is not 0, from so many samples.

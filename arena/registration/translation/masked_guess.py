@@ -12,6 +12,7 @@ import numpy as np
 
 import arena.numpy as xp
 from arena.compiled.function import compile
+from arena.compiled.programs import Program, shared_scratch
 from arena.layout import Layout, Span
 from arena.registration.bad_pixels import gap_value, has_value
 from arena.registration.packing import Packing
@@ -19,7 +20,6 @@ from arena.registration.translation.settings import Settings
 from arena.runtime.call import Call
 from arena.signal.masked import masked_correlation, masked_spectra, shifts_within
 from arena.signal.modes import Geometry
-from arena.signal.programs import Program, shared_scratch
 
 # The share of a reference that must be holes.
 MANY_HOLES = 0.1

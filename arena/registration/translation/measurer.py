@@ -23,7 +23,7 @@ from arena.registration.translation.stack_passes import LABEL, Prepared, measure
 from arena.registration.translation.validity import SIGMA, VALID, Estimates, estimates_layout
 from arena.runtime.allocator import Allocator
 from arena.runtime.call import Call
-from arena.signal.checks import Reductions
+from arena.runtime.reductions import Reductions
 
 KEPT_SHARE = 1 / 8  # of the arena's room
 SURE = 0.1  # a sigma, in pixels

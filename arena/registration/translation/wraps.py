@@ -18,7 +18,7 @@ from arena.layout import Span
 from arena.registration.translation.settings import Settings
 from arena.registration.translation.validity import SCORE, VALID, Estimates, X, Y
 from arena.runtime.call import Call
-from arena.signal.checks import Reductions
+from arena.runtime.reductions import Reductions
 
 # A wrapped peak rests on a strip as wide as the shift that it seems to have. In an even scene it scores the
 # strip's share of the frame, less the share that a window hides. Doubt reaches this many times that, and

@@ -56,7 +56,8 @@ class Program:
     def _bound(self, scratch: Span, operands: tuple[Any, ...]) -> tuple[Any, list[int], list[Any]]:
         spans = [each for each in (*operands, scratch) if isinstance(each, Span)]
         values, miss = self._trace.recipes.replay([each for each in operands if not isinstance(each, Span)])
-        assert miss is None and all(map(is_block, spans))
+        assert miss is None
+        assert all(map(is_block, spans))
         return self._call.stream, [span.address for span in spans], values
 
 
