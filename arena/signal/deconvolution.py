@@ -45,7 +45,8 @@ def _round(estimate: Any, image: Any, psf: Any, background: Any, scale: float, r
     grid, sides = estimate.shape, zip(estimate.shape, image.shape, psf.shape, strict=True)
     margins = [(m - 1, length - n - m + 1) for length, n, m in sides]
     seen, otf = xp.pad(xp.ones_like(image, bool), margins), transfer(psf, grid)
-    background = xp.pad(xp.broadcast_to(background, image.shape), margins) if background.ndim else background
+    if background.size > 1:
+        background = xp.pad(xp.broadcast_to(background, image.shape), margins)
 
     light = xp.maximum(xp.pad(image, margins).astype(psf.dtype) * scale, 0)
     model = xp.maximum(inverse(forward(estimate, grid) * otf, grid), 0) + background * scale
@@ -101,7 +102,7 @@ def richardson_lucy(
         rooms = [
             Layout.of(scene.lengths, dtype),
             Layout.of(source.shape, dtype) if output.overlaps_a_source else staged(source, dtype),
-            *(Layout.of(each.shape, dtype) for each in (spread, offset)),
+            *(Layout.of(each.shape or (1,), dtype) for each in (spread, offset)),
         ]
         loop, checks = Program(call, _round, *rooms, 1.0, 1.0, repeats=True), Checks(call)
         result, slots, scratch, *arrays = call.scratch(output.buffer, checks.layout, loop.scratch, *rooms)

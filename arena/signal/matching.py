@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
+from operator import add, mul
 from typing import Any
 
 import numpy as np
@@ -39,24 +41,29 @@ PARTS = 4  # of a window, that are joined at once
 MOST_STRIPS, LEAST_STRIP = 4, 1 << 16
 
 
-def _pooled(mean: Any, scatter: Any, count: int, side: int, axis: int) -> tuple[Any, Any]:
-    """The mean and sum of squared deviations of each `side` neighbouring groups of `count` values.
+def _pooled(moments: list[Any], count: int, side: int, axis: int) -> list[Any]:
+    """The mean and the sum of squared deviations of each `side` neighbouring groups of `count` values.
 
     Parts are measured from the mean of the first, so a flat window gives exactly 0 whatever is beside it.
+    `moments` has the same of each group, or only the means if those are single values.
     """
-    part, windows = side // PARTS if side >= 2 * PARTS else 1, mean.shape[axis] - side + 1
-    wide = _pooled(mean, scatter, count, part, axis) if part > 1 else (mean, scatter)
-    parts = [(wide, start, part) for start in range(0, side - part + 1, part)]
-    parts += [((mean, scatter), start, 1) for start in range(len(parts) * part, side)]
-    pivot, scatter = (each[along(axis, 0, windows)] for each in wide)
-    total = squares = 0
-    for (means, scatters), start, length in parts[1:]:
-        step = means[along(axis, start, start + windows)] - pivot
-        weighted = step if length == part else step * (length / part)
-        total, squares = total + weighted, squares + weighted * step
-        scatter = scatter + scatters[along(axis, start, start + windows)]
+    if side == 1:
+        return moments
+    part, windows = side // PARTS if side >= 2 * PARTS else 1, moments[0].shape[axis] - side + 1
+    wide, whole = _pooled(moments, count, part, axis), side - side % part
+    (pivot, *scatters), *others = (
+        [
+            each[along(axis, start, start + windows)].astype(FLOAT64)
+            for each in (wide if start < whole else moments)
+        ]
+        for start in (*range(0, whole, part), *range(whole, side))
+    )
+    steps = [mean - pivot for mean, *_ in others]
+    weighted = [step if place < whole // part else step * (1 / part) for place, step in enumerate(steps, 1)]
+    total, squares = reduce(add, weighted), reduce(add, map(mul, weighted, steps))
     shift = total * (part / side)
-    return pivot + shift, scatter + (squares - total * shift) * (count * part)
+    within = scatters + [scatter for _, *rest in others for scatter in rest]
+    return [pivot + shift, sum(within, (squares - total * shift) * (count * part))]
 
 
 @compile
@@ -65,11 +72,10 @@ def _deviations(out: Any, image: Any, window: Shape) -> None:
     strips = max(min(MOST_STRIPS, out.size // LEAST_STRIP, len(out) // window[0]), 1)
     rows = -(-len(out) // strips)
     for top in range(0, len(out), rows):
-        mean = image[top : top + rows + window[0] - 1].astype(FLOAT64)
-        scatter = xp.zeros_like(mean)
+        moments = [image[top : top + rows + window[0] - 1]]
         for axis, side in enumerate(window):
-            mean, scatter = _pooled(mean, scatter, math.prod(window[:axis]), side, axis)
-        out[top : top + rows] = xp.sqrt(scatter * (1 / math.prod(window)))
+            moments = _pooled(moments, math.prod(window[:axis]), side, axis)
+        out[top : top + rows] = xp.sqrt(moments[-1] * (1 / math.prod(window)))
 
 
 @compile
@@ -86,12 +92,10 @@ def _masked_deviations(out: Any, image: Any, mask: Any, geometry: Geometry) -> N
 @compile
 def _score(scores: Any, image: Any, weights: Any, geometry: Geometry) -> Any:
     """Turns deviations into scores. Returns the image's power, and the largest deviation lost in it."""
-    power, deviations = xp.square(image.astype(FLOAT64)).sum(), scores.astype(FLOAT64)
-    varies = deviations**2 > power * (FLAT**2 / image.size)
-    lost = xp.where(varies, 0, deviations).max()
-    scores[...] = xp.where(
-        varies, xp.clip(combined(image, weights, geometry, FLOAT64) / deviations, -1, 1), 0
-    )
+    power = xp.square(image.astype(FLOAT64)).sum()
+    varies = scores > FLAT * xp.sqrt(power / image.size)
+    lost = xp.where(varies, 0, scores).max()
+    scores[...] = xp.where(varies, xp.clip(combined(image, weights, geometry, FLOAT64) / scores, -1, 1), 0)
     return xp.stack([power, lost])
 
 

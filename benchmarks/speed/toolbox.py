@@ -105,7 +105,7 @@ def deconvolution() -> Iterator[Result]:
         passes=2 * rounds,
         work="`richardson_lucy`, 50 rounds at 2048², 31 x 31 PSF",
         peer="cuCIM",
-        target=2,
+        target=8,
     )
 
 
@@ -120,7 +120,7 @@ def matching() -> Iterator[Result]:
         tolerance=1e-3,
         work="`match_template`, 2048², 64 x 64 template",
         peer="cuCIM",
-        target=4,
+        target=5,
     )
 
 

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import signal
 
+import arena
 from arena import Arena, ArenaExhausted, StaleArrayError, convolve, correlate
 from tests.signal.cases import SEEDS, WORKING, assert_fft_close, noise, scrambled, shapes, widened
 
@@ -43,7 +44,7 @@ def test_equals_scipy(pool, function, mode, data, ndim, seed):
 @both
 @pytest.mark.parametrize("mode", ["full", "same", "valid"])
 @pytest.mark.parametrize("kernel_shape", [(1, 1), (4, 7), (31, 31), (2, 90), (64, 33), (130, 5)])
-def test_large_float32_frames_which_a_gpu_takes_in_tiles(pool, function, mode, kernel_shape):
+def test_large_float32_frames_with_any_strides(pool, function, mode, kernel_shape):
     a, b = noise((190, 293)), noise(kernel_shape, seed=1)
     out = pool.array(oracle(function, a, b, mode).shape[::-1], "float32").fill(np.nan).T
     for frame, target in [(pool.asarray(a), None), (pool.asarray(a.T[::-1])[::-1].T, out)]:
@@ -140,7 +141,7 @@ def test_in_place_refuses_what_it_cannot_overwrite(pool):
 def test_real_inputs_take_half_the_room_of_complex_ones(backend):
     def peak(dtype):
         with Arena("64 MiB", backend=backend) as pool:
-            correlate(noise((256, 256), dtype), noise((256, 256), dtype), "circular", arena=pool)
+            correlate(noise((256, 256), dtype), noise((256, 256), dtype), "same", arena=pool)
             return pool.stats().peak
 
     assert peak("float64") < 0.8 * peak("complex128")
@@ -195,3 +196,12 @@ def test_non_finite_values_are_counted_before_anything_is_written(pool, on_devic
 def test_bad_shapes_and_modes(pool, first, second, mode, cause):
     with pytest.raises(ValueError, match=cause):
         correlate(np.ones(first), np.ones(second), mode, arena=pool)
+
+
+@both
+def test_inside_a_compiled_function(pool, function):
+    a, b = noise((12, 9)), noise((3, 4), seed=1)
+    doubled = arena.compile(lambda a, b, check: 2 * function(a, b, "same", check_finite=check))
+    assert_fft_close(doubled(pool.asarray(a), b, False).get() / 2, oracle(function, a, b, "same"), a, b)
+    with pytest.raises(TypeError, match="needs check_finite=False"):
+        doubled(pool.asarray(a), b, True)

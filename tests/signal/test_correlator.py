@@ -6,8 +6,7 @@ import pytest
 from arena import Arena, ArenaClosed, Correlator, correlate
 from tests.signal.cases import assert_fft_close, noise
 
-# Frames of the second shape go in tiles on a GPU.
-either_path = pytest.mark.parametrize("shape", [(40, 50), (130, 140)])
+each_size = pytest.mark.parametrize("shape", [(40, 50), (130, 140)])
 
 
 def assert_correlates(results, frames, template, mode, pool):
@@ -30,7 +29,7 @@ def test_a_frame_or_a_stack_equals_correlate(pool, mode, shape):
     assert pool.stats().in_use == 0
 
 
-@either_path
+@each_size
 def test_frames_choose_the_precision_as_in_correlate(pool, shape):
     template = noise((3, 3))
     with Correlator(pool.asarray(template), shape) as correlator:
@@ -41,7 +40,7 @@ def test_frames_choose_the_precision_as_in_correlate(pool, shape):
             assert_correlates(results, frames, template, "full", pool)
 
 
-@either_path
+@each_size
 def test_a_stack_larger_than_the_arena(pool, shape):
     frames, template = noise((23, *shape)), noise((5, 5))
     with Arena(frames.nbytes * 3 // 4, backend=pool.backend) as small:
@@ -49,7 +48,7 @@ def test_a_stack_larger_than_the_arena(pool, shape):
     assert_correlates(results, frames, template, "same", pool)
 
 
-@either_path
+@each_size
 @pytest.mark.parametrize("on_device", [False, True])
 @pytest.mark.parametrize("order", [1, -1])
 def test_out_may_overlap_the_frames(pool, monkeypatch, shape, on_device, order):
@@ -71,7 +70,7 @@ def test_every_non_finite_value_of_a_stack_is_counted_and_the_stack_survives(poo
     np.testing.assert_array_equal(stack, frames)
 
 
-@either_path
+@each_size
 def test_unchecked_nan_stays_in_its_own_frame(pool, shape):
     frames = noise((3, *shape))
     frames[1] = np.nan
@@ -110,3 +109,14 @@ def test_bad_use(pool):
     correlator.close()
     with pytest.raises(ArenaClosed, match="Correlator is closed"):
         correlator(np.ones((8, 8)))
+
+
+@pytest.mark.parametrize("shape", [(7, 9), (8, 8)])
+def test_batches_that_are_short_or_start_at_odd_addresses(pool, shape):
+    frames, template = noise((6, *shape)), noise((3, 3))
+    out = pool.zeros((6, *shape), "float32")
+    with Correlator(template, shape, "same", arena=pool) as correlator:
+        for target in (None, out[1:]):
+            results = correlator(pool.asarray(frames)[1:], target)
+            assert_correlates(results.get(), frames[1:], template, "same", pool)
+    assert not out[0].get().any()

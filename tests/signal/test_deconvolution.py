@@ -20,6 +20,26 @@ def lopsided(shape, seed=0):
     return psf / psf.sum()
 
 
+def by_definition(image, psf, rounds, background):
+    share = signal.correlate(np.ones(image.shape), psf)
+    scene = np.full(share.shape, image.mean())
+    for _ in range(rounds):
+        scene *= signal.correlate(image / (signal.convolve(scene, psf, "valid") + background), psf) / share
+    return scene[tuple(slice(m // 2, m // 2 + n) for n, m in zip(image.shape, psf.shape, strict=True))]
+
+
+@pytest.mark.parametrize("background_shape", [(), (17,), (3, 1), (3, 17)])
+@pytest.mark.parametrize("psf_shape", [(2, 5), (4, 3)])
+def test_the_model_adds_the_background(pool, background_shape, psf_shape):
+    image, psf = 30 + 50 * np.abs(noise((3, 17), "float64")), lopsided(psf_shape)
+    background = 20 * np.abs(noise(background_shape, "float64", 1))
+    expected = by_definition(image, psf, 19, background)
+    result = richardson_lucy(image, psf, 19, background=background.tolist(), arena=pool)
+    np.testing.assert_allclose(result, expected, rtol=1e-9)
+    result = richardson_lucy((1e30 * image).astype("f4"), psf, 19, background=pool.asarray(1e30 * background))
+    np.testing.assert_allclose(result.get(), 1e30 * expected, rtol=1e-3)
+
+
 def test_a_constant_stays_constant_under_a_box(pool):
     np.testing.assert_allclose(
         richardson_lucy(np.full((32, 32), 100.0), BOX, 50, arena=pool), 100, rtol=1e-12
@@ -127,6 +147,11 @@ def test_a_failing_callback_leaves_nothing_held(pool):
         ({"psf": [1, 1]}, ValueError, "same number of axes"),
         ({"image": [[1, np.inf, np.nan]]}, ValueError, "image has 2 non-finite"),
         ({"image": [[1j]]}, TypeError, "must be real"),
+        ({"background": -1}, ValueError, "background has negative"),
+        ({"background": np.nan}, ValueError, "background has 1 non-finite"),
+        ({"background": 1j}, TypeError, "must be real"),
+        ({"background": np.ones(7)}, ValueError, "does not fit"),
+        ({"background": np.ones((1, 8, 8))}, ValueError, "does not fit"),
         ({"callback": 3}, TypeError, "takes a function"),
     ],
 )

@@ -1,6 +1,8 @@
 """What every pipeline owes a loop: steady memory, any stream, and nothing left for the garbage collector."""
 
 import gc
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -43,6 +45,20 @@ def test_later_calls_reserve_nothing_and_keep_nothing(backend, pipeline):
         finally:
             gc.enable()
         assert (stats.reservations, stats.in_use, stats.exported) == (reservations, held, 0)
+
+
+@pytest.mark.parametrize("name", ["match_template", "richardson_lucy", "masked"])
+def test_threads_take_turns_in_room_for_one(backend, name):
+    with Arena("64 MiB", backend=backend) as roomy:
+        expected, room = PIPELINES[name](IMAGE, arena=roomy), roomy.stats().peak
+    with Arena(room, backend=backend) as pool, ThreadPoolExecutor(4) as threads:
+        for result in threads.map(lambda _: PIPELINES[name](IMAGE, arena=pool), range(8)):
+            np.testing.assert_array_equal(result, expected)
+
+
+def test_many_shapes_give_no_warning(pool):
+    with warnings.catch_warnings(action="error"):
+        assert [len(convolve(np.ones(n), [1.0], arena=pool)) for n in range(1, 13)] == [*range(1, 13)]
 
 
 @each_pipeline

@@ -9,9 +9,11 @@ from arena import match_template
 from tests.signal.cases import SEEDS, WORKING, noise, scrambled, shapes, texture
 
 
-def by_definition(image, template):
-    axes = tuple(range(-image.ndim, 0))
+def by_definition(image, template, mask=...):
     windows = sliding_window_view(image.astype("float64"), template.shape)
+    if mask is not ...:
+        windows, template = windows[..., mask], template[mask]
+    axes = tuple(range(-template.ndim, 0))
     flat = np.ptp(windows, axis=axes) == 0
     windows, template = windows - windows.mean(axes, keepdims=True), template - template.mean(dtype="float64")
     norms = np.sqrt(np.square(windows).sum(axes) * np.square(template).sum())
@@ -94,3 +96,42 @@ def test_bad_input(pool, image, template, error, cause):
     with pytest.raises(error, match=cause):
         match_template(image, template, arena=pool)
     assert pool.stats().in_use == 0
+
+
+def test_an_image_that_is_taken_in_strips(pool):
+    image = noise((403, 350))
+    patch = image[200:209, 70:73]
+    np.testing.assert_allclose(
+        match_template(image, patch, arena=pool), by_definition(image, patch), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(("shape", "window"), [((50,), (9,)), ((30, 41), (8, 5)), ((9, 10, 11), (3, 4, 2))])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-6), ("float64", 1e-9)])
+def test_only_the_pixels_of_a_mask_count(pool, shape, window, dtype, tolerance):
+    image, template, mask = 1e4 + noise(shape, dtype), noise(window, seed=1), noise(window, "uint8") > 30
+    image[: window[0] + 2] = 1e4
+    template[~mask] = np.nan
+    expected = by_definition(image, template, mask)
+    scores = match_template(image, template, mask=mask, arena=pool)
+    np.testing.assert_allclose(scores, expected, atol=tolerance)
+    assert not scores[:3].any()
+    np.testing.assert_array_equal(
+        match_template(image, template, mask=pool.asarray(mask, "f4")).get(), scores
+    )
+
+
+@pytest.mark.parametrize(
+    ("image", "mask", "cause"),
+    [
+        ([1, 3, 2, 5], [1, 1], "needs the template's"),
+        ([1, 3, 2, 5], [0, 0, 0], "true or 1 for some"),
+        ([1, 3, 2, 5], [1, 0.5, 1], "true or 1 for some"),
+        ([1, 3, 2, 5], [1, 0, 1], "flat"),
+        ([1, 3, 2, np.nan], [1, 1, 0], "image has 1 non-finite"),
+        ([1, 3, 2, 1e20], [1, 1, 0], "markers"),
+    ],
+)
+def test_bad_input_with_a_mask(pool, image, mask, cause):
+    with pytest.raises(ValueError, match=cause):
+        match_template(image, [4, 2, 4], mask=mask, arena=pool)
