@@ -6,6 +6,7 @@ memory. Here it asks once for all that its programs need, and then runs them on 
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from arena.layout import DType, Layout, Span
 from arena.runtime.call import Call, Data
 
 _TRACES = BoundedCache(256)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_TRACES.after_fork)
 
 
 class Program:

@@ -141,4 +141,4 @@ def test_importing_loads_no_cuda_scipy_or_plotting_library(statement):
     program = f"import sys\n{statement}\nprint(*{{name.split('.')[0] for name in sys.modules}})"
     before = run_silently(program.replace(statement, "import numpy")).split()
     loaded = set(run_silently(program).split()) - set(before)
-    assert loaded - sys.stdlib_module_names == {"arena"}
+    assert loaded - sys.stdlib_module_names - {"einops"} == {"arena"}  # `arena.numpy` registers with that
