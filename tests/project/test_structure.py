@@ -121,9 +121,9 @@ def test_a_circle_is_found_however_it_is_spelled(statement):
     [
         ("arena.backends.workers", "arena.registration.offsets"),
         ("arena.compat.cupy", "arena.io.errors"),
-        ("arena.signal.peaks", "arena"),
+        ("arena.signal.modes", "arena"),
         ("arena.memory.ranges", "numpy"),
-        ("arena.signal.peaks", "pycuda.driver"),
+        ("arena.signal.modes", "pycuda.driver"),
     ],
 )
 def test_an_import_against_the_layout_is_found(module, imported):
@@ -141,4 +141,4 @@ def test_importing_loads_no_cuda_scipy_or_plotting_library(statement):
     program = f"import sys\n{statement}\nprint(*{{name.split('.')[0] for name in sys.modules}})"
     before = run_silently(program.replace(statement, "import numpy")).split()
     loaded = set(run_silently(program).split()) - set(before)
-    assert loaded - sys.stdlib_module_names == {"arena"}
+    assert loaded - sys.stdlib_module_names - {"einops"} == {"arena"}  # `arena.numpy` registers with that
