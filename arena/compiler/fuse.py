@@ -102,6 +102,11 @@ class Fusion:
             if node.operation is not operations.INPUT and (self.uses[node] or self._must_store(node)):
                 self._place(node)
 
+    def close(self) -> None:
+        """Stages and their groups hold each other, and the library leaves nothing to the collector."""
+        for group in self.groups:
+            group.stages, group.folded, group.finish = [], None, None
+
     def _updates_in_place(self, graph: Graph) -> set[Node]:
         depths: dict[Node, int] = {}
         for node in graph.lines:

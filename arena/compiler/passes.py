@@ -1,5 +1,6 @@
 """The passes, in order."""
 
+import contextlib
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
@@ -43,7 +44,8 @@ def compiled(
         graph, opening = join_rounds(graph, traits, _following(graph, rounds), _changing(graph, rounds))
         invariant = opening | (graph.lines.keys() - _changing(graph, rounds))
     _separate_outputs(graph, invariant)
-    schedule, replacing = schedule_of(graph, Fusion(graph, traits, invariant, "fuse" not in skipped))
+    with contextlib.closing(Fusion(graph, traits, invariant, "fuse" not in skipped)) as fusion:
+        schedule, replacing = schedule_of(graph, fusion)
     for step in (*schedule.setup, *schedule.steps):
         if (work := work_of(step)).size:
             schedule.work[step] = Storage(work, step.lines[-1] if step.lines else None)

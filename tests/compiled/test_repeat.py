@@ -195,3 +195,14 @@ def test_a_million_rounds_leave_the_drivers_memory_flat(gpu_pool):
     before = driver_free(gpu_pool)
     assert float(function.repeat(1_000_000, x)[0, 0]) == 1_000_000
     assert driver_free(gpu_pool) >= before
+
+
+def test_one_array_given_twice_stays_one_array(pool):
+    def step(first, second):
+        first += 1
+        second *= 2
+        return second, first
+
+    x = pool.zeros(3, "float32")
+    for found in (*arena.compile(step).repeat(3, x, x), x):
+        assert found.tolist() == [14] * 3
