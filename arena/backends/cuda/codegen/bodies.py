@@ -181,11 +181,6 @@ class Body:
             for each, start in zip(places, starts, strict=True)
         ]
 
-    def prefetch(self, load: Node) -> None:
-        storage, index = load.attributes
-        at = self._index(self._located(index))
-        self.each.append(f"if (!lane) prefetch(&{self._parameters.array(storage, load.dtype)}[{at}]);")
-
     def is_zero(self, index: Index) -> str:
         """Of an index in the kernel's variables."""
         return f"{self._index(index)} == 0"

@@ -18,10 +18,9 @@ from arena.graph.node import Node
 from arena.graph.schedule import Kernel, Lines, Loop, Storage
 
 # A multiprocessor holds this many threads if each keeps to 128 registers.
-RESIDENT_THREADS, REGISTERS = 512, 1 << 16
-BUSY_BYTES = 16  # of registers for each complex64 point, during a transform
-CACHED_BYTES = 16 << 20  # an array up to this size is likely to be in the L2 cache
-TRY = {"regs", "l2", "next"}
+RESIDENT_THREADS, REGISTER_BYTES = 512, 1 << 18
+# A transform keeps about this many times its points in registers, and these bytes besides.
+BUSY_FACTOR, BUSY_BYTES = 3, 96
 
 
 def blocks_of(tiles: Mapping[Lines, Tile]) -> int:
@@ -55,19 +54,12 @@ def transforming(
     if kernel.loop.window and not kernel.folds and not any(each.stores for each in kernel.loops[:-1]):
         statements += writers[-1].early_exit()
     statements += writers[0].statements()
-    # The later loops' operands are fetched during the first transform: into registers, where those are spare.
-    spare = (
-        min(REGISTERS // max(threads, RESIDENT_THREADS), 128) * 4
-        - BUSY_BYTES * tile.points * lines.complex_dtype.itemsize // 8
-        - 96
-    )
+    # What the later loops read is fetched during the first transform, as far as registers are spare.
+    busy = BUSY_FACTOR * tile.points * lines.complex_dtype.itemsize + BUSY_BYTES
+    spare = REGISTER_BYTES // max(threads, RESIDENT_THREADS) - busy
     for writer in writers[1:]:
-        fetched, spare = writer.fetch_early(
-            spare if "regs" in TRY else 0, count * lines.complex_dtype.itemsize > CACHED_BYTES and "l2" in TRY
-        )
+        fetched, spare = writer.fetch_early(spare)
         statements += fetched
-    if threads >= RESIDENT_THREADS and count * lines.complex_dtype.itemsize > CACHED_BYTES and "next" in TRY:
-        statements += writers[0].fetch_for_next_block(odd)
     for transform, (earlier, writer) in zip(kernel.transforms, itertools.pairwise(writers), strict=True):
         following, inverse = transform.attributes
         statements += [f"{earlier.name}.hand_over(points, {writer.name});"] * (earlier.name != writer.name)
@@ -143,34 +135,19 @@ class _LoopWriter:
         test = f"if (!__syncthreads_or({body.is_zero(miss)})) return;"
         return _block([*self._line(), *body.before, test]) if miss.terms else []
 
-    def _loads(self) -> list[Node]:
-        """Those that differ from point to point, and whose places are known."""
-        loads = (node for node in self._kernel.nodes[self._loop] if node.operation is operations.LOAD)
-        return [node for node in loads if not node.inputs and node.attributes[1].variables]
-
-    def fetch_early(self, spare: int, prefetch: bool) -> tuple[list[str], int]:
+    def fetch_early(self, spare: int) -> tuple[list[str], int]:
         """Also the bytes of registers that are still spare."""
         body, declarations = self._body(), []
-        for load in self._loads():
-            if (nbytes := self._count * self._width * max(load.dtype.itemsize, 4)) <= spare:
+        for load in (node for node in self._kernel.nodes[self._loop] if node.operation is operations.LOAD):
+            nbytes = self._count * self._width * max(load.dtype.itemsize, 4)
+            if nbytes <= spare and not load.inputs and load.attributes[1].variables:
                 name = self._early[load] = f"early{next(self._parameters.serials)}"
                 declarations.append(f"{c_type(load.dtype)} {name}[{self._count}][{self._width}];")
                 body.compute([load])
                 body.each.append(f"{name}[point][lane] = {body.names[load]};")
                 spare -= nbytes
-            elif prefetch:
-                body.prefetch(load)
         fetching = _block([*self._line(), *self._for_each_point(body.lines())]) if body.each else []
         return [*declarations, *fetching], spare
-
-    def fetch_for_next_block(self, backwards: bool) -> list[str]:
-        """A block this large has its multiprocessor to itself, which would leave memory idle while it computes."""
-        body, count = self._body(), self._lines.outer * self._lines.inner
-        for load in self._loads():
-            body.prefetch(load)
-        ahead = f"{'-' if backwards else '+'} multiprocessors() * {self._tile.lines}"
-        start = [f"const Index kept = {self.name}.number<Index>() {ahead};", "const bool active = true;"]
-        return _block([*start, f"if (kept < {count})", *_block(self._for_each_point(body.lines()))])
 
     def statements(self) -> list[str]:
         """All loads come before any store, since the compiler could not move them there itself."""

@@ -273,21 +273,6 @@ extern __shared__ uint4 dynamic_words[];
 #endif
 template <class T> __device__ T* dynamic_memory() { return reinterpret_cast<T*>(dynamic_words); }
 
-// Has the L2 cache fetch what will be loaded later.
-__device__ inline void prefetch(const void* address) {
-#ifdef __CUDA_ARCH__
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
-#endif
-}
-
-__device__ inline unsigned multiprocessors() {
-    unsigned count = 1;
-#ifdef __CUDA_ARCH__
-    asm("mov.u32 %0, %%nsmid;" : "=r"(count));
-#endif
-    return count;
-}
-
 // Thread 0 gets the fold of one value from each of the block's SIZE threads.
 template <int SIZE, class T, class Combine> __device__ T block_total(void* memory, T value, Combine combine) {
     T* shared = static_cast<T*>(memory);
