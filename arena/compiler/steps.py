@@ -34,15 +34,15 @@ def schedule_of(graph: Graph, fusion: Fusion) -> tuple[Schedule, dict[Storage, S
     schedule = Schedule([], [], inputs, results)
     for group in reversed(fusion.groups):
         (schedule.setup if group.once else schedule.steps).extend(writer.steps(group))
-    replacing = {}
+    successors = {}  # one for each input, though several arguments may each be the whole of it
     for target, region, shape, value in graph.writes:
         schedule.steps.append(_copy(storages[value], storages[target], region, shape))
         if region == in_c_order(shape) and storages[value].nbytes == storages[target].nbytes:
-            replacing[storages[value]] = storages[target]
+            successors[storages[target]] = storages[value]
     needed = {*results, *(storages[write.target] for write in graph.writes)}
     for steps in (schedule.steps, schedule.setup):
         steps[:] = reversed(list(_without_dead_stores(steps, needed)))
-    return schedule, replacing
+    return schedule, {new: old for old, new in successors.items()}
 
 
 def _copy(source: Storage, target: Storage, region: Index, shape: Shape) -> Kernel:
