@@ -200,7 +200,7 @@ class Fusion:
             reader.temporaries += 2 * size(node) >= reader.size > 1 and node not in self._invariant
 
     def _compute(self, node: Node, stage: Stage, place: Index) -> None:
-        stage.operations += bool(node.inputs)
+        stage.operations += bool(node.inputs) or node in self.homes
         for source, there in reads(node, place):
             self.uses[source][stage, there] = None
 
@@ -238,6 +238,7 @@ class Fusion:
         assert group.folded is not None
         assert group.finish is not None
         group.axes = axes
+        group.folded.operations += 2  # the fold, and the store of its total
         self._store(node, group.finish)
         self.uses[source][group.folded, group.folded.place] = None
 
@@ -249,10 +250,10 @@ class Fusion:
             if stage.shape != source.shape or stage is group.finish or (group.transforms and size(node) > 1):
                 continue
             if group.finish is None and all(reader.rank < stage.rank for reader, _ in self.uses[node]):
-                group.folded, group.finish = stage, Stage(node.shape, group)
+                group.folded, group.axes, group.finish = stage, axes, Stage(node.shape, group)
             if (
                 group.finish
-                and (group.folded, group.axes or axes) == (stage, axes)
+                and (group.folded, group.axes) == (stage, axes)
                 and self._in_time(node, group.finish)
             ):
                 return group
