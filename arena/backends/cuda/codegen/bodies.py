@@ -26,6 +26,7 @@ class Parameters:
         self.arrays: dict[tuple[Storage, DType], str] = {}
         self.numbers: dict[tuple[int, DType], str] = {}
         self.serials = itertools.count()
+        self.reach = 0  # of the indices, which may count in a value that is far larger than any array
 
     def array(self, storage: Storage, dtype: DType) -> str:
         return self.arrays.setdefault((storage, dtype), f"array{len(self.arrays)}")
@@ -100,6 +101,7 @@ class Body:
         return self._atoms[atom]
 
     def _index(self, index: Index) -> str:
+        self._parameters.reach = max(self._parameters.reach, index.high, -index.low)
         terms = sorted(index.terms.items(), key=lambda term: -abs(term[1]))
         parts = [
             (factor, f"{abs(factor)} * " * (abs(factor) > 1) + self._atom(atom)) for atom, factor in terms

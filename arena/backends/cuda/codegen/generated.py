@@ -49,7 +49,7 @@ def launch_of(
 ) -> Launch:
     """`count` is the number of elements that it visits."""
     sizes = (storage.nbytes // dtype.itemsize for storage, dtype in parameters.arrays)
-    index = "unsigned" if max(count, *sizes) < 2**30 else "unsigned long long"
+    index = "unsigned" if max(count, *sizes) < 2**30 and parameters.reach < 2**31 else "unsigned long long"
     head = f'extern "C" __global__ void __launch_bounds__({bounds}) {NAME}({parameters.declared()}) {{'
     text = "\n".join([f'#include "{header}"', f"using Index = {index};", "", head, *indented(lines), "}", ""])
     # A value that two kernels compute must be the same in both, as in `sqrt(v.max() - v)`.
