@@ -46,6 +46,12 @@ template <class Index> __device__ Index clamp(Index index, long long most) {
     return with_sign(index) < 0 ? 0 : index > Index(most) ? Index(most) : index;
 }
 
+// One for each thread. All folds of a type take turns in them, or a few dozen would exhaust shared memory.
+template <class T> __device__ T* slots() {
+    __shared__ T shared[THREADS];
+    return shared;
+}
+
 // SHARERS threads of a block, and PARTS blocks, fold the chunks that belong to one chunk of results. Neighbouring
 // threads read neighbouring memory: they work on different results if ACROSS, and on the same one otherwise.
 template <class Index, int SHARERS, int PARTS, bool ACROSS> struct Fold {
@@ -62,7 +68,7 @@ template <class Index, int SHARERS, int PARTS, bool ACROSS> struct Fold {
     // Sharer 0 gets the block's totals. Every thread must call it.
     template <class T, int WIDTH, class Combine> static __device__ void join(Pack<T, WIDTH>& totals, Combine combine) {
         if constexpr (SHARERS > 1) {
-            __shared__ T shared[THREADS];
+            T* const shared = slots<T>();
 #pragma unroll
             for (int lane = 0; lane < WIDTH; ++lane) {
                 for (int half = SHARERS / 2; half; half /= 2) {
