@@ -11,6 +11,7 @@ from arena.graph.indices import Index, Variable, variables_of
 from arena.layout import Shape
 
 MOST_RUNS = 8  # along one axis; beyond them a gather is quicker
+PIECE = 1 << 15  # steps that are searched for runs at once, since their offsets lie outside the arena
 
 
 class _Run(NamedTuple):
@@ -30,14 +31,24 @@ def _runs(index: Index, axis: int, shape: Shape) -> list[_Run] | None:
         return [_Run(0, side, 0, sum(part.terms.values()))]
     if part.variables != {axis}:
         return None
-    offsets, start = part.at([np.arange(side)] * len(shape)), 0
+
+    def offsets(start: int, count: int) -> Any:
+        return part.at([np.arange(start, min(start + count, side))] * len(shape))
+
+    def run_from(start: int) -> _Run:
+        first, second = map(int, offsets(start, 2)[[0, -1]])
+        for low in range(start, side, PIECE):
+            piece = offsets(low, PIECE)
+            strays = np.flatnonzero(piece != first + (np.arange(piece.size) + low - start) * (second - first))
+            if strays.size:
+                return _Run(start, low + int(strays[0]), first, second - first)
+        return _Run(start, side, first, second - first)
+
     found: list[_Run] = []
-    steps = np.diff(offsets, append=offsets[-1])
+    start = 0
     while start < side and len(found) < MOST_RUNS:
-        changes = np.flatnonzero(steps[start:-1] != steps[start])
-        stop = start + int(changes[0]) + 1 if changes.size else side
-        found.append(_Run(start, stop, int(offsets[start]), int(steps[start])))
-        start = stop
+        found.append(run_from(start))
+        start = found[-1].stop
     return found if start == side else None
 
 
