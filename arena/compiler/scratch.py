@@ -101,11 +101,13 @@ def _lifetimes(
 def _pack(chains: list[_Chain], rooms: Mapping[int, int], scratch: int, reuse: bool) -> int:
     """Give each chain a place, and return the size of the scratch."""
     in_use: dict[int, list[_Chain]] = defaultdict(list)  # by step
+    starting: dict[int, list[_Chain]] = defaultdict(list)
     total = 0
     for chain in sorted(chains, key=lambda chain: (chain.place is None, -chain.nbytes)):
         if chain.place is None and reuse:
             taken: dict[int, list[tuple[int, int]]] = defaultdict(list)
-            for other in {other for step in range(chain.first, chain.last + 1) for other in in_use[step]}:
+            later = (other for step in range(chain.first + 1, chain.last + 1) for other in starting[step])
+            for other in (*in_use[chain.first], *later):
                 assert other.place is not None
                 taken[other.place.block].append((other.place.offset, other.place.offset + other.nbytes))
             for block in (*(block for block, room in rooms.items() if room >= chain.nbytes), scratch):
@@ -117,6 +119,8 @@ def _pack(chains: list[_Chain], rooms: Mapping[int, int], scratch: int, reuse: b
             total = max(total, aligned(chain.place.offset + chain.nbytes))
         for step in range(chain.first, chain.last + 1) if reuse else ():
             in_use[step].append(chain)
+        if chain.first <= chain.last:
+            starting[chain.first].append(chain)
     return total
 
 
