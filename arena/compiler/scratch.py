@@ -8,6 +8,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from arena.graph.schedule import Kernel, Place, Schedule, Step, Storage, is_load_for
 from arena.memory.sizes import aligned
 
@@ -100,37 +103,28 @@ def _lifetimes(
 
 def _pack(chains: list[_Chain], rooms: Mapping[int, int], scratch: int, reuse: bool) -> int:
     """Give each chain a place, and return the size of the scratch."""
-    in_use: dict[int, list[_Chain]] = defaultdict(list)  # by step
-    starting: dict[int, list[_Chain]] = defaultdict(list)
+    placed = np.empty((5, len(chains)), np.int64)
     total = 0
-    for chain in sorted(chains, key=lambda chain: (chain.place is None, -chain.nbytes)):
+    for number, chain in enumerate(sorted(chains, key=lambda chain: (chain.place is None, -chain.nbytes))):
         if chain.place is None and reuse:
-            taken: dict[int, list[tuple[int, int]]] = defaultdict(list)
-            later = (other for step in range(chain.first + 1, chain.last + 1) for other in starting[step])
-            for other in (*in_use[chain.first], *later):
-                assert other.place is not None
-                taken[other.place.block].append((other.place.offset, other.place.offset + other.nbytes))
+            first, last, blocks, starts, stops = placed[:, :number]
+            meeting = (first <= chain.last) & (chain.first <= last)
             for block in (*(block for block, room in rooms.items() if room >= chain.nbytes), scratch):
-                chain.place = Place(block, _first_gap(taken[block], chain.nbytes))
+                taken = meeting & (blocks == block)
+                chain.place = Place(block, _first_gap(starts[taken], stops[taken], chain.nbytes))
                 if block == scratch or chain.place.offset + chain.nbytes <= rooms[block]:
                     break
         chain.place = chain.place or Place(scratch, total)
-        if chain.place.block == scratch:
-            total = max(total, aligned(chain.place.offset + chain.nbytes))
-        for step in range(chain.first, chain.last + 1) if reuse else ():
-            in_use[step].append(chain)
-        if chain.first <= chain.last:
-            starting[chain.first].append(chain)
+        stop = aligned(chain.place.offset + chain.nbytes)
+        total = max(total, stop) if chain.place.block == scratch else total
+        placed[:, number] = chain.first, chain.last, *chain.place, stop
     return total
 
 
-def _first_gap(taken: list[tuple[int, int]], nbytes: int) -> int:
-    offset = 0
-    for start, stop in sorted(taken):
-        if offset + nbytes <= start:
-            break
-        offset = max(offset, aligned(stop))
-    return offset
+def _first_gap(starts: NDArray[np.int64], stops: NDArray[np.int64], nbytes: int) -> int:
+    order = np.argsort(starts, kind="stable")
+    offsets = np.maximum.accumulate(np.concatenate([[0], stops[order]]))
+    return int(offsets[np.argmax(np.append(offsets[:-1] + nbytes <= starts[order], True))])
 
 
 def _copies_onto_itself(step: Step, places: Mapping[Storage, Place]) -> bool:
