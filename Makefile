@@ -4,7 +4,7 @@ BIN := .venv/bin
 # ",cu12" or ",cu13" where there is a GPU and a CUDA toolkit, which PyCUDA's build needs.
 GPU_EXTRA := $(shell nvidia-smi -L >/dev/null 2>&1 && nvcc --version 2>/dev/null | sed -n 's/.*release \(1[23]\)\..*/,cu\1/p')
 
-PARALLEL := --numprocesses auto --maxprocesses 4
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # What runs on the newest Pythons: a folder for each layer that needs no library for files or for the GPU.
 CORE := graph compiler compiled numpy memory backends runtime arrays fft ndimage signal registration
@@ -26,8 +26,8 @@ demo: .venv/installed-demo
 
 # Status 5 means that ARGS left no test for that pass, which is an error only if it is so for both.
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -m alone $(ARGS); alone=$$?; \
-	$(BIN)/python -m pytest -m 'not alone' $(PARALLEL) $(ARGS); \
+	$(BIN)/python -m pytest -m 'alone and gpu' $(ARGS); alone=$$?; \
+	$(BIN)/python -m pytest -m 'not (alone and gpu)' $(PARALLEL) $(ARGS); \
 	case $$alone$$? in 00 | 05 | 50) ;; *) exit 1 ;; esac
 
 # These environments have no PyCUDA.

@@ -101,8 +101,7 @@ def _loop_of(
         old, new = filled(given, layouts, values), filled(returned, trace.results, values)
         check_match(number, old, new)
         if is_array(old):
-            passed = trace.passed.get(returned.place)
-            stays = passed is not None and positions[passed] == positions[given.place]
+            stays = trace.passed.get(returned.place) == given.place
             (staying if stays else arrays)[returned.place] = given.place
         elif type(old) is not type(new) or type(given) is not type(returned):
             changes_kind = True

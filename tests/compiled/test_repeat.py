@@ -197,12 +197,11 @@ def test_a_million_rounds_leave_the_drivers_memory_flat(gpu_pool):
     assert driver_free(gpu_pool) >= before
 
 
-def test_one_array_given_twice_stays_one_array(pool):
+def test_one_array_given_twice_is_parted_by_the_first_round(pool, mode):
     def step(first, second):
         first += 1
         second *= 2
         return second, first
 
-    x = pool.zeros(3, "float32")
-    for found in (*arena.compile(step).repeat(3, x, x), x):
-        assert found.tolist() == [14] * 3
+    x = pool.zeros(1, "float32")
+    assert [each.item() for each in (*arena.compile(step).repeat(2, x, x), x)] == [4, 3, 2]

@@ -40,7 +40,9 @@ class Writer:
         # The arguments are views of the bases, and may overlap.
         self.views = ["b0", "b1", "b2"]
         if rng.random() < 0.3:
-            self.views[1] = rng.choice(["b0", "b0[::-1]", "b0[1:]", "b1[..., ::2]", "b1.T", "b1[..., 1:]"])
+            self.views[1] = rng.choice(
+                ["b0[...]", "b0[::-1]", "b0[1:]", "b1[..., ::2]", "b1.T", "b1[..., 1:]"]
+            )
         self.replay()
         for _ in range(rng.randint(2, 14)):
             self.attempt(rng.choice(self.KINDS))

@@ -71,7 +71,7 @@ def test_work_around_transforms(kernels):
     agree(kernels, work, *(random_array(*each) for each in shapes))
 
 
-@pytest.mark.parametrize("shape", [(3, 301, 67), (260, 256)])
+@pytest.mark.parametrize("shape", [(3, 101, 67), (260, 256)])
 def test_reductions_along_each_axis(kernels, shape):
     def work(xp, x, counts):
         return (

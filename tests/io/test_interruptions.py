@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import os
 import threading
+import time
 
 import h5py
 import numpy as np
@@ -67,8 +68,17 @@ def assert_usable(stack, place):
 
 
 def files_open_in(folder):
-    gc.collect()
-    return [file.path for file in psutil.Process().open_files() if file.path.startswith(str(folder))]
+    """A thread that was opening one when the interrupt came may need a moment to drop it."""
+    for _ in range(100):
+        gc.collect()
+        if not (
+            found := [
+                each.path for each in psutil.Process().open_files() if each.path.startswith(str(folder))
+            ]
+        ):
+            break
+        time.sleep(0.05)
+    return found
 
 
 @pytest.mark.parametrize("stack", ["tif", "h5", "fits", "npy", "decoded side by side"], indirect=True)

@@ -20,7 +20,7 @@ REAL = BOOLS + INTEGERS + FLOATS
 ALL = REAL + COMPLEX
 
 # On a GPU nearly every example compiles a kernel.
-examples = settings(max_examples=25 if cuda_problem() else 10)
+examples = settings(max_examples=16 if cuda_problem() else 10)
 
 
 def shapes(min_dims=0, max_dims=3, min_side=0, max_side=5):

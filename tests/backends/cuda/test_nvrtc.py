@@ -22,7 +22,11 @@ from tests.graph.test_operations import one_ufunc_a_row
 @pytest.mark.parametrize("dtype", C_TYPES)
 def test_every_operation_compiles_for_every_dtype(dtype):
     row = Span(0, Layout.of((40,), dtype))
-    sources = [source_for(one_ufunc_a_row, np.dtype("i4"), row[:1], row[:1]), *primitive_sources(dtype)]
+    sources = [source_for(one_ufunc_a_row, np.dtype("i4"), row[:1], row[:1])]
+    # A dtype of each kind and size of word. The tests on a GPU run the others.
+    sources += (
+        primitive_sources(dtype) if dtype in ("bool", "int16", "uint64", "float16", "complex64") else []
+    )
     assert all(compile_cubin(source).startswith(b"\x7fELF") for source in sources)
 
 
