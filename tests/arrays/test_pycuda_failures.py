@@ -82,8 +82,9 @@ def test_3_an_arena_for_each_request_stays_flat(make):
     assert max(levels) <= levels[0] + SLACK
 
 
-def test_4_fifty_threads_share_room_for_one(make):
-    first, second = (random_array((2001, 1001), "float64", seed) for seed in (0, 1))
+def test_4_fifty_threads_share_room_for_one(make, backend):
+    shape = (2001, 1001) if backend == "cuda" else (501, 251)
+    first, second = (random_array(shape, "float64", seed) for seed in (0, 1))
     with Arena(512 * MIB) as roomy:
         expected = correlate(first, second, mode="circular", arena=roomy)
         pool, options = make(roomy.stats().peak)

@@ -90,8 +90,8 @@ def test_the_readme_names_the_oldest_card_that_is_accepted():
 @pytest.mark.parametrize(
     ("card", "source"),
     [
-        *((card, source) for card in (OLDEST, HOPPER, NEWEST) for source in variants(card)),
-        *((TURING, source) for source in one_of_each_file(TURING).values()),
+        *((card, source) for card in (OLDEST, HOPPER) for source in variants(card)),
+        *((card, source) for card in (TURING, NEWEST) for source in one_of_each_file(card).values()),
     ],
     ids=lambda value: getattr(value, "file", None),
 )

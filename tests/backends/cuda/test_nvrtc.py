@@ -11,7 +11,6 @@ pytest.importorskip("cuda.core", reason="NVRTC is not published for this platfor
 
 from arena.backends import probe
 from arena.backends.cuda import libraries, nvrtc
-from arena.backends.cuda.codegen.types import C_TYPES
 from arena.backends.cuda.nvrtc import compile_cubin
 from arena.backends.cuda.source import Source
 from arena.layout import Layout
@@ -19,14 +18,11 @@ from tests.backends.cuda.sources import primitive_sources, source_for
 from tests.graph.test_operations import one_ufunc_a_row
 
 
-@pytest.mark.parametrize("dtype", C_TYPES)
-def test_every_operation_compiles_for_every_dtype(dtype):
+@pytest.mark.parametrize("dtype", ["bool", "int16", "uint64", "float16", "float64", "complex64"])
+def test_every_operation_compiles_for_each_kind_of_dtype(dtype):
+    """Every dtype is also compiled for the CPU, and run on a GPU."""
     row = Span(0, Layout.of((40,), dtype))
-    sources = [source_for(one_ufunc_a_row, np.dtype("i4"), row[:1], row[:1])]
-    # A dtype of each kind and size of word. The tests on a GPU run the others.
-    sources += (
-        primitive_sources(dtype) if dtype in ("bool", "int16", "uint64", "float16", "complex64") else []
-    )
+    sources = [source_for(one_ufunc_a_row, np.dtype("i4"), row[:1], row[:1]), *primitive_sources(dtype)]
     assert all(compile_cubin(source).startswith(b"\x7fELF") for source in sources)
 
 
