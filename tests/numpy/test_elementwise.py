@@ -155,6 +155,10 @@ def test_at(pool, name, data, dtype):
     target = data.draw(samples([dtype], (4, 2), awkward=False, broadcast=False))
     values = data.draw(samples([dtype], (2,), awkward=False) | st.just(2))
     index = data.draw(st.sampled_from([[0, 0, -1], ([1, 1], [0, 0]), slice(2), 1]))
+    if (pool.backend, dtype) == ("cuda", "complex128") and name not in ("add", "subtract"):
+        with pytest.raises(TypeError, match="does not take complex128 on a GPU"):
+            getattr(xp, name).at(pool.zeros(2, dtype), [0], 1)
+        return
     assert_like_numpy(pool, changed(xp), changed(np), target, index, values, floor=10)
 
 

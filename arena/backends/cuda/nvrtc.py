@@ -10,6 +10,7 @@ import functools
 import hashlib
 import os
 import tempfile
+import threading
 from pathlib import Path
 
 from cuda.bindings import nvrtc
@@ -19,6 +20,9 @@ from arena.backends.cuda.libraries import architectures
 from arena.backends.cuda.source import Source
 
 STANDARD = "c++17"
+
+# `cuda.core` swaps its own module while it loads, so a second thread would find it half made.
+_importing = threading.RLock()
 
 
 @functools.cache
@@ -47,7 +51,8 @@ def compile_cubin(source: Source, arch: str = "sm_90") -> bytes:
 
 
 def _compile(source: Source, arch: str) -> bytes:
-    from cuda.core import Program, ProgramOptions
+    with _importing:
+        from cuda.core import Program, ProgramOptions
 
     capability = int(arch.removeprefix("sm_"))
     nearest = max((known for known in architectures() if known <= capability), default=capability)

@@ -1,5 +1,6 @@
 """Running graphs, and the pipelines' formulas, as kernels."""
 
+import weakref
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -31,7 +32,8 @@ def _slot_format(operand: Operand) -> str:
 
 class KernelProgram:
     def __init__(self, kernels: Kernels, plan: KernelPlan, operands: Sequence[Operand]) -> None:
-        self._kernels, self.plan, self.work = kernels, plan, plan.work
+        # `kernels` caches programs, and a cycle would keep the context alive.
+        self._kernels, self.plan, self.work = weakref.proxy(kernels), plan, plan.work
         self._slots = "P8x" * 2 + "".join(map(_slot_format, operands))
         self._complex = [
             (place, kind) for place, kind in enumerate(operands) if _slot_format(kind)[-1] == "s"

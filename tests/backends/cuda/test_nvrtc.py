@@ -16,6 +16,7 @@ from arena.backends.cuda.source import Source
 from arena.layout import Layout
 from tests.backends.cuda.sources import primitive_sources, source_for
 from tests.graph.test_operations import one_ufunc_a_row
+from tests.support import run_silently
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int16", "uint64", "float16", "float64", "complex64"])
@@ -83,3 +84,15 @@ def test_a_kernel_loaded_from_ptx_runs(gpu_pool, tmp_path, monkeypatch):
     assert b".target sm_" in compile_cubin(source, kernels.limits.arch)[:1000]
     kernels.get(source, "squares", "P")(1, 32, None, out.ptr)
     np.testing.assert_array_equal(out.get(), np.arange(32) ** 2)
+
+
+def test_many_threads_can_be_the_first_to_compile(tmp_path):
+    program = """
+        from arena.backends.cuda.nvrtc import compile_cubin
+        from arena.backends.cuda.source import Source
+        from tests.support import on_threads
+
+        sources = [Source("backends/cuda/cu/numeric.cuh", (("NUMBER", number),)) for number in range(8)]
+        print(sum(on_threads(lambda number: compile_cubin(sources[number]).startswith(b"\\x7fELF"), 8)))
+    """
+    assert run_silently(program, XDG_CACHE_HOME=str(tmp_path)) == "8"

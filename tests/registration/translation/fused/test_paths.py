@@ -162,7 +162,7 @@ def test_a_loop_over_single_frames_replays_a_graph_with_the_same_results(gpu_poo
     settings, data = settings_for((64, 64), method), scene((64, 64))
     order = [0, 1, 2, 0, 2, 2, 1, 0]
     records = measure(gpu_pool, rig.fused, settings, *data, batches=[slice(i, i + 1) for i in order])
-    assert len(set(replayed)) == 3
+    assert len({arguments[0] for changes in replayed for _, arguments in changes}) == 3
     assert records.tobytes() == measure(gpu_pool, rig.fused, settings, *data)[order].tobytes()
 
 
