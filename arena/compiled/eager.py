@@ -26,7 +26,7 @@ def call(callee: Callee, args: Any, kwargs: Any) -> Any:
 def repeat(callee: Callee, count: int, args: Any, kwargs: Any, advance: Callable[[int], object]) -> Any:
     def loop(args: Any, kwargs: Any) -> Any:
         # As in a trace, an array that is given twice is two arguments.
-        args = mapped(lambda each: each[...] if isinstance(each, Buffer | np.ndarray) else each, tuple(args))
+        args = mapped(lambda each: each[...] if isinstance(each, Array | np.ndarray) else each, tuple(args))
         for _ in range(count):
             returned = callee.function(*args, **kwargs)
             pairs = rounds.paired(args, returned)
