@@ -9,6 +9,8 @@ import sysconfig
 import time
 from collections import Counter
 
+import pytest
+
 from tests.support import ROOT
 
 # The standard library counts too, since its locks and context managers are written in Python.
@@ -78,6 +80,8 @@ def at_every_line(action):
 
 def at_random(action, count):
     """Repeat `action` under a timer until that has interrupted it `count` times, and yield after each."""
+    if sys.version_info[:2] == (3, 14):
+        pytest.skip("Python 3.14 can deliver a signal between a lock's __enter__ and its block")
     action()
     start = time.perf_counter()
     action()
