@@ -106,7 +106,8 @@ def test_assigning(pool, x, data):
 @given(data=st.data())
 def test_folding(pool, fold, data):
     dtypes = [*INTEGERS, "float32", "float64", "complex64"]
-    x = data.draw(samples(dtypes, shapes(1, 3), broadcast=False, awkward=False))
+    # NumPy's `at` checks no index into an empty array, and ours does.
+    x = data.draw(samples(dtypes, shapes(1, 3, min_side=1), broadcast=False, awkward=False))
     check_storing(pool, x, data, fold)
 
 

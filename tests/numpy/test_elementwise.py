@@ -35,7 +35,20 @@ def operands(draw, count):
 def test_a_ufunc(pool, name, data):
     theirs = getattr(np, name)
     ulps = 64 if "power" in name else 8
-    assert_like_numpy(pool, getattr(xp, name), theirs, *data.draw(operands(theirs.nin)), ulps=ulps, floor=1)
+
+    def on_copies(*given):  # NumPy 2.1 crashes on some comparisons of strided arrays
+        return theirs(*(each.copy() if isinstance(each, np.ndarray) else each for each in given))
+
+    assert_like_numpy(
+        pool, getattr(xp, name), on_copies, *data.draw(operands(theirs.nin)), ulps=ulps, floor=1
+    )
+
+
+def test_a_strided_array_is_compared_with_an_integer_beyond_its_range(pool):
+    x = pool.zeros((3, 4), "uint8")[::-1, ::2]
+    assert [each.tolist() for each in (x > -1, xp.greater(300, x), x == 256)] == [
+        [[truth] * 2] * 3 for truth in (True, True, False)
+    ]
 
 
 def test_each_name_is_the_ufunc_that_numpy_gives_it():

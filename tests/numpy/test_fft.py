@@ -39,7 +39,9 @@ def test_along_one_axis(pool, name, x, norm, data):
 def test_along_several_axes(pool, name, x, norm, data):
     ndim = len(x.shape)
     repeating = st.lists(st.integers(-ndim, ndim - 1), min_size=1, max_size=4)
-    axes = data.draw(st.permutations(range(ndim)) | repeating)
+    # NumPy 2.1 goes through a real transform's repeated axes in another order than later versions.
+    differs = "r" in name and np.lib.NumpyVersion(np.__version__) < "2.2.0"
+    axes = data.draw(st.permutations(range(ndim)) | (st.nothing() if differs else repeating))
     sides = st.lists(st.sampled_from([-1, 1, 2, 3, 4, 6]), min_size=len(axes), max_size=len(axes))
     check(pool, name, x, data.draw(st.none() | sides), axes, norm)
     check(pool, name, x)

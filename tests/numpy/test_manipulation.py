@@ -53,7 +53,9 @@ OTHERS = {
 
 
 def check(pool, name, *args, **options):
-    assert_like_numpy(pool, getattr(xp, name), getattr(np, name), *args, ulps=0, **options)
+    # NumPy 2.1.0 takes the order of a reshape only by name.
+    by_name = {"reshape": lambda x, shape, order="C": np.reshape(x, shape, order=order)}
+    assert_like_numpy(pool, getattr(xp, name), by_name.get(name, getattr(np, name)), *args, ulps=0, **options)
 
 
 @pytest.mark.parametrize("name", [*VIEWS, *OTHERS])

@@ -62,9 +62,21 @@ def apply(node: Node, inputs: Sequence[Any], out: Any = None) -> Any:
     if node.operation is operations.CAST:
         return _cast(inputs[0], node.dtype)
     compute: Any = node.operation.numpy
+    if compute in operations.COMPARISONS:
+        inputs = _comparable(node, inputs)
     if out is not None:
         return compute(*inputs, out=out)
     return compute(*inputs).item() if node.weak else compute(*inputs)
+
+
+def _comparable(node: Node, inputs: Sequence[Any]) -> list[Any]:
+    """NumPy 2.1 crashes if it compares a strided array with a Python integer beyond the array's range."""
+    found = list(inputs)
+    for place, (value, other) in enumerate(zip(inputs, reversed(node.inputs), strict=True)):
+        limits = np.iinfo(other.dtype) if type(value) is int and other.dtype.kind in "iu" else None
+        if limits is not None and not limits.min <= value <= limits.max:
+            found[place] = node.attributes[place].type(value)
+    return found
 
 
 def _cast(value: Any, dtype: np.dtype[Any]) -> Any:
