@@ -102,6 +102,11 @@ class Fusion:
             if node.operation is not operations.INPUT and (self.uses[node] or self._must_store(node)):
                 self._place(node)
 
+    def close(self) -> None:
+        """Stages and their groups hold each other, and the library leaves nothing to the collector."""
+        for group in self.groups:
+            group.stages, group.folded, group.finish = [], None, None
+
     def _updates_in_place(self, graph: Graph) -> set[Node]:
         depths: dict[Node, int] = {}
         for node in graph.lines:
@@ -200,7 +205,7 @@ class Fusion:
             reader.temporaries += 2 * size(node) >= reader.size > 1 and node not in self._invariant
 
     def _compute(self, node: Node, stage: Stage, place: Index) -> None:
-        stage.operations += bool(node.inputs)
+        stage.operations += bool(node.inputs) or node in self.homes
         for source, there in reads(node, place):
             self.uses[source][stage, there] = None
 
@@ -238,6 +243,7 @@ class Fusion:
         assert group.folded is not None
         assert group.finish is not None
         group.axes = axes
+        group.folded.operations += 2  # the fold, and the store of its total
         self._store(node, group.finish)
         self.uses[source][group.folded, group.folded.place] = None
 
@@ -249,10 +255,10 @@ class Fusion:
             if stage.shape != source.shape or stage is group.finish or (group.transforms and size(node) > 1):
                 continue
             if group.finish is None and all(reader.rank < stage.rank for reader, _ in self.uses[node]):
-                group.folded, group.finish = stage, Stage(node.shape, group)
+                group.folded, group.axes, group.finish = stage, axes, Stage(node.shape, group)
             if (
                 group.finish
-                and (group.folded, group.axes or axes) == (stage, axes)
+                and (group.folded, group.axes) == (stage, axes)
                 and self._in_time(node, group.finish)
             ):
                 return group

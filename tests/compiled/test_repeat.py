@@ -195,3 +195,13 @@ def test_a_million_rounds_leave_the_drivers_memory_flat(gpu_pool):
     before = driver_free(gpu_pool)
     assert float(function.repeat(1_000_000, x)[0, 0]) == 1_000_000
     assert driver_free(gpu_pool) >= before
+
+
+def test_one_array_given_twice_is_parted_by_the_first_round(pool, mode):
+    def step(first, second):
+        first += 1
+        second *= 2
+        return second, first
+
+    x = pool.zeros(1, "float32")
+    assert [each.item() for each in (*arena.compile(step).repeat(2, x, x), x)] == [4, 3, 2]
