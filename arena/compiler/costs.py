@@ -9,6 +9,7 @@ from arena.graph.node import Node
 from arena.graph.values import size
 
 LOAD_COST = 2
+SMALL_SHARE = 1 / 8  # of the elements of the value that uses it
 MOST_COUNTED = 64  # nodes; whatever needs more is dear enough
 
 _SIMPLE = """add subtract multiply negative positive square absolute conjugate minimum maximum equal not_equal
@@ -44,7 +45,9 @@ class Costs:
         if (needs := self._needs[node]) is None:
             return Cost(MOST_COUNTED, MOST_COUNTED, MOST_COUNTED)
         loads = {each for each in needs if each is not node and self._loaded(each)}
-        arithmetic = sum(map(_own_cost, needs - loads))
+        # What is broadcast is either cheap or stored.
+        small = {each for each in needs - loads if size(each) <= SMALL_SHARE * size(node)}
+        arithmetic = sum(map(_own_cost, needs - loads - small)) + min(sum(map(_own_cost, small)), LOAD_COST)
         arrays = sum(2 * size(each) >= size(node) for each in loads)
         return Cost(arithmetic, arithmetic + LOAD_COST * len(loads), arrays)
 

@@ -107,7 +107,7 @@ def _inverse(region: Index, shape: Shape, place: Index) -> tuple[Index | None, I
         count, rest = (rest - (start - inner)) // step, (rest - (start - inner)) % step
         if count.high < 0 or count.low >= axis.size:
             return None, place
-        count, start = count.clamped(axis.size - 1), inner
+        count, start = count.clamped(axis.size - 1, loose=True), inner
         coordinates[axis.number] = count if stride > 0 else count * -1 + (axis.size - 1)
     miss = region.at(coordinates) - place
     return (None if miss.low > 0 or miss.high < 0 else ravel(coordinates, shape)), miss
@@ -128,7 +128,7 @@ def window_onto(shape: Shape, place: Index, own: Shape) -> Window | None:
         count = (counter - start) % side if start + length > side else counter - start
         misses.append((counter - start) % side // length)
         for axis in axes:
-            coordinates[axis] = count.clamped(length - 1)
+            coordinates[axis] = count.clamped(length - 1, loose=True)
         seen += axes
     return Window(shape, coordinates, misses) if seen == sorted(in_c_order(own).variables) else None
 

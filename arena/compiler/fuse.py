@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from arena.compiler.costs import Costs
+from arena.compiler.costs import SMALL_SHARE, Costs
 from arena.compiler.elements import has_elements, is_patch, reads, window_onto
 from arena.compiler.simplify import DEEPEST_INDEX
 from arena.graph import operations
@@ -172,13 +172,14 @@ class Fusion:
             return False
         if any(stage.full for stage in stages):
             return True
+        largest = max(stage.size for stage in stages)
         if node in self._invariant and not all(stage.once for stage in stages):
             # Indices are wide, and quick to compute.
             weight = 2 * node.dtype.itemsize if node.dtype.kind in "iu" else node.dtype.itemsize
             budget = ROUND_BUDGET * weight if self._traits.recomputes else 0
-            if (cost.arrays > 1 and node.dtype.kind not in "iu") or cost.arithmetic > budget:
+            is_thrifty = cost.arrays > 1 or SMALL_SHARE * largest >= size(node)
+            if (is_thrifty and node.dtype.kind not in "iu") or cost.arithmetic > budget:
                 return True
-        largest = max(stage.size for stage in stages)
         repeated = (sum(stage.size for stage, _ in uses) - size(node)) / max(largest, 1)
         if repeated <= 1 / 8 or not self._traits.recomputes:
             return repeated > 1 / 8 and size(node) > 1

@@ -5,8 +5,10 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from arena.compiler import scratch
+from arena.compiler.caching import mark_streams
 from arena.compiler.expand import expand
 from arena.compiler.fuse import Fusion
+from arena.compiler.pitch import pad_rows
 from arena.compiler.simplify import simplify
 from arena.compiler.steps import schedule_of
 from arena.compiler.transforms import join_rounds
@@ -46,10 +48,12 @@ def compiled(
     _separate_outputs(graph, invariant)
     with contextlib.closing(Fusion(graph, traits, invariant, "fuse" not in skipped)) as fusion:
         schedule, replacing = schedule_of(graph, fusion)
+    carried = {schedule.results[new]: schedule.inputs[old] for new, old in (rounds.carried if rounds else ())}
+    pad_rows(schedule, replacing)
+    mark_streams(schedule, replacing | carried, traits.cache)
     for step in (*schedule.setup, *schedule.steps):
         if (work := work_of(step)).size:
             schedule.work[step] = Storage(work, step.lines[-1] if step.lines else None)
-    carried = {schedule.results[new]: schedule.inputs[old] for new, old in (rounds.carried if rounds else ())}
     scratch.place(schedule, replacing, carried, "scratch" not in skipped)
     return schedule
 

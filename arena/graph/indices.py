@@ -32,10 +32,11 @@ class Digit:
 
 @dataclass(frozen=True, slots=True)
 class Clamp:
-    """`of`, held between 0 and `most`."""
+    """`of`, held between 0 and `most`. A `loose` one may be any of those where `of` is not."""
 
     of: Index
     most: int
+    loose: bool = False
 
 
 Atom: TypeAlias = Variable | Digit | Clamp
@@ -114,10 +115,15 @@ class Index:
             return Index({Digit(digit.of, digit.divisor, modulus): 1})
         return Index({Digit(rest, 1, modulus): 1})
 
-    def clamped(self, most: int) -> Index:
+    def clamped(self, most: int, loose: bool = False) -> Index:
         if self.high <= 0 or self.low >= most or not most:
             return Index(None, 0 if self.high <= 0 else most)
-        return self if self.low >= 0 and self.high <= most else Index({Clamp(self, most): 1})
+        if self.low >= 0 and self.high <= most:
+            return self
+        if loose and (factored := self._factored(most + 1)) is not None:  # neighbours stay neighbours
+            step, coarse, fine = factored
+            return coarse.clamped(most // step, loose) * step + fine
+        return Index({Clamp(self, most, loose): 1})
 
     def _split(self, divisor: int) -> tuple[Index, Index]:
         """`whole` and `rest`, with `whole * divisor + rest` equal to this and `0 <= rest.low < divisor`."""
@@ -149,7 +155,8 @@ class Index:
                 return values[atom.number]
             inner = atom.of.at(values)
             if isinstance(atom, Clamp):
-                return inner.clamped(atom.most) if isinstance(inner, Index) else np.clip(inner, 0, atom.most)
+                is_formula = isinstance(inner, Index)
+                return inner.clamped(atom.most, atom.loose) if is_formula else np.clip(inner, 0, atom.most)
             return inner // atom.divisor % atom.modulus if atom.modulus else inner // atom.divisor
 
         parts = [(factor, value(atom)) for atom, factor in self.terms.items()]

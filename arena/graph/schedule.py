@@ -50,18 +50,26 @@ class Traits(NamedTuple):
     needs_hermitian: bool  # its inverse real FFT does not ignore what NumPy's ignores
     # Whether one of its own kernels should transform along all of these different `Lines`.
     transforms: Callable[..., bool] = lambda *kinds: False
+    cache: int = 0  # the bytes that can stay near from one kernel to the next
 
 
 @dataclass(eq=False)
 class Storage:
-    """The memory of one value."""
+    """The memory of one value. Places do not count the `gap` of elements that may follow each row."""
 
     layout: Layout
     line: Line | None = None
+    gap: int = 0
+    streams: bool = False  # it is not worth a place in the cache
 
     @property
     def nbytes(self) -> int:
-        return self.layout.nbytes
+        shape = self.layout.shape
+        return self.layout.nbytes + math.prod(shape[:-1]) * self.gap * self.layout.dtype.itemsize
+
+    def with_gaps(self, place: Index) -> Index:
+        row = self.layout.shape[-1] if self.gap else 0
+        return place // row * (row + self.gap) + place % row if row else place
 
 
 class Store(NamedTuple):
@@ -117,6 +125,12 @@ class Kernel:
     def loop(self) -> Loop:
         return self.loops[-1]
 
+    @property
+    def row(self) -> int | None:
+        """If it only transforms columns, how many of them lie side by side in a row."""
+        inners = {each.attributes[0].inner for each in self.transforms}
+        return self.loops[0].shape[-1] if inners and min(inners) > 1 else None
+
     @cached_property
     def folds(self) -> list[Node]:
         values = [store.value for store in self.finish.stores] if self.finish else []
@@ -159,7 +173,8 @@ class Kernel:
             alike = math.prod(within.shape) == math.prod(loop.shape) and loop.window is None
             return earlier and alike and is_load_for(load, store._replace(place=in_c_order(within.shape)))
 
-        return all(is_safe(within, load) for within, load in self.loads if load.attributes[0] is old)
+        loads = ((within, load) for within, load in self.loads if load.attributes[0] is old)
+        return all(old.gap == new.gap and is_safe(within, load) for within, load in loads)
 
 
 def is_load_for(load: Node, store: Store) -> bool:

@@ -61,9 +61,9 @@ def _steps(psf: Any, shape: Shape, grid: Shape) -> Any:
     rows = min(len(psf), shape[0])
     short = Geometry.of((rows, *shape[1:]), psf.shape, "full", correlates=True)
     steps = 1 / xp.maximum(combined(xp.ones_like(psf, shape=short.shape), psf, short, psf.dtype), LEAST_SEEN)
-    middle = xp.broadcast_to(steps[rows - 1], (shape[0] - rows, *steps.shape[1:]))
-    steps = xp.concat([steps[:rows], middle, steps[rows:]])
-    return xp.pad(steps, [(0, length - side) for length, side in zip(grid, steps.shape, strict=True)])
+    row = xp.arange(grid[0])
+    steps = xp.pad(steps, [(0, 1), *((0, n - m) for n, m in zip(grid[1:], steps.shape[1:], strict=True))])
+    return xp.take(steps, xp.maximum(xp.minimum(row, rows - 1), row - (shape[0] - rows)), 0, mode="clip")
 
 
 def richardson_lucy(

@@ -23,5 +23,5 @@ def emulated(as_on_a_gpu, monkeypatch):
     if not shutil.which("g++"):
         pytest.skip("needs g++")
     monkeypatch.setattr(HostBackend, "executable", lambda backend: EmulatedExecutable(backend))
-    monkeypatch.setattr(HostBackend, "traits", traits_for(MOST_SHARED))
+    monkeypatch.setattr(HostBackend, "traits", traits_for(MOST_SHARED, cache=1 << 16))
     return as_on_a_gpu

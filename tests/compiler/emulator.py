@@ -63,6 +63,9 @@ template <class... T> static void call(void (*kernel)(T...)) {
     Ordered{kernel, word<T>(place++)...};
 }
 #define __syncwarp __syncthreads
+#define __ldcs(address) *(address)
+#define __stcs(address, word) *(address) = (word)
+#define __builtin_assume(fact)
 static uint4 dynamic_words[1 << 14];
 #include "lines.cuh"
 """

@@ -32,7 +32,7 @@ class CudaBackend:
         self.context = context
         self.lasting = context.lasting
         self.kernels = Kernels(context)
-        self.traits = fused.traits_for(self.kernels.limits.shared_per_block)
+        self.traits = fused.traits_for(self.kernels.limits.shared_per_block, self.kernels.limits.cache)
         self._transfers = Transfers(context, self.kernels)
         self._side_streams = streams.SideStreams(context)
 

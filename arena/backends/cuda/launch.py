@@ -33,6 +33,7 @@ MOST_PROGRAMS = 1024
 class Limits(NamedTuple):
     shared_per_block: int
     shared_per_multiprocessor: int
+    cache: int  # bytes of L2
     arch: str
 
     @classmethod
@@ -44,6 +45,7 @@ class Limits(NamedTuple):
         return cls(
             ask("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
             ask("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"),
+            ask("L2_CACHE_SIZE"),
             f"sm_{ask('COMPUTE_CAPABILITY_MAJOR')}{ask('COMPUTE_CAPABILITY_MINOR')}",
         )
 

@@ -142,10 +142,10 @@ class Body:
 
     def _load(self, node: Node, varies: bool) -> bool:
         storage, index = node.attributes
-        array, place = self._parameters.array(storage, node.dtype), self._located(index)
+        array, place = self._parameters.array(storage, node.dtype), storage.with_gaps(self._located(index))
         varies = varies or LANE in place.variables
         if not node.inputs and (start := self._start_of_chunk(place, node.dtype)) is not None:
-            self.names[node] = f"{self._pack(array, start)}[lane]"
+            self.names[node] = f"{self._pack(array, start, storage.streams)}[lane]"
         elif (
             varies
             and not node.inputs
@@ -157,12 +157,13 @@ class Body:
             self.names[node] = f"{name}[lane]"
         else:
             at = " + ".join([self._index(place), *(f"Index({self.names[each]})" for each in node.inputs)])
-            self.names[node] = self._declare(c_type(node.dtype), "v", f"{array}[{at}]", varies)
+            value = f"load<1, true>(&{array}[{at}])[0]" if storage.streams else f"{array}[{at}]"
+            self.names[node] = self._declare(c_type(node.dtype), "v", value, varies)
         return varies
 
-    def _pack(self, array: str, start: Index) -> str:
+    def _pack(self, array: str, start: Index, streams: bool = False) -> str:
         if (array, start) not in self._packs:
-            whole = f"load<{self._width}>(&{array}[{self._index(start)}])"
+            whole = f"load<{self._width}{', true' * streams}>(&{array}[{self._index(start)}])"
             self._packs[array, start] = self._declare("auto", "v", whole, False)
         return self._packs[array, start]
 
@@ -191,11 +192,17 @@ class Body:
         """With a `miss`, only where that is 0."""
         guard = f"if ({self.is_zero(miss)}) " if miss is not None and miss.terms else ""
         for storage, index, value in stores:
-            array, place = self._parameters.array(storage, value.dtype), self._located(index)
+            array, place = (
+                self._parameters.array(storage, value.dtype),
+                storage.with_gaps(self._located(index)),
+            )
+            function = "store<true>" if storage.streams else "store"
             if (start := self._start_of_chunk(place, value.dtype)) is None:
-                self.each.append(f"{guard}{array}[{self._index(place)}] = {self.names[value]};")
+                target, name = f"{array}[{self._index(place)}]", self.names[value]
+                plain, streaming = f"{target} = {name};", f"{function}(&{target}, filled<1>({name}));"
+                self.each.append(guard + (streaming if storage.streams else plain))
                 continue
             pack, at = f"out{next(self._parameters.serials)}", self._index(start)
             self.before.append(f"Pack<{c_type(value.dtype)}, {self._width}> {pack};")
             self.each.append(f"{pack}[lane] = {self.names[value]};")
-            self._after.append(f"{guard}store(&{array}[{at}], {pack});")
+            self._after.append(f"{guard}{function}(&{array}[{at}], {pack});")

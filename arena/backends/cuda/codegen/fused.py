@@ -32,8 +32,9 @@ class Generated(NamedTuple):
     work: int
 
 
-def traits_for(most_shared: int) -> Traits:
-    return Traits(True, True, lambda *kinds: best_tiles(kinds, most_shared) is not None)
+def traits_for(most_shared: int, cache: int = 0) -> Traits:
+    """A large card's L2 is in two halves, and what all its multiprocessors read lies in both."""
+    return Traits(True, True, lambda *kinds: best_tiles(kinds, most_shared) is not None, cache // 2)
 
 
 def generate(kernel: Kernel, most_shared: int, number: int) -> Generated:
@@ -45,7 +46,9 @@ def generate(kernel: Kernel, most_shared: int, number: int) -> Generated:
         )
         assert tiles is not None
         return _in_parts(
-            kernel, (1, blocks_of(tiles)), functools.partial(transforming, kernel, tiles, bool(number % 2))
+            kernel,
+            (1, blocks_of(kernel, tiles)),
+            functools.partial(transforming, kernel, tiles, bool(number % 2)),
         )
     if loop is None or kernel.finish is None or not folds:
         return Generated([_map(kernel, loop) for loop in kernel.nodes if loop.stores], {}, 0)

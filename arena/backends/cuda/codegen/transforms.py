@@ -21,11 +21,19 @@ from arena.graph.schedule import Kernel, Lines, Loop, Storage
 RESIDENT_THREADS, REGISTER_BYTES = 512, 1 << 18
 # A transform keeps about this many times its points in registers, and these bytes besides.
 BUSY_FACTOR, BUSY_BYTES = 3, 96
+LARGE_OPERANDS = 8 << 20  # bytes, which the cache would lose between one frame and the next
 
 
-def blocks_of(tiles: Mapping[Lines, Tile]) -> int:
+def _run_of(kernel: Kernel, lines: Lines, tile: Tile) -> int:
+    """How many lines follow each other in memory. A block stays within a row that has a gap after it."""
+    gapped = any(each.gap for each in (*kernel.reads, *kernel.writes))
+    return kernel.row if kernel.row and gapped else lines.outer * lines.inner
+
+
+def blocks_of(kernel: Kernel, tiles: Mapping[Lines, Tile]) -> int:
     lines, tile = next(iter(tiles.items()))
-    return pieces(lines.outer * lines.inner, tile.lines)
+    run = _run_of(kernel, lines, tile)
+    return lines.outer * lines.inner // run * pieces(run, tile.lines)
 
 
 def transforming(
@@ -38,7 +46,10 @@ def transforming(
     point, threads = c_type(lines.complex_dtype), tile.threads
     statements = [f"{point}* const shared = dynamic_memory<{point}>();"]
     # Every other kernel runs backwards, and so starts on what the last one left in the cache.
-    statements.append(f"const unsigned block = {'gridDim.x - 1 - ' * odd}blockIdx.x;")
+    block, blocks = "(gridDim.x - 1 - blockIdx.x)" if odd else "blockIdx.x", blocks_of(kernel, tiles)
+    if (frames := _frames_in_turn(kernel)) > 1 and not blocks % frames:
+        block = f"{block} % {frames} * {blocks // frames} + {block} / {frames}"
+    statements += [f"const unsigned block = {block};", f"__builtin_assume(threadIdx.x < {threads});"]
     for each, name in names.items():
         passes = ", ".join(f"Pass<{radix}, {gap}>" for radix, gap in tiles[each].passes)
         length, points, _, together, pitch, _ = tiles[each]
@@ -70,8 +81,19 @@ def transforming(
             f"if (!threadIdx.x) {parameters.array(partials[fold], fold.dtype)}[blockIdx.x] = total{number};",
         ]
     bounds = f"{threads}, {max(RESIDENT_THREADS // threads, 1)}"
-    launch = launch_of(parameters, blocks_of(tiles), count, statements, "lines.cuh", bounds)
+    launch = launch_of(parameters, blocks, count, statements, "lines.cuh", bounds)
     return launch._replace(threads=threads, shared=max(each.shared for each in tiles.values()))
+
+
+def _frames_in_turn(kernel: Kernel) -> int:
+    """Where a stack's frames share large operands, neighbouring blocks take the same row of each frame."""
+    frames = kernel.loops[0].shape[0]
+    common = {
+        load.attributes[0]
+        for loop, load in kernel.loads
+        if loop.shape[:1] == (frames,) and 0 not in load.attributes[1].variables
+    }
+    return frames if not kernel.row and sum(each.nbytes for each in common) > LARGE_OPERANDS else 1
 
 
 def _method(lines: Lines, inverse: bool) -> str:
@@ -121,12 +143,15 @@ class _LoopWriter:
 
     def _line(self) -> list[str]:
         """Threads without a line repeat the last one, since they must reach each barrier."""
-        count, line = self._lines.outer * self._lines.inner, f"{self.name}.number<Index>()"
-        if not count % self._tile.lines:
+        run, line = _run_of(self._kernel, self._lines, self._tile), f"{self.name}.number<Index>()"
+        if not (spare := -run % self._tile.lines):
             return [f"const Index kept = {line};", "const bool active = true;"]
+        start = ""
+        if run < self._lines.outer * self._lines.inner:
+            start, line = f"{line} / {run + spare} * {run} + ", f"{line} % {run + spare}"
         return [
-            f"const bool active = {line} < {count};",
-            f"const Index kept = active ? {line} : {count - 1};",
+            f"const bool active = {line} < {run};",
+            f"const Index kept = {start}(active ? {line} : {run - 1});",
         ]
 
     def early_exit(self) -> list[str]:

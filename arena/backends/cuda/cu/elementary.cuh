@@ -25,7 +25,7 @@ FROM_C(log, log) FROM_C(log2, log2) FROM_C(log10, log10) FROM_C(log1p, log1p) FR
 FROM_C(sin, sin) FROM_C(cos, cos) FROM_C(tan, tan) FROM_C(sinh, sinh) FROM_C(cosh, cosh) FROM_C(tanh, tanh)
 FROM_C(arcsin, asin) FROM_C(arccos, acos) FROM_C(arctan, atan)
 FROM_C(arcsinh, asinh) FROM_C(arccosh, acosh) FROM_C(arctanh, atanh)
-FROM_C_2(arctan2, atan2) FROM_C_2(hypot, hypot) FROM_C_2(copysign, copysign) FROM_C_2(nextafter, nextafter)
+FROM_C_2(arctan2, atan2) FROM_C_2(copysign, copysign) FROM_C_2(nextafter, nextafter)
 
 #define ROUNDING(name)                               \
     template <class T> __device__ T name(T x) {      \
@@ -33,6 +33,26 @@ FROM_C_2(arctan2, atan2) FROM_C_2(hypot, hypot) FROM_C_2(copysign, copysign) FRO
         else return x;                               \
     }
 ROUNDING(floor) ROUNDING(ceil) ROUNDING(trunc)
+
+__device__ inline double hypot(double x, double y) { return ::hypot(x, y); }
+
+// As CUDA's, less a branch for roots that cannot occur here. A branch keeps a thread's points from overlapping.
+__device__ inline float hypot(float x, float y) {
+#ifdef __CUDA_ARCH__
+    const int one = __float_as_int(fabsf(x)), other = __float_as_int(fabsf(y));
+    const int power = max(one, other) & 0xfe000000;
+    const float large = __int_as_float(max(one, other)), small = __int_as_float(min(one, other));
+    const float shrink = __int_as_float(0x7e800000 - power), a = large * shrink, b = small * shrink;
+    const float sum = fmaf(a, a, b * b);
+    float inverse;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(sum));
+    const float near = sum * inverse, root = fmaf(fmaf(-near, near, sum), inverse * 0.5f, near);
+    const bool is_infinite = large == infinity<float>() || small == infinity<float>();
+    return is_infinite ? infinity<float>() : small == 0 ? large : root * __int_as_float(power | 0x800000);
+#else
+    return ::hypot(x, y);
+#endif
+}
 
 template <class T> __device__ bool signbit(T x) { return copysign(T(1), x) < 0; }
 template <class T> __device__ T deg2rad(T x) { return x * T(PI / 180); }

@@ -17,18 +17,20 @@ template <> struct Word<4> { using Type = unsigned; };
 template <> struct Word<8> { using Type = uint2; };
 template <> struct Word<16> { using Type = uint4; };
 
-// Each is one instruction, so the address is a multiple of the pack's size.
-template <int WIDTH, class T> __device__ Pack<T, WIDTH> load(const T* address) {
+// Each is one instruction, so the address is a multiple of the pack's size. What STREAMS leaves the cache first.
+template <int WIDTH, bool STREAMS = false, class T> __device__ Pack<T, WIDTH> load(const T* address) {
     Pack<T, WIDTH> pack;
-    const auto word = *reinterpret_cast<const typename Word<sizeof pack>::Type*>(address);
+    const auto words = reinterpret_cast<const typename Word<sizeof pack>::Type*>(address);
+    const auto word = STREAMS ? __ldcs(words) : *words;
     memcpy(&pack, &word, sizeof pack);
     return pack;
 }
 
-template <int WIDTH, class T> __device__ void store(T* address, const Pack<T, WIDTH>& pack) {
+template <bool STREAMS = false, int WIDTH, class T> __device__ void store(T* address, const Pack<T, WIDTH>& pack) {
     typename Word<sizeof pack>::Type word;
     memcpy(&word, &pack, sizeof pack);
-    *reinterpret_cast<decltype(word)*>(address) = word;
+    if constexpr (STREAMS) __stcs(reinterpret_cast<decltype(word)*>(address), word);
+    else *reinterpret_cast<decltype(word)*>(address) = word;
 }
 
 template <int WIDTH, class T> __device__ Pack<T, WIDTH> filled(T value) {

@@ -74,33 +74,37 @@ __device__ __forceinline__ unsigned disguised(unsigned value) {
     return value;
 }
 
+// All of the least prime, if there are others.
 __host__ __device__ constexpr int first_factor(int n) {
-    return n > 4 && n % 4 == 0 ? 4 : n % 2 == 0 ? 2 : n % 3 == 0 ? 3 : n % 5 == 0 ? 5 : n;
+    const int prime = n % 2 == 0 ? 2 : n % 3 == 0 ? 3 : n % 5 == 0 ? 5 : n;
+    int power = prime;
+    while (prime > 1 && n % (power * prime) == 0) power *= prime;
+    return power < n ? power : n > 4 && prime == 2 ? 4 : prime;
 }
 
-// The DFT of a thread's own points.
+// The DFT of a thread's own points. Factors without a common one need no twiddles, after Good and Thomas.
 template <int SIGN, class T, int R> __device__ __forceinline__ void dft(Complex<T> (&u)[R]) {
     constexpr int A = first_factor(R), B = R / A;
     if constexpr (R == 2) {
         const Complex<T> difference = u[0] - u[1];
         u[0] = u[0] + u[1], u[1] = difference;
     } else if constexpr (B > 1) {
-        Complex<T> parts[A][B];
+        constexpr bool COPRIME = A % 2 + B % 2 && A % 3 + B % 3 && A % 5 + B % 5;
+        Complex<T> parts[A][B], columns[B][A];
 #pragma unroll
         for (int a = 0; a < A; ++a) {
 #pragma unroll
-            for (int b = 0; b < B; ++b) parts[a][b] = u[a + A * b];
+            for (int b = 0; b < B; ++b) parts[a][b] = u[((COPRIME ? B : 1) * a + A * b) % R];
             dft<SIGN>(parts[a]);
         }
 #pragma unroll
         for (int b = 0; b < B; ++b) {
-            Complex<T> column[A];
 #pragma unroll
-            for (int a = 0; a < A; ++a) column[a] = turned<SIGN, R>(parts[a][b], a * b);
-            dft<SIGN>(column);
-#pragma unroll
-            for (int a = 0; a < A; ++a) u[b + B * a] = column[a];
+            for (int a = 0; a < A; ++a) columns[b][a] = turned<SIGN, R>(parts[a][b], COPRIME ? 0 : a * b);
+            dft<SIGN>(columns[b]);
         }
+#pragma unroll
+        for (int k = 0; k < R; ++k) u[k] = columns[k % B][COPRIME ? k % A : k / B];
     } else if constexpr (R > 2) {  // an odd prime, whose opposite points share their products
         constexpr Roots<R> roots;
         constexpr int HALF = R / 2;
@@ -128,7 +132,7 @@ template <int SIGN, class T, int R> __device__ __forceinline__ void dft(Complex<
 // Multiplies point r by exp(SIGN 2 pi i r k / N), for k below N / R. Two roots are computed, and the others are
 // products of few factors.
 template <int SIGN, int N, class T, int R> __device__ __forceinline__ void twiddle(Complex<T> (&u)[R], unsigned k) {
-    constexpr int STEP = R >= 12 ? 4 : R >= 8 ? 3 : R >= 5 ? 2 : R;
+    constexpr int STEP = R >= 24 ? 6 : R >= 12 ? 4 : R >= 8 ? 3 : R >= 5 ? 2 : R;
     Complex<T> w[R];
 #pragma unroll
     for (int r = 1; r < R; ++r) {
