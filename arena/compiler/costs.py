@@ -26,6 +26,7 @@ class Cost(NamedTuple):
     arithmetic: int
     total: int  # with the loads
     arrays: int  # how many of those read an array of about its own size
+    follows_a_transform: bool = False
 
 
 class Costs:
@@ -49,7 +50,8 @@ class Costs:
         small = {each for each in needs - loads if size(each) <= SMALL_SHARE * size(node)}
         arithmetic = sum(map(_own_cost, needs - loads - small)) + min(sum(map(_own_cost, small)), LOAD_COST)
         arrays = sum(2 * size(each) >= size(node) for each in loads)
-        return Cost(arithmetic, arithmetic + LOAD_COST * len(loads), arrays)
+        follows = any(each.operation is operations.TRANSFORM for each in loads)
+        return Cost(arithmetic, arithmetic + LOAD_COST * len(loads), arrays, follows)
 
 
 def _own_cost(node: Node) -> int:

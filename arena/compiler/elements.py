@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from arena.graph import operations
-from arena.graph.indices import Index, Variable, counters, in_c_order, ravel, unravel, variable
+from arena.graph.indices import Digit, Index, Variable, counters, ravel, unravel, variable
 from arena.graph.node import Node
 from arena.graph.primitives import INDEX
 from arena.graph.schedule import Storage, Window
@@ -114,23 +114,27 @@ def _inverse(region: Index, shape: Shape, place: Index) -> tuple[Index | None, I
 
 
 def window_onto(shape: Shape, place: Index, own: Shape) -> Window | None:
-    """For a loop over `own` that reads `place` of `shape`, if that is only a crop and a roll."""
-    coordinates, misses, seen = [Index()] * len(own), [], []
+    """For a loop over `own` that reads `place` of `shape`, if that only crops, rolls and joins tiles."""
+    coordinates, seen, misses = [Index()] * len(own), [Index()] * len(own), []
     for counter, coordinate, side in zip(counters(shape), unravel(place, shape), shape, strict=True):
-        start, axes = coordinate.at([Index()] * len(own)).constant, sorted(coordinate.variables)
-        length = own[axes[0]] if axes else 1
-        if (
-            len(axes) > 1
-            or length > side
-            or coordinate != (variable(min(axes, default=0), length) + start) % side
-        ):
+        start, (axis, *others) = coordinate.at([Index()] * len(own)).constant, coordinate.variables or [None]
+        whole, step, length = (Index(), 1, 1) if axis is None else (variable(axis, own[axis]), 1, own[axis])
+        for atom in coordinate.terms:
+            if isinstance(atom, Digit) and atom.of == whole:  # the number of a tile, or a place in it
+                step, length = atom.divisor, atom.modulus or -(-length // atom.divisor)
+        digit = whole // step % length
+        if others or length > side or coordinate != (digit + start) % side:
             return None
         count = (counter - start) % side if start + length > side else counter - start
         misses.append((counter - start) % side // length)
-        for axis in axes:
-            coordinates[axis] = count.clamped(length - 1, loose=True)
-        seen += axes
-    return Window(shape, coordinates, misses) if seen == sorted(in_c_order(own).variables) else None
+        if axis is not None:
+            coordinates[axis] += count.clamped(length - 1, loose=True) * step
+            seen[axis] += digit * step
+    if seen != counters(own):
+        return None
+    sides = list(zip(coordinates, own, strict=True))
+    misses += [each // side for each, side in sides]
+    return Window(shape, [each.clamped(side - 1, loose=True) for each, side in sides], misses)
 
 
 def is_patch(node: Node) -> bool:

@@ -187,6 +187,9 @@ class Fusion:
             return cost.total > STENCIL_BUDGET
         if largest >= 2 * size(node):
             return cost.total > BROADCAST_BUDGET
+        is_padding = node.operation is operations.UPDATE and not node.inputs[0].inputs
+        if cost.follows_a_transform and not is_padding:  # whose result would be stored instead
+            return True
         rereads = cost.arrays > 2 and sum(2 * stage.size >= size(node) for stage in stages) > 1
         return rereads or repeated * cost.total > STENCIL_BUDGET
 

@@ -12,7 +12,7 @@ from arena.graph.indices import Index, Variable, counters, in_c_order, ravel
 from arena.graph.node import Node, in_order
 from arena.graph.schedule import Lines, Traits
 from arena.graph.tracer import Tracer, from_parts
-from arena.graph.values import Graph, Write, constant, updated, viewed, with_inputs
+from arena.graph.values import Graph, Write, constant, size, updated, viewed, with_inputs
 from arena.layout import Shape
 
 
@@ -23,9 +23,9 @@ def _transposed(node: Node, order: Sequence[int]) -> Node:
 
 
 def _memory_order(node: Node) -> list[int]:
-    """Its axes from the slowest to the fastest."""
+    """Its axes from the slowest to the fastest. Overlapping tiles stay whole."""
     axes = list(range(len(node.shape)))
-    if node.operation is not operations.VIEW:
+    if node.operation is not operations.VIEW or size(node) > size(node.inputs[0]):
         return axes
     strides = {axis: node.attributes[0].terms.get(Variable(axis, node.shape[axis])) for axis in axes}
     moving = sorted((axis for axis in axes if strides[axis]), key=lambda axis: -abs(strides[axis]))
@@ -112,8 +112,9 @@ def join_rounds(
     )
     if first is None:
         return graph, set()
-    kinds = {node.attributes[0] for node in graph.lines if node.operation is operations.TRANSFORM}
-    if len(kinds) > 1 and traits.transforms(*kinds):  # whole frames never leave their kernel anyway
+    kinds = {node.attributes[0] for node in changing if node.operation is operations.TRANSFORM}
+    others = kinds - {first.attributes[0]}
+    if any(traits.transforms(first.attributes[0], each) for each in others):  # a frame stays in its kernel
         return graph, set()
     fixed = graph.lines.keys() - changing
     sources = in_order(first.inputs[0], fixed)

@@ -18,6 +18,7 @@ from arena.runtime.output import Output
 from arena.signal.checks import SKIP_THE_CHECK, count_on_host, refuse_non_finite, require_transformable
 from arena.signal.filters import filter_stack, kernel_spectrum
 from arena.signal.modes import Geometry, Mode
+from arena.signal.tiles import in_tiles
 
 
 class Correlator:
@@ -102,7 +103,8 @@ class Correlator:
             with Call(self._allocator, stream, "Correlator") as call:
                 template = call.source(self._template.astype(dtype, order="C"))
                 room = staged(template, dtype)
-                program = Program(call, kernel_spectrum, room, geometry=self._geometry, dtype=dtype)
+                geometry = in_tiles(self._geometry, dtype, call.backend.traits)
+                program = Program(call, kernel_spectrum, room, geometry=geometry, dtype=dtype)
                 kept = NewArray(program.results[0], kept=True)
                 scratch, loaded, spectrum = call.scratch(program.scratch, room, kept)
                 call.load(loaded, template)

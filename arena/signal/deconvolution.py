@@ -30,7 +30,8 @@ from arena.signal.checks import (
 )
 from arena.signal.filters import combined
 from arena.signal.modes import Geometry
-from arena.signal.spectra import forward, inverse, large_unit, safe_unit, transfer
+from arena.signal.spectra import large_unit, safe_unit
+from arena.signal.tiles import in_tiles
 
 # Pixels of which the image sees less than this share take shorter steps, or they would follow rounding.
 LEAST_SEEN = 1e-3
@@ -40,20 +41,23 @@ ROUNDS_AT_ONCE = 16
 
 
 @compile
-def _round(estimate: Any, image: Any, psf: Any, background: Any, scale: float, rounding: float) -> None:
-    """All on the FFT's grid, where the image lies behind a margin. What no round changes is done once."""
-    grid, sides = estimate.shape, zip(estimate.shape, image.shape, psf.shape, strict=True)
+def _round(
+    estimate: Any, image: Any, psf: Any, background: Any, scale: float, rounding: float, blur: Geometry
+) -> None:
+    """All on one grid, where the image lies behind a margin. What no round changes is done once."""
+    sides = zip(estimate.shape, image.shape, psf.shape, strict=True)
     margins = [(m - 1, length - n - m + 1) for length, n, m in sides]
-    seen, otf = xp.pad(xp.ones_like(image, bool), margins), transfer(psf, grid)
+    back = blur._replace(correlates=True, start=tuple(m - 1 if blur.tile else 0 for m in psf.shape))
     if background.size > 1:
         background = xp.pad(xp.broadcast_to(background, image.shape), margins)
 
+    seen = xp.pad(xp.ones_like(image, bool), margins)
     light = xp.maximum(xp.pad(image, margins).astype(psf.dtype) * scale, 0)
-    model = xp.maximum(inverse(forward(estimate, grid) * otf, grid), 0) + background * scale
+    model = xp.maximum(combined(estimate, psf, blur, psf.dtype), 0) + background * scale
     # The usual ratio less 1: it vanishes as the loop converges, and so does its FFT's rounding.
     excess = xp.where(seen, (light - model) / (model + rounding), 0)
-    correction = inverse(forward(excess, grid) * otf.conj(), grid)
-    estimate *= xp.maximum(1 + correction * _steps(psf, image.shape, grid), 0)
+    correction = combined(excess, psf, back, psf.dtype)
+    estimate *= xp.maximum(1 + correction * _steps(psf, image.shape, estimate.shape), 0)
 
 
 def _steps(psf: Any, shape: Shape, grid: Shape) -> Any:
@@ -99,12 +103,15 @@ def richardson_lucy(
         output = Output(call, out, Layout.of(source.shape, dtype), on_device(image, psf, background))
         weights = _normalised(call.get(spread) if isinstance(spread, Span) else spread)
         scene = Geometry.of(source.shape, spread.shape, "full", correlates=False)
+        tile = in_tiles(scene, dtype, call.backend.traits).tile
+        grid = scene.out_shape if tile else scene.lengths
+        blur = Geometry(grid, spread.shape, grid, scene.start, False, not tile, tile)
         rooms = [
-            Layout.of(scene.lengths, dtype),
+            Layout.of(grid, dtype),
             Layout.of(source.shape, dtype) if output.overlaps_a_source else staged(source, dtype),
             *(Layout.of(each.shape or (1,), dtype) for each in (spread, offset)),
         ]
-        loop, checks = Program(call, _round, *rooms, 1.0, 1.0, repeats=True), Checks(call)
+        loop, checks = Program(call, _round, *rooms, 1.0, 1.0, repeats=True, blur=blur), Checks(call)
         result, slots, scratch, *arrays = call.scratch(output.buffer, checks.layout, loop.scratch, *rooms)
         estimate, pixels, _, level = arrays
         for room, data in zip(arrays[1:], (source, weights, offset), strict=True):

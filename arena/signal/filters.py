@@ -16,6 +16,7 @@ from arena.runtime.output import Output
 from arena.signal.checks import SKIP_THE_CHECK, Checks, count_on_host, refuse_non_finite
 from arena.signal.modes import Geometry
 from arena.signal.spectra import forward, inverse, transfer
+from arena.signal.tiles import cut, in_tiles, joined
 
 # Enough to fill a large GPU, and little enough to stay in its cache between passes.
 BATCH_BYTES = 24 << 20
@@ -31,8 +32,10 @@ def kernel_spectrum(kernel: Any, geometry: Geometry, dtype: DType) -> Any:
 
 @compile
 def filtered(frames: Any, spectrum: Any, geometry: Geometry, dtype: DType) -> Any:
-    product = forward(frames.astype(dtype), geometry.lengths) * spectrum
-    return inverse(product, geometry.lengths, real=dtype.kind == "f")[..., *geometry.wanted]
+    frames, lengths = frames.astype(dtype), geometry.lengths
+    if geometry.tile:
+        return joined(inverse(forward(cut(frames, geometry), lengths) * spectrum, lengths), geometry)
+    return inverse(forward(frames, lengths) * spectrum, lengths, dtype.kind == "f")[..., *geometry.wanted]
 
 
 @compile
@@ -52,6 +55,7 @@ def filter_stack(
     """With a `mass`, which is a template's sum of magnitudes, `kernel` is that template's spectrum."""
     function, names = (combined, ("a", "b")) if mass is None else (filtered, ("frames", "the template"))
     single, dtype = frames.ndim == len(geometry.shape), output.layout.dtype
+    geometry = in_tiles(geometry, dtype, call.backend.traits)
     frames, checks, snapshot = frames[None] if single else frames, Checks(call), None
     if len(frames) > 1 and output.request is None and _overlap(frames, output.target):
         # An early batch's results must not replace a later batch's frames, nor any frames if one is bad.
@@ -77,7 +81,9 @@ def filter_stack(
         return [output.request, snapshot, checks.layout, scratch, operands[1], given, made]
 
     # A power of two leaves few sizes to compile. A short stack is halved, as a frame may need two buffers.
-    most = 1 << max(BATCH_BYTES // (math.prod(geometry.lengths) * dtype.itemsize), 1).bit_length() - 1
+    size = math.prod(geometry.out_shape if geometry.tile else geometry.lengths) * dtype.itemsize
+    needs_no_room = geometry.tile and is_block(frames) and output.request is not None
+    most = 1 << max(BATCH_BYTES * (16 if needs_no_room else 1) // size, 1).bit_length() - 1
     count, (_, copy, slots, scratch, weights, given, made) = call.scratch_batches(
         min(most, (len(frames) + 1) // 2), requests
     )

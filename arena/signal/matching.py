@@ -12,11 +12,11 @@ import numpy as np
 import arena.numpy as xp
 from arena.arrays.arena import Arena, allocator_for
 from arena.compiled.function import compile
-from arena.compiled.programs import Program, result_room, shared_scratch, staged
+from arena.compiled.programs import Program, result_room, staged
 from arena.layout import Layout, Shape, Span, working_dtype
 from arena.numpy.joining import along
 from arena.runtime.buffer import on_device
-from arena.runtime.call import Call, Data
+from arena.runtime.call import Call
 from arena.runtime.output import Output
 from arena.signal.checks import (
     Checks,
@@ -66,7 +66,6 @@ def _pooled(moments: list[Any], count: int, side: int, axis: int) -> list[Any]:
     return [pivot + shift, sum(within, (squares - total * shift) * (count * part))]
 
 
-@compile
 def _deviations(out: Any, image: Any, window: Shape) -> None:
     """Each window's standard deviation. Strips take turns in the memory for their moments."""
     strips = max(min(MOST_STRIPS, out.size // LEAST_STRIP, len(out) // window[0]), 1)
@@ -78,25 +77,30 @@ def _deviations(out: Any, image: Any, window: Shape) -> None:
         out[top : top + rows] = xp.sqrt(moments[-1] * (1 / math.prod(window)))
 
 
-@compile
-def _masked_deviations(out: Any, image: Any, mask: Any, geometry: Geometry) -> None:
-    centred, weights = image - image.mean(dtype=FLOAT64), mask / mask.sum()
+def _masked_deviations(image: Any, weights: Any, geometry: Geometry) -> Any:
+    centred = image - image.mean(dtype=FLOAT64)
     reach = abs(centred).max()
-    centred = centred / reach
-    variance = (
-        combined(centred**2, weights, geometry, FLOAT64) - combined(centred, weights, geometry, FLOAT64) ** 2
-    )
-    out[...] = xp.where(variance > FLAT_UNDER_A_MASK**2, xp.sqrt(variance) * reach, 0)
+    mean, square = (combined((centred / reach) ** power, weights, geometry, FLOAT64) for power in (1, 2))
+    return xp.where(square - mean**2 > FLAT_UNDER_A_MASK**2, xp.sqrt(square - mean**2) * reach, 0)
 
 
 @compile
-def _score(scores: Any, image: Any, weights: Any, geometry: Geometry) -> Any:
-    """Turns deviations into scores. Returns the image's power, and the largest deviation lost in it."""
+def _match(scores: Any, image: Any, template: Any, mask: Any = True, *, geometry: Geometry) -> Any:
+    """Returns what shows whether the scores can be trusted."""
+    if mask is True:
+        _deviations(scores, image, template.shape)
+    else:
+        scores[...] = _masked_deviations(image, mask / mask.sum(), geometry)
+    count, template = template.size if mask is True else mask.sum(), template.astype(FLOAT64)
+    offsets = xp.where(mask, template - xp.where(mask, template, -np.inf).max(), 0)  # without a pedestal
+    centred = xp.where(mask, offsets - offsets.sum() / count, 0)
+    weights = centred / (xp.sqrt(xp.square(centred).sum()) * count**0.5)
+
     power = xp.square(image.astype(FLOAT64)).sum()
     varies = scores > FLAT * xp.sqrt(power / image.size)
     lost = xp.where(varies, 0, scores).max()
     scores[...] = xp.where(varies, xp.clip(combined(image, weights, geometry, FLOAT64) / scores, -1, 1), 0)
-    return xp.stack([power, lost])
+    return xp.stack([power, lost, xp.square(offsets).sum()])
 
 
 def match_template(
@@ -126,38 +130,26 @@ def match_template(
         geometry = Geometry.of(source.shape, pattern.shape, "valid", correlates=True)
         result = Layout.of(geometry.out_shape, working_dtype(source.dtype))
         output = Output(call, out, result, on_device(image, template, mask))
-        counted = None if mask is None else _counted(_on_host(call, call.source(mask)), pattern.shape)
-        pattern = _on_host(call, pattern)
-        rooms = staged(source, result.dtype), Layout.of(pattern.shape, FLOAT64)
-        if counted is None:
-            deviate = Program(call, _deviations, result, rooms[0], window=pattern.shape)
-        else:
-            deviate = Program(call, _masked_deviations, result, *rooms, geometry=geometry)
-        score, checks = Program(call, _score, result, *rooms, geometry=geometry), Checks(call)
-        scratch, slots, report, scores, pixels, patch = call.scratch(
-            shared_scratch(deviate, score),
-            checks.layout,
-            *score.results,
-            result_room(output.buffer, result) if out is None else result,  # `out` survives a refusal
-            *rooms,
+        operands = [source, pattern, *([] if mask is None else [_counted(call, mask, pattern.shape)])]
+        rooms = list(map(staged, operands, (result.dtype, FLOAT64, np.dtype(bool))))
+        program, checks = Program(call, _match, result, *rooms, geometry=geometry), Checks(call)
+        own = result_room(output.buffer, result) if out is None else result  # `out` survives a refusal
+        scratch, slots, report, scores, *arrays = call.scratch(
+            program.scratch, checks.layout, *program.results, own, *rooms
         )
-        call.load(pixels, source)
-        if counted is not None:
-            call.load(patch, counted)
-        deviate.run(scratch, scores, pixels, *[patch] * (counted is not None))
-        call.load(patch, _weights(pattern, counted))  # while a GPU is busy
-        score.run(scratch, scores, pixels, patch, report)
-        power, lost = call.get(report).tolist()
+        for room, data in zip(arrays, operands, strict=True):
+            call.load(room, data)
+        program.run(scratch, scores, *arrays, report)
+        power, lost, contrast = call.get(report).tolist()
+        if not LEAST_POWER <= contrast < math.inf:
+            _refuse(call.get(arrays[1])[(*operands[2:], ...)].ravel(), contrast)
         checks.use(slots)
-        _require_usable(checks, pixels, power, lost if counted is None else None)
+        _require_usable(checks, arrays[0], power, lost if mask is None else None)
         return output.finish(scores)
 
 
-def _on_host(call: Call, data: Data) -> Any:
-    return call.get(data) if isinstance(data, Span) else data
-
-
-def _counted(mask: Any, shape: Shape) -> Any:
+def _counted(call: Call, given: Any, shape: Shape) -> Any:
+    mask = call.get(source) if isinstance(source := call.source(given), Span) else source
     if mask.shape != shape:
         raise ValueError(f"mask has shape {mask.shape}, but needs the template's, {shape}")
     if not np.isin(mask, (0, 1)).all() or not mask.any():
@@ -165,23 +157,14 @@ def _counted(mask: Any, shape: Shape) -> Any:
     return mask != 0
 
 
-@np.errstate(all="ignore")
-def _weights(template: Any, counted: Any) -> Any:
-    """What, correlated with a window and divided by its standard deviation, gives the coefficient."""
-    counted = ... if counted is None else counted
-    values = template[counted].astype(FLOAT64)
-    offsets = values - values.flat[0]  # which do not feel a pedestal, and are 0 if it is flat
-    if not math.isfinite(power := np.square(offsets).sum()):
-        refuse_non_finite("template", count_on_host(values[None]), values.size)
-    if not offsets.any():
+def _refuse(template: Any, power: float) -> None:
+    refuse_non_finite("template", count_on_host(template[None]), template.size)
+    if (template == template[0]).all():
         raise ValueError(
-            f"the template is flat (every value is {values.flat[0]:g}), so it correlates with "
+            f"the template is flat (every value is {template[0]:g}), so it correlates with "
             "nothing: choose a patch with some structure"
         )
     _require_power("template", power)
-    weights = np.zeros(template.shape)
-    weights[counted] = (offsets - offsets.mean()) / (offsets.std() * offsets.size)
-    return weights
 
 
 def _require_power(name: str, power: float) -> None:

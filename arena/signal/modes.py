@@ -12,7 +12,10 @@ Mode: TypeAlias = Literal["full", "same", "valid", "circular"]
 
 
 class Geometry(NamedTuple):
-    """The shapes of one correlation. The result is `out_shape` elements of the full one, from `start`."""
+    """The shapes of one correlation. The result is `out_shape` elements of the full one, from `start`.
+
+    With a `tile`, it is made by overlap-save from FFTs of squares with that side.
+    """
 
     shape: Shape
     kernel_shape: Shape
@@ -20,6 +23,7 @@ class Geometry(NamedTuple):
     start: Shape
     correlates: bool
     circular: bool = False
+    tile: int = 0
 
     @classmethod
     def of(cls, shape: Shape, kernel_shape: Shape, mode: str, *, correlates: bool) -> Self:
@@ -54,7 +58,7 @@ class Geometry(NamedTuple):
     @property
     def lengths(self) -> Shape:
         """The least fast size of FFT whose wrapping around spoils no wanted element."""
-        return self.shape if self.circular else _padded_lengths(self)
+        return (self.tile,) * 2 if self.tile else self.shape if self.circular else _padded_lengths(self)
 
 
 @functools.lru_cache(maxsize=256)

@@ -11,7 +11,8 @@ from arena.graph.schedule import Lines
 from arena.layout import Shape
 
 LONGEST = 8192
-LARGEST_RADIX, MOST_POINTS, MOST_THREADS = 16, 32, 1024
+LARGEST_RADIX, MOST_POINTS, MOST_THREADS = 21, 32, 1024
+EXCHANGE_COST = 4  # of a trip through shared memory, in butterflies of radix 2
 BANK_BYTES = 128  # that shared memory serves at once
 SECTOR_BYTES = 32  # the least that global memory moves
 MOST_POINT_BYTES = 1 << 17  # of a block: half of a multiprocessor's registers
@@ -40,8 +41,8 @@ class Tile(NamedTuple):
 
 
 def _pass_cost(radix: int, points: int) -> float:
-    """Threads that have no butterfly in a pass wait for those that have one."""
-    return pieces(points, radix) * radix / points * (2 + math.log2(radix))
+    """Threads that have no butterfly in a pass wait for those that have one, but let other warps run."""
+    return math.sqrt(pieces(points, radix) * radix / points) * (EXCHANGE_COST + math.log2(radix))
 
 
 @functools.cache
@@ -84,8 +85,9 @@ def tile_of(lines: Lines, points: int, count: int, given: Shape = ()) -> Tile:
         passes.append((radix, gap))
         done, pitch = merged, max(pitch, length + length // merged * gap)
     sharers = length // points
-    if lines.inner == 1 and sharers < banks:  # several lines share each access
-        pitch += (sharers - pitch) % banks
+    if lines.inner == 1:
+        pitch = max(pitch, length + lines.paired)  # a frame's rows hand over their Nyquist term too
+        pitch += (sharers - pitch) % banks if sharers < banks else 0  # several lines share each access
     return Tile(length, points, tuple(passes), count, pitch, max(pitch * item, sharers * 16) * count)
 
 
@@ -95,9 +97,9 @@ def best_tiles(kinds: tuple[Lines, ...], most_shared: int) -> dict[Lines, Tile] 
     if len(kinds) > 2 or not all(map(_is_supported, kinds)):
         return None
     for tiles in _for_a_frame(*kinds) if len(kinds) == 2 else ([tile] for tile in _for_lines(*kinds)):
-        nbytes = tiles[0].length * tiles[0].lines * kinds[0].complex_dtype.itemsize
-        shared = max(tile.shared for tile in tiles)
-        if tiles[0].threads <= MOST_THREADS and nbytes <= MOST_POINT_BYTES and shared <= most_shared:
+        nbytes = min(tile.length * tile.lines for tile in tiles) * kinds[0].complex_dtype.itemsize
+        shared, threads = max(tile.shared for tile in tiles), max(tile.threads for tile in tiles)
+        if threads <= MOST_THREADS and nbytes <= MOST_POINT_BYTES and shared <= most_shared:
             return dict(zip(kinds, tiles, strict=True))
     return None
 
@@ -124,11 +126,10 @@ def _for_lines(lines: Lines) -> Iterator[Tile]:
     """Best first, as measured on an H100."""
     length, item, total = _complex_length(lines), lines.complex_dtype.itemsize, lines.outer * lines.inner
     wanted = 4 if total * length <= FEW_POINTS else 8
-    if lines.inner > 1 and length > 1024:
-        # Eight columns are worth having many points in a thread, where they fit at all.
-        wanted = 32 if length * 2 * SECTOR_BYTES <= MOST_POINT_BYTES else 16
-    elif length > 2048:
+    if length > 2048:
         wanted = 16
+    elif lines.inner > 1 and length > 1024:  # eight columns fit, and are worth having many points in a thread
+        wanted = 32 if length > 1536 else 12
     for points in _points(max(wanted * 8 // item, 4), length):
         sharers = length // points
         least = max(SECTOR_BYTES // item if lines.inner > 1 else 1, 32 // sharers if not 32 % sharers else 1)
@@ -140,14 +141,15 @@ def _for_lines(lines: Lines) -> Iterator[Tile]:
 
 def _for_a_frame(*kinds: Lines) -> Iterator[list[Tile]]:
     rows, columns = sorted(kinds, key=lambda lines: lines.inner)
-    size, item = rows.length * columns.length, rows.dtype.itemsize
-    is_frame = (rows.inner, rows.outer, columns.inner) == (1, columns.outer * columns.length, rows.length)
-    if not is_frame or rows.real or rows.dtype != columns.dtype:
+    width, item = _complex_length(rows), rows.complex_dtype.itemsize
+    is_frame = (rows.inner, rows.outer) == (1, columns.outer * columns.length)
+    is_frame &= (columns.inner, columns.dtype) == (width + rows.paired, rows.complex_dtype)
+    if not is_frame or rows.real != rows.paired:
         return
-    for points in _points(64 // item, rows.length, columns.length):
+    size = width * columns.length
+    for points in _points(64 // item, width, columns.length):
         if not size // points % 32 and (size <= SMALL_FRAME or columns.outer >= ENOUGH_BLOCKS):
-            tiles = [tile_of(each, points, size // each.length) for each in kinds]
-            yield [
-                each._replace(shared=max(each.shared, (each.length | 1) * each.lines * item))
-                for each in tiles
-            ]
+            across, down = tile_of(rows, points, columns.length), tile_of(columns, points, columns.inner)
+            # The threads of the Nyquist column have rows of their own to work on, which nothing reads.
+            across = across._replace(shared=across.pitch * item * pieces(down.threads, across.sharers))
+            yield [across if each is rows else down for each in kinds]

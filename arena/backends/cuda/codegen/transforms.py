@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from arena.backends.cuda.codegen.bodies import CHUNK, KEPT, LANE, Body, Parameters, indented
+from arena.backends.cuda.codegen.folds import WARP
 from arena.backends.cuda.codegen.generated import Launch, combiner, launch_of, neutral
 from arena.backends.cuda.codegen.kernels import pieces
 from arena.backends.cuda.codegen.tiles import Tile
@@ -19,6 +20,7 @@ from arena.graph.schedule import Kernel, Lines, Loop, Storage
 
 # A multiprocessor holds this many threads if each keeps to 128 registers.
 RESIDENT_THREADS, REGISTER_BYTES = 512, 1 << 18
+SCHEDULERS = 4  # each with its share of those registers, and of the warps
 # A transform keeps about this many times its points in registers, and these bytes besides.
 BUSY_FACTOR, BUSY_BYTES = 3, 96
 LARGE_OPERANDS = 8 << 20  # bytes, which the cache would lose between one frame and the next
@@ -42,8 +44,8 @@ def transforming(
     """With two `tiles`, a block has a whole frame. Each block leaves its totals in `partials`."""
     parameters, names = Parameters(), {lines: "columns" if lines.inner > 1 else "rows" for lines in tiles}
     lines, tile = next(iter(tiles.items()))
-    count = lines.outer * lines.length * lines.inner
-    point, threads = c_type(lines.complex_dtype), tile.threads
+    count = max(each.outer * each.length * each.inner for each in tiles)
+    point, threads = c_type(lines.complex_dtype), max(each.threads for each in tiles.values())
     statements = [f"{point}* const shared = dynamic_memory<{point}>();"]
     # Every other kernel runs backwards, and so starts on what the last one left in the cache.
     block, blocks = "(gridDim.x - 1 - blockIdx.x)" if odd else "blockIdx.x", blocks_of(kernel, tiles)
@@ -67,20 +69,24 @@ def transforming(
     statements += writers[0].statements()
     # What the later loops read is fetched during the first transform, as far as registers are spare.
     busy = BUSY_FACTOR * tile.points * lines.complex_dtype.itemsize + BUSY_BYTES
-    spare = REGISTER_BYTES // max(threads, RESIDENT_THREADS) - busy
+    resident = max(RESIDENT_THREADS // threads, 1)
+    spare = (
+        REGISTER_BYTES // (pieces(resident * pieces(threads, WARP), SCHEDULERS) * SCHEDULERS * WARP) - busy
+    )
     for writer in writers[1:]:
         fetched, spare = writer.fetch_early(spare)
         statements += fetched
     for transform, (earlier, writer) in zip(kernel.transforms, itertools.pairwise(writers), strict=True):
         following, inverse = transform.attributes
-        statements += [f"{earlier.name}.hand_over(points, {writer.name});"] * (earlier.name != writer.name)
+        if earlier.name != writer.name:
+            statements.append(f"rows.to_{writer.name}<{max(each.inner for each in tiles)}>(points, columns);")
         statements += [f"{writer.name}.{_method(following, inverse)}(points);", *writer.statements()]
     for number, fold in enumerate(kernel.folds):
         statements += [
             f"total{number} = block_total<{threads}>(shared, total{number}, combine{number});",
             f"if (!threadIdx.x) {parameters.array(partials[fold], fold.dtype)}[blockIdx.x] = total{number};",
         ]
-    bounds = f"{threads}, {max(RESIDENT_THREADS // threads, 1)}"
+    bounds = f"{threads}, {resident}"
     launch = launch_of(parameters, blocks, count, statements, "lines.cuh", bounds)
     return launch._replace(threads=threads, shared=max(each.shared for each in tiles.values()))
 
@@ -121,6 +127,7 @@ class _LoopWriter:
         lines = (before or kernel.transforms[0]).attributes[0]
         self.name, tile = "columns" if lines.inner > 1 else "rows", tiles[lines]
         self._early: dict[Node, str] = {}
+        self._has_spare_threads = any(each.threads > tile.threads for each in tiles.values())
         self._kernel, self._loop, self._lines, self._tile = kernel, loop, lines, tile
         self._parameters, self._before, self._after = parameters, before, after
         self._is_real = (before or kernel.transforms[0].inputs[0]).dtype.kind == "f"
@@ -143,6 +150,12 @@ class _LoopWriter:
 
     def _line(self) -> list[str]:
         """Threads without a line repeat the last one, since they must reach each barrier."""
+        if self._has_spare_threads:
+            last = self._tile.lines - 1
+            return [
+                f"const bool active = rows.own <= {last};",
+                f"const Index kept = Index(block) * {last + 1} + (active ? rows.own : {last});",
+            ]
         run, line = _run_of(self._kernel, self._lines, self._tile), f"{self.name}.number<Index>()"
         if not (spare := -run % self._tile.lines):
             return [f"const Index kept = {line};", "const bool active = true;"]

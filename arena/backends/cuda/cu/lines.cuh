@@ -132,7 +132,7 @@ template <int SIGN, class T, int R> __device__ __forceinline__ void dft(Complex<
 // Multiplies point r by exp(SIGN 2 pi i r k / N), for k below N / R. Two roots are computed, and the others are
 // products of few factors.
 template <int SIGN, int N, class T, int R> __device__ __forceinline__ void twiddle(Complex<T> (&u)[R], unsigned k) {
-    constexpr int STEP = R >= 24 ? 6 : R >= 12 ? 4 : R >= 8 ? 3 : R >= 5 ? 2 : R;
+    constexpr int STEP = R >= 18 ? 5 : R >= 12 ? 4 : R >= 8 ? 3 : R >= 5 ? 2 : R;
     Complex<T> w[R];
 #pragma unroll
     for (int r = 1; r < R; ++r) {
@@ -168,15 +168,25 @@ template <class T, int N, int POINTS, int LINES, int PITCH, class... Passes> str
 
     template <class Index> __device__ Index number() const { return Index(block) * LINES + own; }
 
-    // From the rows of a frame to its columns, or back. The odd pitch spares the banks.
-    template <class Other> __device__ __forceinline__ void hand_over(Points& v, const Other& other) const {
+    // From the rows of a frame to its WIDTH columns, of which a half spectrum has N + 1.
+    template <int WIDTH, class Columns> __device__ __forceinline__ void to_columns(Points& v, const Columns& columns) const {
+        sync();
+#pragma unroll
+        for (int j = 0; j < POINTS; ++j) exchange[sharer + SHARERS * j] = v[j];
+        if (WIDTH > N && !sharer) exchange[N] = v[POINTS];
         __syncthreads();
 #pragma unroll
-        for (int j = 0; j < POINTS; ++j) shared[own * (N | 1) + sharer + SHARERS * j] = v[j];
+        for (int j = 0; j < POINTS; ++j) v[j] = shared[(columns.sharer + Columns::SHARERS * j) * PITCH + columns.own];
+    }
+
+    template <int WIDTH, class Columns> __device__ __forceinline__ void to_rows(Points& v, const Columns& columns) const {
         __syncthreads();
 #pragma unroll
-        for (int j = 0; j < POINTS; ++j) v[j] = shared[(other.sharer + Other::SHARERS * j) * (N | 1) + other.own];
+        for (int j = 0; j < POINTS; ++j) shared[(columns.sharer + Columns::SHARERS * j) * PITCH + columns.own] = v[j];
         __syncthreads();
+#pragma unroll
+        for (int j = 0; j < POINTS; ++j) v[j] = exchange[sharer + SHARERS * j];
+        if (WIDTH > N) v[POINTS] = exchange[N];
     }
 
     template <int SIGN> __device__ __forceinline__ void transform(Points& v) const {
