@@ -38,6 +38,7 @@ LEAST_SEEN = 1e-3
 # A PSF made by an FFT or an interpolation dips below zero by about this share of its peak.
 PSF_ROUNDING = 1e-6
 ROUNDS_AT_ONCE = 16
+JOINED_COST = 0.7  # of an FFT filter whose passes along rows join those of its neighbours
 
 
 @compile
@@ -103,7 +104,7 @@ def richardson_lucy(
         output = Output(call, out, Layout.of(source.shape, dtype), on_device(image, psf, background))
         weights = _normalised(call.get(spread) if isinstance(spread, Span) else spread)
         scene = Geometry.of(source.shape, spread.shape, "full", correlates=False)
-        tile = in_tiles(scene, dtype, call.backend.traits).tile
+        tile = in_tiles(scene, dtype, call.backend.traits, JOINED_COST).tile
         grid = scene.out_shape if tile else scene.lengths
         blur = Geometry(grid, spread.shape, grid, scene.start, False, not tile, tile)
         rooms = [

@@ -17,9 +17,9 @@ MANY = 1 << 10
 
 
 @functools.lru_cache(maxsize=256)
-def in_tiles(geometry: Geometry, dtype: DType, traits: Traits) -> Geometry:
-    """The same with tiles, if they are quicker."""
-    options = [(float(math.prod(geometry.lengths)), geometry)]
+def in_tiles(geometry: Geometry, dtype: DType, traits: Traits, whole: float = 1) -> Geometry:
+    """The same with tiles, if they are quicker than one FFT whose pixels cost `whole`."""
+    options = [(whole * math.prod(geometry.lengths), geometry)]
     for side, cost in TILE_COSTS.items() if len(geometry.shape) == 2 and not geometry.circular else ():
         rows, columns = Lines(MANY * side, side, 1, dtype), Lines(MANY, side, side // 2 + 1, np.dtype("c8"))
         if max(geometry.kernel_shape) < side and traits.transforms(rows, columns):

@@ -19,7 +19,7 @@ from tests.support import random_array
 
 DTYPES = ["float32"] * 4 + ["float64", "complex64", "complex64", "int32", "int16", "bool"]
 SIDES = [1, 2, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 16]
-LARGE_SIDES = [48, 64, 75, 128, 130]
+LARGE_SIDES = [32, 48, 64, 75, 128, 130, 140]
 SKIPS = ["", *OPTIONAL]
 
 

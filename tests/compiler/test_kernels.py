@@ -6,6 +6,7 @@ import os
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.signal
 
 import arena
 import arena.numpy as xp
@@ -69,6 +70,46 @@ def test_work_around_transforms(kernels):
 
     shapes = [((3, 40, 50), "float32"), ((64, 49), "complex64"), ((3, 32, 16), "complex64")]
     agree(kernels, work, *(random_array(*each) for each in shapes))
+
+
+def test_small_real_frames_stay_in_one_kernel(kernels):
+    def work(xp, square, wide):
+        return xp.fft.irfft2(xp.fft.rfft2(square) ** 2) + square, abs(xp.fft.rfft2(wide)).sum()
+
+    arrays = random_array((5, 32, 32), "float32"), random_array((3, 16, 64), "float64")
+    agree(kernels, work, *arrays)
+    plan = arena.compile(functools.partial(work, xp)).using(arena=kernels).plan(*arrays)
+    assert plan.kernels <= 3  # the sum may end in one of its own
+
+
+def test_a_small_kernel_filters_a_frame_in_tiles_and_without_scratch(kernels):
+    frame, kernel = random_array((200, 250), "float32"), random_array((5, 8), "float32", 1)
+    given = kernels.asarray(frame)
+    with arena.Correlator(kernel, frame.shape, "same", check_finite=False, arena=kernels) as correlator:
+        found = correlator(given)
+        stats = kernels.stats()
+    assert_matches(found, scipy.signal.correlate(frame, kernel, "same", "direct"), 16)
+    assert stats.peak - stats.in_use < frame.nbytes
+
+
+def test_deconvolution_in_tiles_follows_its_formula(kernels):
+    image, psf = (1 + abs(random_array(shape, "float32")) for shape in ((230, 220), (5, 4)))
+    whole = np.ones(np.add(image.shape, psf.shape) - 1) * image.mean()
+    spread = functools.partial(scipy.signal.correlate, in2=psf / psf.sum(dtype=float))
+    for _ in range(3):
+        whole *= spread(image / scipy.signal.convolve(whole, psf / psf.sum(), "valid")) / spread(
+            image * 0 + 1
+        )
+    np.testing.assert_allclose(arena.richardson_lucy(image, psf, 3, arena=kernels), whole[2:-2, 2:-1], 1e-5)
+
+
+def test_a_loop_on_spectra_with_gaps_between_their_rows(kernels):
+    def step(xp, x, gain):
+        return xp.fft.irfft2(xp.fft.rfft2(x) * gain) + x
+
+    x, gain = random_array((3, 20, 140), "float32"), random_array((20, 71), "float32")
+    found = arena.compile(functools.partial(step, xp)).using(arena=kernels).repeat(2, x, gain)
+    assert_matches(kernels.asarray(found), step(np, step(np, x, gain), gain), 16)
 
 
 @pytest.mark.parametrize("shape", [(3, 101, 67), (260, 256)])

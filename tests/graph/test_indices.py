@@ -32,6 +32,15 @@ def test_an_index_has_the_values_of_its_formula(shape, steps):
     assert values.max() <= index.high
 
 
+@given(st.integers(1, 4), st.integers(-12, 12), st.integers(0, 24))
+def test_a_loose_clamp_stays_in_range_and_keeps_what_is_inside(width, shift, most):
+    grids = list(np.indices((6, width)))
+    values = grids[0] * width + grids[1] + shift
+    found = np.broadcast_to((in_c_order((6, width)) + shift).clamped(most, loose=True).at(grids), (6, width))
+    assert ((found >= 0) & (found <= most)).all()
+    np.testing.assert_array_equal(found == values, (values >= 0) & (values <= most))
+
+
 @given(SHAPES)
 def test_coordinates_join_up_again(shape):
     place = variable(0, math.prod(shape))

@@ -71,11 +71,11 @@ def _radices(length: int, points: int) -> tuple[float, Shape]:
     return min(options, key=lambda option: option[0], default=(math.inf, ()))
 
 
-def tile_of(lines: Lines, points: int, count: int, given: Shape = ()) -> Tile:
+def tile_of(lines: Lines, points: int, count: int) -> Tile:
     length, item = _complex_length(lines), lines.complex_dtype.itemsize
     banks, radices = (
         max(BANK_BYTES // item // (count if lines.inner > 1 else 1), 1),
-        given or _radices(length, points)[1],
+        _radices(length, points)[1],
     )
     passes, done, pitch = [], 1, length
     for radix in radices:

@@ -69,7 +69,9 @@ def transforming(
     statements += writers[0].statements()
     # What the later loops read is fetched during the first transform, as far as registers are spare.
     busy = BUSY_FACTOR * tile.points * lines.complex_dtype.itemsize + BUSY_BYTES
-    resident = max(RESIDENT_THREADS // threads, 1)
+    # Whole frames meet many barriers, so they gain more from other blocks than from registers.
+    is_light = len(tiles) > 1 and tile.points * lines.complex_dtype.itemsize <= 64
+    resident = max(RESIDENT_THREADS * (1 + is_light) // threads, 1)
     spare = (
         REGISTER_BYTES // (pieces(resident * pieces(threads, WARP), SCHEDULERS) * SCHEDULERS * WARP) - busy
     )
