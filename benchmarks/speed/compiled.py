@@ -65,7 +65,7 @@ def mebibytes(nbytes: int) -> str:
 
 def one_loop(name: str, case: Case, target: float) -> Result:
     moved = sum(each.nbytes for each in (*case.state, *case.state, *case.constants))
-    rounds = 4 if not case.state else 20 if moved > 100 << 20 else 200 if moved > 8 << 20 else 1000
+    rounds = 4 if not case.state else 100 if moved > 100 << 20 else 1000
     with Arena("4 GiB", backend="cuda") as pool:
         runners = {"ours": ours(case, pool)}
         first = timed(finished(lambda: runners["ours"].run(1)))
