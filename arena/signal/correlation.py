@@ -1,7 +1,5 @@
 """`correlate` and `convolve`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -40,7 +38,7 @@ def correlate(
     NaN, infinity and values whose transforms leave the dtype's range raise a ValueError. Without
     `check_finite`, a call on device arrays waits for nothing.
     """
-    return _combine(a, b, mode, out, inplace, check_finite, arena, stream, correlates=True)
+    return _combine(a, b, mode, out, inplace, check_finite, arena, stream, "correlate")
 
 
 def convolve(
@@ -58,26 +56,17 @@ def convolve(
 
     "full", "same" and "valid" equal `scipy.signal.convolve`. "circular" is ``ifftn(fftn(a) * fftn(b))``.
     """
-    return _combine(a, b, mode, out, inplace, check_finite, arena, stream, correlates=False)
+    return _combine(a, b, mode, out, inplace, check_finite, arena, stream, "convolve")
 
 
 def _combine(
-    a: Any,
-    b: Any,
-    mode: Mode,
-    out: Any,
-    inplace: bool,
-    check: bool,
-    arena: Any,
-    stream: Any,
-    correlates: bool,
+    a: Any, b: Any, mode: Mode, out: Any, inplace: bool, check: bool, arena: Any, stream: Any, name: str
 ) -> Any:
     def shapes_of(a: Any, b: Any) -> tuple[Geometry, Layout]:
         require_transformable({"a": a.shape, "b": b.shape})
-        geometry = Geometry.of(a.shape, b.shape, mode, correlates=correlates)
+        geometry = Geometry.of(a.shape, b.shape, mode, correlates=name == "correlate")
         return geometry, Layout.of(geometry.out_shape, working_dtype(a.dtype, b.dtype))
 
-    name = "correlate" if correlates else "convolve"
     if recorder() is not None:
         if check or inplace:
             raise refusal(f"in a compiled function, {name} needs check_finite=False and no inplace=True")
@@ -94,7 +83,7 @@ def _combine(
             raise ValueError(f"inplace=True needs mode='circular': mode {mode!r} needs room for padding")
         if out is not None:
             raise ValueError("inplace=True leaves the result in a: pass either that or out=")
-        return _in_place(call, a, b, correlates, check)
+        return _in_place(call, a, b, geometry.correlates, check)
 
 
 def _in_place(call: Call, a: Any, b: Any, correlates: bool, check_finite: bool) -> Any:
@@ -105,8 +94,7 @@ def _in_place(call: Call, a: Any, b: Any, correlates: bool, check_finite: bool) 
     with_itself = first.coincides(second)
     if first.overlaps(second) and not with_itself:
         raise ValueError("inplace=True overwrites both a and b, but they overlap: copy one of them")
-    transforms = Transforms(call, first.shape, first.dtype)
-    checks = Checks(call)
+    transforms, checks = Transforms(call, first.shape, first.dtype), Checks(call)
     work, slots = call.scratch(transforms.work, checks.layout if check_finite else None)
     if check_finite:
         checks.use(slots)
@@ -119,8 +107,7 @@ def _in_place(call: Call, a: Any, b: Any, correlates: bool, check_finite: bool) 
     one, other = (each.half_spectrum() if each.dtype.kind == "f" else each for each in (first, second))
     call.map(_times_conjugate if correlates else _times, one, one, other, transforms.scale)
     transforms.inverse(first, work)
-    if check_finite:
-        checks.require_in_range(first, first.dtype, first.size, "a", "b")
+    checks.require_in_range(first, first.size, "a", "b")
     return a._viewing(first)
 
 

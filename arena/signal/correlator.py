@@ -1,27 +1,26 @@
 """One template against many frames."""
 
-from __future__ import annotations
-
 import threading
-from typing import Any, Self
+from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 
 from arena.arrays.arena import Arena, allocator_for
 from arena.arrays.array import Array
-from arena.compiled.programs import Program, staged
+from arena.compiled.programs import Program
 from arena.errors import ArenaClosed
 from arena.layout import DType, Layout, ShapeLike, Span, checked_shape, working_dtype
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call, NewArray
 from arena.runtime.output import Output
-from arena.signal.checks import SKIP_THE_CHECK, count_on_host, refuse_non_finite, require_transformable
+from arena.signal.checks import SKIP_THE_CHECK, refuse_non_finite, require_transformable
 from arena.signal.filters import filter_stack, kernel_spectrum
 from arena.signal.modes import Geometry, Mode
 from arena.signal.tiles import in_tiles
 
 
-class Correlator:
+class Correlator(AbstractContextManager["Correlator"]):
     """`correlate(frame, template, mode)` for frames of `shape`, with the template transformed once.
 
     It holds the template's spectrum in the arena until `close()`. Several threads may call it at once.
@@ -49,14 +48,12 @@ class Correlator:
             on_host = call.get(source) if isinstance(source, Span) else source
             self._template = on_host.astype(working_dtype(source.dtype))
         if check_finite:
-            count = count_on_host(self._template[None])
-            refuse_non_finite("template", count, self._template.size, SKIP_THE_CHECK)
+            refuse_non_finite("template", self._template, SKIP_THE_CHECK)
         self._check_finite = check_finite
         with np.errstate(over="ignore"):
             self._mass = float(abs(self._template).sum(dtype=float))
-        self._spectra: dict[DType, Array] = {}
+        self._spectra: dict[DType, Array] = {}  # empty once it is closed
         self._lock = threading.RLock()
-        self._closed = False
         self._spectrum(self._template.dtype, stream)
 
     def __call__(self, frames: Any, out: Any = None, *, stream: Any = None) -> Any:
@@ -73,41 +70,33 @@ class Correlator:
             dtype = working_dtype(source.dtype, self._template.dtype)
             output = Output(call, out, Layout.of((*stack, *geometry.out_shape), dtype), on_device(frames))
             with self._lock:  # so that close() cannot come before the call holds the spectrum
+                if not self._spectra:
+                    raise ArenaClosed("this Correlator is closed: make a new one")
                 spectrum = call.span(self._spectrum(dtype, stream))
-            if not source.size:
-                call.scratch(output.request)
-                return output.finish()
             return filter_stack(call, geometry, source, spectrum, output, self._check_finite, self._mass)
 
     def close(self) -> None:
         """Give the spectrum back to the arena. Idempotent; calls under way finish."""
         with self._lock:
-            self._closed = True
             while self._spectra:
                 self._spectra.popitem()[1].release()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
 
     def __repr__(self) -> str:
-        geometry, state = self._geometry, ", closed" if self._closed else ""
+        geometry, state = self._geometry, "" if self._spectra else ", closed"
         return f"<Correlator of a {geometry.kernel_shape} template with {geometry.shape} frames{state}>"
 
     def _spectrum(self, dtype: DType, stream: Any) -> Array:
-        if self._closed:
-            raise ArenaClosed("this Correlator is closed: make a new one")
         if dtype not in self._spectra:
             with Call(self._allocator, stream, "Correlator") as call:
-                template = call.source(self._template.astype(dtype, order="C"))
-                room = staged(template, dtype)
+                room = Layout.of(self._template.shape, dtype)
                 geometry = in_tiles(self._geometry, dtype, call.backend.traits)
                 program = Program(call, kernel_spectrum, room, geometry=geometry, dtype=dtype)
                 kept = NewArray(program.results[0], kept=True)
                 scratch, loaded, spectrum = call.scratch(program.scratch, room, kept)
-                call.load(loaded, template)
+                call.load(loaded, call.source(self._template))
                 program.run(scratch, loaded, spectrum)
             self._spectra[dtype] = kept.array
         return self._spectra[dtype]

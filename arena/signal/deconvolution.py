@@ -5,8 +5,6 @@ assumed about it. Each correction is divided by the share of a pixel's light tha
 M. Bertero and P. Boccacci, Astronomy & Astrophysics 437, 2005.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -21,13 +19,7 @@ from arena.layout import DType, Layout, Shape, Span, checked_count, working_dtyp
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call
 from arena.runtime.output import Output
-from arena.signal.checks import (
-    Checks,
-    count_on_host,
-    refuse_non_finite,
-    require_real,
-    require_transformable,
-)
+from arena.signal.checks import Checks, refuse_non_finite, require_real, require_transformable
 from arena.signal.filters import combined
 from arena.signal.modes import Geometry
 from arena.signal.spectra import large_unit, safe_unit
@@ -135,7 +127,10 @@ def richardson_lucy(
                 call.map(np.multiply, result, estimate[inside], dtype.type(unit))
                 shown = call.get(result) if out is None and output.request is None else output.finish(result)
                 with call.user_code():
-                    if _stops(callback, done + 1, shown):
+                    try:
+                        if callback(done + 1, shown):
+                            break
+                    except StopIteration:
                         break
         call.map(np.multiply, result, estimate[inside], dtype.type(unit))
         return output.finish(result)
@@ -163,7 +158,7 @@ def _light(value: Any) -> Any:
 
 def _normalised(psf: NDArray[Any]) -> NDArray[np.float64]:
     weights = psf.astype(np.float64)
-    refuse_non_finite("psf", count_on_host(weights[None]), weights.size)
+    refuse_non_finite("psf", weights.ravel())
     least, most = weights.min(), weights.max()
     if most <= 0:
         raise ValueError(f"psf passes no light: its largest value is {most:g}, and must be positive")
@@ -175,10 +170,3 @@ def _normalised(psf: NDArray[Any]) -> NDArray[np.float64]:
     np.maximum(weights / most, 0, out=weights)
     weights /= weights.sum()
     return weights
-
-
-def _stops(callback: Callable[[int, Any], object], done: int, estimate: Any) -> bool:
-    try:
-        return bool(callback(done, estimate))
-    except StopIteration:
-        return True

@@ -1,11 +1,7 @@
 """One kernel over a frame, or over a stack in batches that fit the arena."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
-
-import numpy as np
 
 import arena.numpy as xp
 from arena.compiled.function import compile
@@ -13,7 +9,7 @@ from arena.compiled.programs import Program, is_block, shared_scratch, staged
 from arena.layout import DType, Layout, Span, span_of
 from arena.runtime.call import Call, Data
 from arena.runtime.output import Output
-from arena.signal.checks import SKIP_THE_CHECK, Checks, count_on_host, refuse_non_finite
+from arena.signal.checks import SKIP_THE_CHECK, Checks, refuse_non_finite
 from arena.signal.modes import Geometry
 from arena.signal.spectra import forward, inverse, transfer
 from arena.signal.tiles import cut, in_tiles, joined
@@ -57,13 +53,14 @@ def filter_stack(
     single, dtype = frames.ndim == len(geometry.shape), output.layout.dtype
     geometry = in_tiles(geometry, dtype, call.backend.traits)
     frames, checks, snapshot = frames[None] if single else frames, Checks(call), None
-    if len(frames) > 1 and output.request is None and _overlap(frames, output.target):
+    if len(frames) > 1 and output.request is None:
         # An early batch's results must not replace a later batch's frames, nor any frames if one is bad.
-        if not isinstance(frames, Span):
+        read, written = (x if isinstance(x, Span) else span_of(x) for x in (frames, output.target))
+        if read.overlaps(written) and not isinstance(frames, Span):
             if check_finite:
-                refuse_non_finite(names[0], count_on_host(frames), frames.size, SKIP_THE_CHECK)
+                refuse_non_finite(names[0], frames, SKIP_THE_CHECK)
             frames = frames.copy()
-        elif not (isinstance(output.target, Span) and output.target.coincides(frames)):
+        elif read.overlaps(written) and not read.coincides(written):
             snapshot = Layout.of(frames.shape, frames.dtype)
     programs: dict[int, Program] = {}
 
@@ -97,14 +94,14 @@ def filter_stack(
         checks.watch(names[0], frames)
     if mass is not None:
         checks.masses[names[1]] = mass
-    elif check_finite and kernel.dtype.kind in "fc":
+    elif check_finite:
         checks.watch(names[1], weights, kernel)
     for first in range(0, len(frames), count):
         some, place = frames[first : first + count], target[first : first + count]
         batch: Any = some if given is None else given[: len(some)]
         result: Any = place if made is None else made[: len(some)]
         call.load(batch, some)
-        if check_finite and not isinstance(frames, Span) and frames.dtype.kind in "fc":
+        if check_finite and not isinstance(frames, Span):
             checks.watch(names[0], batch, frames)  # the device counts faster than the host
         if output.request is None:  # else nothing is lost by queuing the work before waiting for the count
             checks.require_finite(SKIP_THE_CHECK)
@@ -112,10 +109,5 @@ def filter_stack(
         call.store(place, result)
         checks.require_finite(SKIP_THE_CHECK)
         if check_finite:
-            checks.require_in_range(result, dtype, math.prod(geometry.lengths), *names)
+            checks.require_in_range(result, math.prod(geometry.lengths), *names)
     return output.finish()
-
-
-def _overlap(first: Data, second: Data) -> bool:
-    one, other = (span_of(data) if isinstance(data, np.ndarray) else data for data in (first, second))
-    return one.overlaps(other)

@@ -5,8 +5,6 @@ D. Padfield, "Masked object registration in the Fourier domain", IEEE Trans. Ima
 Images are real and masks are bool. Masked pixels may hold anything.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Template matching by normalised cross-correlation."""
 
-from __future__ import annotations
-
 import math
 from functools import reduce
 from operator import add, mul
@@ -18,13 +16,7 @@ from arena.numpy.joining import along
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call
 from arena.runtime.output import Output
-from arena.signal.checks import (
-    Checks,
-    count_on_host,
-    refuse_non_finite,
-    require_real,
-    require_transformable,
-)
+from arena.signal.checks import refuse_non_finite, require_real, require_transformable
 from arena.signal.filters import combined
 from arena.signal.modes import Geometry
 
@@ -96,11 +88,11 @@ def _match(scores: Any, image: Any, template: Any, mask: Any = True, *, geometry
     centred = xp.where(mask, offsets - offsets.sum() / count, 0)
     weights = centred / (xp.sqrt(xp.square(centred).sum()) * count**0.5)
 
-    power = xp.square(image.astype(FLOAT64)).sum()
+    power, peak = xp.square(image.astype(FLOAT64)).sum(), abs(image.astype(FLOAT64)).max()
     varies = scores > FLAT * xp.sqrt(power / image.size)
-    lost = xp.where(varies, 0, scores).max()
+    lost = xp.where(varies, -1, scores).max()  # the largest deviation that counts as flat, if any does
     scores[...] = xp.where(varies, xp.clip(combined(image, weights, geometry, FLOAT64) / scores, -1, 1), 0)
-    return xp.stack([power, lost, xp.square(offsets).sum()])
+    return xp.stack([power, peak, lost, xp.square(offsets).sum()])
 
 
 def match_template(
@@ -132,19 +124,32 @@ def match_template(
         output = Output(call, out, result, on_device(image, template, mask))
         operands = [source, pattern, *([] if mask is None else [_counted(call, mask, pattern.shape)])]
         rooms = list(map(staged, operands, (result.dtype, FLOAT64, np.dtype(bool))))
-        program, checks = Program(call, _match, result, *rooms, geometry=geometry), Checks(call)
+        program = Program(call, _match, result, *rooms, geometry=geometry)
         own = result_room(output.buffer, result) if out is None else result  # `out` survives a refusal
-        scratch, slots, report, scores, *arrays = call.scratch(
-            program.scratch, checks.layout, *program.results, own, *rooms
-        )
+        scratch, report, scores, *arrays = call.scratch(program.scratch, *program.results, own, *rooms)
         for room, data in zip(arrays, operands, strict=True):
             call.load(room, data)
         program.run(scratch, scores, *arrays, report)
-        power, lost, contrast = call.get(report).tolist()
+        # Only what looks wrong in this report is fetched, to find the cause.
+        power, peak, lost, contrast = call.get(report).tolist()
         if not LEAST_POWER <= contrast < math.inf:
-            _refuse(call.get(arrays[1])[(*operands[2:], ...)].ravel(), contrast)
-        checks.use(slots)
-        _require_usable(checks, arrays[0], power, lost if mask is None else None)
+            values = call.get(arrays[1])[(*operands[2:], ...)].astype(FLOAT64)
+            _refuse_unless_flat("template", values, contrast)
+            raise ValueError(
+                f"the template is flat (every value is {values.max():g}), so it correlates with "
+                "nothing: choose a patch with some structure"
+            )
+        if peak and not LEAST_POWER <= power < math.inf:
+            _refuse_unless_flat("image", call.get(arrays[0]), power)
+        # Values far above all others leave the windows of those others to the FFT's rounding.
+        if peak > LEAST_MARKER and (lost > 0 if mask is None else lost == 0):
+            sizes = abs(call.get(arrays[0]).astype(FLOAT64))
+            rest = sizes.max(where=sizes < peak * MARKER_GAP[0], initial=0)
+            if (lost or rest) and rest < peak * MARKER_GAP[1]:
+                raise ValueError(
+                    f"the image has values of size {peak:g} beside others of at most {rest:g}, which they "
+                    "drown: replace such markers, for example by the median of the others"
+                )
         return output.finish(scores)
 
 
@@ -157,44 +162,10 @@ def _counted(call: Call, given: Any, shape: Shape) -> Any:
     return mask != 0
 
 
-def _refuse(template: Any, power: float) -> None:
-    refuse_non_finite("template", count_on_host(template[None]), template.size)
-    if (template == template[0]).all():
-        raise ValueError(
-            f"the template is flat (every value is {template[0]:g}), so it correlates with "
-            "nothing: choose a patch with some structure"
-        )
-    _require_power("template", power)
-
-
-def _require_power(name: str, power: float) -> None:
+def _refuse_unless_flat(name: str, values: Any, power: float) -> None:
+    """`power`, a sum of their squares, is out of range."""
+    refuse_non_finite(name, values)
     if not math.isfinite(power):
         raise ValueError(f"the squares of the {name}'s values overflow float64: scale it down")
-    if power < LEAST_POWER:
+    if values.min() < values.max():
         raise ValueError(f"the squares of the {name}'s values underflow float64: scale it up")
-
-
-def _require_usable(checks: Checks, image: Span, power: float, lost: float | None) -> None:
-    def largest(below: float) -> float:
-        checks.fold(np.maximum, _below, image, below)
-        return checks.read()[0]
-
-    if not LEAST_POWER <= power < math.inf:
-        refuse_non_finite("image", checks.count_non_finite(image), image.size)
-        for fold in (np.minimum, np.maximum):
-            checks.fold(fold, np.positive, image)
-        if len(set(checks.read())) > 1 or power > 1:  # a flat image has nothing to lose
-            _require_power("image", power)
-    # Values far above all others leave the windows of those others to the FFT's rounding.
-    if power > LEAST_MARKER**2 and lost != 0 and (peak := largest(math.inf)) > LEAST_MARKER:
-        rest = largest(peak * MARKER_GAP[0])
-        if (lost or rest) and rest < peak * MARKER_GAP[1]:
-            raise ValueError(
-                f"the image has values of size {peak:g} beside others of at most {rest:g}, which they drown: "
-                "replace such markers, for example by the median of the others"
-            )
-
-
-def _below(value: Any, bound: Any) -> Any:
-    size = abs(value.astype(np.float64))
-    return np.where(size < bound, size, 0.0)

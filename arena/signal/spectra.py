@@ -1,7 +1,5 @@
 """Transforms, and the range in which they are safe."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
