@@ -82,7 +82,7 @@ def filter_stack(
     needs_no_room = geometry.tile and is_block(frames) and output.request is not None
     most = 1 << max(BATCH_BYTES * (16 if needs_no_room else 1) // size, 1).bit_length() - 1
     count, (_, copy, slots, scratch, weights, given, made) = call.scratch_batches(
-        min(most, (len(frames) + 1) // 2), requests
+        min(most, len(frames) if needs_no_room else (len(frames) + 1) // 2), requests
     )
     target = output.target[None] if single else output.target
     if copy is not None:

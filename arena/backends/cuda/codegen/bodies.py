@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from arena.backends.cuda.codegen.expressions import expression
 from arena.backends.cuda.codegen.types import c_type
 from arena.graph import operations
-from arena.graph.indices import Atom, Clamp, Index, Variable, variables_in, variables_of
+from arena.graph.indices import Atom, Clamp, Digit, Index, Variable, variables_in, variables_of
 from arena.graph.node import Node
 from arena.graph.schedule import Storage, Store
 from arena.layout import DType
@@ -76,6 +76,7 @@ class Body:
         self.names = dict(given or {})
         self._packs: dict[tuple[str, Index], str] = {}
         self._atoms: dict[Atom, str] = {}
+        self._is_guarded = False  # an index that is out of range will not be used
         self._varying = set(self.names)  # the nodes that differ from lane to lane
 
     def lines(self) -> list[str]:
@@ -92,7 +93,9 @@ class Body:
             return _VARIABLES[atom.number]
         if atom not in self._atoms:
             inner = self._index(atom.of)
-            if isinstance(atom, Clamp):
+            if isinstance(atom, Clamp) and atom.loose and self._is_guarded:
+                value = inner
+            elif isinstance(atom, Clamp):
                 value = f"clamp<Index>({inner}, {atom.most})"
             else:
                 value = (f"({inner})" if " " in inner else inner) + f" / {atom.divisor}" * (atom.divisor > 1)
@@ -184,13 +187,21 @@ class Body:
             for each, start in zip(places, starts, strict=True)
         ]
 
-    def is_zero(self, index: Index) -> str:
-        """Of an index in the kernel's variables."""
-        return f"{self._index(index)} == 0"
+    def are_zero(self, indices: Iterable[Index]) -> str:
+        """Of indices in the kernel's variables."""
 
-    def store(self, stores: Iterable[Store], miss: Index | None = None) -> None:
-        """With a `miss`, only where that is 0."""
-        guard = f"if ({self.is_zero(miss)}) " if miss is not None and miss.terms else ""
+        def test(index: Index) -> str:
+            (atom, _), *others = index.terms.items()
+            if isinstance(atom, Digit) and not (atom.modulus or others or index.constant):
+                return f"{self._index(atom.of)} < {atom.divisor}"
+            return f"{self._index(index)} == 0"
+
+        return " && ".join(map(test, indices))
+
+    def store(self, stores: Iterable[Store], misses: Sequence[Index] = ()) -> None:
+        """Only where all `misses` are 0."""
+        self._is_guarded = bool(misses)
+        guard = f"if ({self.are_zero(misses)}) " if misses else ""
         for storage, index, value in stores:
             array, place = (
                 self._parameters.array(storage, value.dtype),

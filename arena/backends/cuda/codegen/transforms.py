@@ -14,7 +14,7 @@ from arena.backends.cuda.codegen.tiles import Tile
 from arena.backends.cuda.codegen.types import c_type
 from arena.graph import operations
 from arena.graph.dtypes import real_dtype
-from arena.graph.indices import Index, combination, unravel, variable
+from arena.graph.indices import Index, unravel, variable
 from arena.graph.node import Node
 from arena.graph.schedule import Kernel, Lines, Loop, Storage
 
@@ -64,7 +64,7 @@ def transforming(
         statements += [combiner(number, fold), f"auto total{number} = {neutral(fold)};"]
     sides = zip(kernel.loops, [None, *kernel.transforms], [*kernel.transforms, None], strict=True)
     writers = [_LoopWriter(kernel, loop, tiles, parameters, before, after) for loop, before, after in sides]
-    if kernel.loop.window and not kernel.folds and not any(each.stores for each in kernel.loops[:-1]):
+    if len(tiles) == 1 and not kernel.folds and not any(each.stores for each in kernel.loops[:-1]):
         statements += writers[-1].early_exit()
     statements += writers[0].statements()
     # What the later loops read is fetched during the first transform, as far as registers are spare.
@@ -144,7 +144,8 @@ class _LoopWriter:
         self._coordinates: Sequence[Index] = unravel(variable(0, math.prod(shape)), shape)
         self._misses: list[Index] = []
         if loop.window:
-            self._misses = [each.at(self._coordinates).at([self._place]) for each in loop.window.misses]
+            misses = (each.at(self._coordinates).at([self._place]) for each in loop.window.misses)
+            self._misses = [each for each in misses if each.terms]
             self._coordinates = [each.at(self._coordinates) for each in loop.window.coordinates]
 
     def _body(self, given: Mapping[Node, str] | None = None) -> Body:
@@ -171,9 +172,9 @@ class _LoopWriter:
 
     def early_exit(self) -> list[str]:
         """For a block whose lines are all cropped away."""
-        miss, body = combination((1, each) for each in self._misses if each.variables <= {KEPT}), self._body()
-        test = f"if (!__syncthreads_or({body.is_zero(miss)})) return;"
-        return _block([*self._line(), *body.before, test]) if miss.terms else []
+        misses, body = [each for each in self._misses if each.variables <= {KEPT}], self._body()
+        test = f"if (!__syncthreads_or({body.are_zero(misses)})) return;"
+        return _block([*self._line(), *body.before, test]) if misses else []
 
     def fetch_early(self, spare: int) -> tuple[list[str], int]:
         """Also the bytes of registers that are still spare."""
@@ -193,7 +194,6 @@ class _LoopWriter:
         """All loads come before any store, since the compiler could not move them there itself."""
         kernel, loop, body = self._kernel, self._loop, self._body()
         point = "part(points[point], lane)" if self._is_real else "points[point]"
-        miss = combination((1, each) for each in self._misses)
         if self._before is not None:
             body.take(self._before, point)
         for load, name in self._early.items():
@@ -203,13 +203,13 @@ class _LoopWriter:
         body.each += [f"{each}[point][lane] = {body.names[value]};" for value, each in held.items()]
         for number, fold in enumerate(kernel.folds if loop is kernel.folded else ()):
             value = f"cast<{c_type(fold.dtype)}>({body.names[fold.inputs[0]]})"
-            condition = f"counts && {body.is_zero(miss)}" if miss.terms else "counts"
+            condition = f"counts && {body.are_zero(self._misses)}" if self._misses else "counts"
             body.each.append(f"if ({condition}) total{number} = combine{number}(total{number}, {value});")
         if self._after is not None:
             body.each.append(f"{point} = {body.names[self._after.inputs[0]]};")
             body.each += ["points[point].im = 0;"] * (self._is_real and not self._lines.paired)
         storing = self._body({value: f"{each}[point][lane]" for value, each in held.items()})
-        storing.store(loop.stores, miss)
+        storing.store(loop.stores, self._misses)
         return _block(
             [
                 *self._line(),
