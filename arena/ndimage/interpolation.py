@@ -137,6 +137,8 @@ def _entries(matrix: Any, x: Any, depth: int = 0) -> Any:
 def _result_shape(x: Any, output_shape: Any, output: Any) -> Shape:
     if output_shape is None:
         return tuple(layout_of(output).shape if is_array(output) else x.shape)
+    if not is_sequence(output_shape):
+        raise TypeError(f"output_shape takes a side for each axis, not {output_shape!r}")
     shape = tuple(integer(side, "output_shape") for side in output_shape)
     if any(side < 0 for side in shape):
         raise ValueError(f"output_shape cannot have a negative side, as {shape} has")

@@ -75,7 +75,8 @@ def _extreme_filter(
     _check_choice(size, footprint, 4)
     axes, dtype, cval = filtered_axes(axes, x.ndim), output_dtype(output, x.dtype), fill_value(cval, x)
     if footprint is not None:
-        if next(device_arrays(footprint), None) is None and np.size(footprint) and np.all(footprint):
+        on_host = next(device_arrays(footprint), None) is None
+        if on_host and np.ndim(footprint) == len(axes) and np.size(footprint) and np.all(footprint):
             size = np.shape(footprint)
         else:
             window, mask = window_of(footprint, origin, axes, x, "footprint")

@@ -1,6 +1,7 @@
 """Linear filters that work along one axis after another."""
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -102,6 +103,12 @@ def _width(value: Any, name: str) -> Any:
     return number(value, name, None)
 
 
+def _radius(sigma: Any, truncate: Any) -> int:
+    if not abs(reach := truncate * sigma) < math.inf:
+        raise ValueError(f"sigma and truncate must be finite, not {float(sigma)} and {float(truncate)}")
+    return int(reach + 0.5)
+
+
 def gaussian_filter(
     input: Any,
     sigma: Any,
@@ -125,7 +132,7 @@ def gaussian_filter(
     orders, modes = integers(order, len(axes), "order"), filter_modes(mode, len(axes))
     for axis, width, derivative, reach, edge in zip(axes, sigmas, orders, radii, modes, strict=True):
         if (width := _width(width, "sigma")) > LEAST_SIGMA:
-            reach = int(_width(truncate, "truncate") * width + 0.5) if reach is None else reach
+            reach = _radius(width, _width(truncate, "truncate")) if reach is None else reach
             if not isinstance(reach, int | np.integer) or reach < 0:
                 raise ValueError(f"the radius must be an integer that is not negative, not {reach!r}")
             if derivative < 0:

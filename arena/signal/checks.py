@@ -45,7 +45,7 @@ class Checks(Reductions):
         return self.read()[-1]
 
     def require_in_range(self, result: Span, points: int, first: str, second: str) -> None:
-        """Refuse a correlation, by transforms of `points`, that its dtype could not hold on the way."""
+        """Refuse a correlation of watched operands, by transforms of `points`, that left the float range."""
         limits, subject = np.finfo(result.dtype), f"the transforms of {first} and {second}"
         remedy = "" if limits.bits == 64 else ", or use float64"
         most = math.prod(max(self.masses.get(name, _INTEGERS_MASS), 1) for name in (first, second))

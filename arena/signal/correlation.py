@@ -105,15 +105,11 @@ def _in_place(call: Call, a: Any, b: Any, correlates: bool, check_finite: bool) 
     if not with_itself:
         transforms.forward(second, work)
     one, other = (each.half_spectrum() if each.dtype.kind == "f" else each for each in (first, second))
-    call.map(_times_conjugate if correlates else _times, one, one, other, transforms.scale)
+    call.map(_product, one, one, other, transforms.scale, np.bool_(correlates))
     transforms.inverse(first, work)
     checks.require_in_range(first, first.size, "a", "b")
     return a._viewing(first)
 
 
-def _times(first: Any, second: Any, scale: Any) -> Any:
-    return first * (second * scale)
-
-
-def _times_conjugate(first: Any, second: Any, scale: Any) -> Any:
-    return _times(first, np.conjugate(second), scale)
+def _product(first: Any, second: Any, scale: Any, correlates: Any) -> Any:
+    return first * (np.where(correlates, np.conjugate(second), second) * scale)

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import arena.numpy as xp
 from arena.arrays.arena import Arena, allocator_for
@@ -156,7 +155,7 @@ def _light(value: Any) -> Any:
     return np.maximum(value.astype(np.float64), 0.0)
 
 
-def _normalised(psf: NDArray[Any]) -> NDArray[np.float64]:
+def _normalised(psf: Any) -> Any:
     weights = psf.astype(np.float64)
     refuse_non_finite("psf", weights.ravel())
     least, most = weights.min(), weights.max()
@@ -167,6 +166,5 @@ def _normalised(psf: NDArray[Any]) -> NDArray[np.float64]:
             f"psf has negative values, down to {least:g} beside a peak of {most:g}: "
             "remove them with np.maximum(psf, 0)"
         )
-    np.maximum(weights / most, 0, out=weights)
-    weights /= weights.sum()
-    return weights
+    weights = np.maximum(weights / most, 0)
+    return weights / weights.sum()

@@ -92,7 +92,7 @@ def filter_stack(
     checks.use(slots)
     if check_finite and isinstance(frames, Span):
         checks.watch(names[0], frames)
-    if mass is not None:
+    if check_finite and mass is not None:
         checks.masses[names[1]] = mass
     elif check_finite:
         checks.watch(names[1], weights, kernel)
@@ -108,6 +108,5 @@ def filter_stack(
         programs[len(some)].run(scratch, batch, weights, result)
         call.store(place, result)
         checks.require_finite(SKIP_THE_CHECK)
-        if check_finite:
-            checks.require_in_range(result, math.prod(geometry.lengths), *names)
+        checks.require_in_range(result, math.prod(geometry.lengths), *names)
     return output.finish()

@@ -25,9 +25,8 @@ FLOAT64 = np.dtype(np.float64)
 FLAT = 64 * float(np.finfo(FLOAT64).eps)
 # The same under a mask, where squares go through the FFT, as a share of the largest distance from the mean.
 FLAT_UNDER_A_MASK = 1e-6
-# A marker for missing data is at least this large, and no value lies between these two shares of it.
-LEAST_MARKER = 1e9
-MARKER_GAP = 1e-3, 1e-6
+# A marker for missing data has a least size, and no value lies between MARKER_GAP and a lesser share of it.
+MARKER, MARKER_UNDER_A_MASK, MARKER_GAP = (1e9, 1e-6), (999, 1e-5), 1e-3
 LEAST_POWER = 1e-280
 PARTS = 4  # of a window, that are joined at once
 MOST_STRIPS, LEAST_STRIP = 4, 1 << 16
@@ -76,9 +75,13 @@ def _masked_deviations(image: Any, weights: Any, geometry: Geometry) -> Any:
     return xp.where(square - mean**2 > FLAT_UNDER_A_MASK**2, xp.sqrt(square - mean**2) * reach, 0)
 
 
+def _largest_below(image: Any, bound: Any) -> Any:
+    return np.where((sizes := abs(image.astype(FLOAT64))) < bound, sizes, 0).max()
+
+
 @compile
 def _match(scores: Any, image: Any, template: Any, mask: Any = True, *, geometry: Geometry) -> Any:
-    """Returns what shows whether the scores can be trusted."""
+    """Returns what shows whether the scores can be trusted. `lost` is the size of what was taken for flat."""
     if mask is True:
         _deviations(scores, image, template.shape)
     else:
@@ -90,7 +93,7 @@ def _match(scores: Any, image: Any, template: Any, mask: Any = True, *, geometry
 
     power, peak = xp.square(image.astype(FLOAT64)).sum(), abs(image.astype(FLOAT64)).max()
     varies = scores > FLAT * xp.sqrt(power / image.size)
-    lost = xp.where(varies, -1, scores).max()  # the largest deviation that counts as flat, if any does
+    lost = xp.where(varies, 0, scores if mask is True else _largest_below(image, peak * MARKER_GAP)).max()
     scores[...] = xp.where(varies, xp.clip(combined(image, weights, geometry, FLOAT64) / scores, -1, 1), 0)
     return xp.stack([power, peak, lost, xp.square(offsets).sum()])
 
@@ -142,10 +145,10 @@ def match_template(
         if peak and not LEAST_POWER <= power < math.inf:
             _refuse_unless_flat("image", call.get(arrays[0]), power)
         # Values far above all others leave the windows of those others to the FFT's rounding.
-        if peak > LEAST_MARKER and (lost > 0 if mask is None else lost == 0):
-            sizes = abs(call.get(arrays[0]).astype(FLOAT64))
-            rest = sizes.max(where=sizes < peak * MARKER_GAP[0], initial=0)
-            if (lost or rest) and rest < peak * MARKER_GAP[1]:
+        least, share = MARKER if mask is None else MARKER_UNDER_A_MASK
+        if lost and peak >= least:
+            rest = _largest_below(call.get(arrays[0]), peak * MARKER_GAP) if mask is None else lost
+            if rest < peak * share:
                 raise ValueError(
                     f"the image has values of size {peak:g} beside others of at most {rest:g}, which they "
                     "drown: replace such markers, for example by the median of the others"

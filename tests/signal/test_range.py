@@ -59,6 +59,21 @@ def test_a_marker_that_drowns_the_image_is_refused(pool, marker, where):
     assert not out.any()
 
 
+@pytest.mark.parametrize(("gain", "marker"), [(0.01, -9999), (1, 1e7)])
+def test_a_smaller_marker_is_refused_only_under_a_mask(pool, gain, marker):
+    image = gain * IMAGE[:40, :40]
+    image[30, 30] = marker
+    assert match_template(image, KERNEL, arena=pool)[0, 0] > 0.999
+    with pytest.raises(ValueError, match="markers"):
+        match_template(image, KERNEL, mask=np.tri(5), arena=pool)
+
+
+def test_a_saturated_patch_is_no_marker_under_a_mask(pool):
+    image = IMAGE[:40, :40].copy()
+    image[20:, 20:] = 65535
+    assert match_template(image, KERNEL, mask=np.tri(5), arena=pool)[0, 0] > 0.999
+
+
 def test_large_values_that_drown_nothing_are_matched(pool):
     spot = np.exp(-((np.indices((64, 64)) - 20) ** 2).sum(0) / 8)
     gap = np.where(np.arange(160) == 90, 2.0**32 - 1, IMAGE)
