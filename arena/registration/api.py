@@ -9,7 +9,7 @@ import numpy as np
 
 from arena.arrays.arena import Arena, allocator_for
 from arena.errors import ArenaClosed
-from arena.layout import Layout
+from arena.layout import Layout, Shape
 from arena.registration.align import (
     align,
     check_count,
@@ -28,7 +28,7 @@ from arena.registration.options import checked_options
 from arena.registration.translation.measurer import Measurer
 from arena.registration.translation.single_batch import spare_layout
 from arena.registration.translation.stack_passes import LABEL, Prepared, prepare
-from arena.registration.translation.validity import as_offsets, estimates_layout
+from arena.registration.translation.validity import as_offsets
 from arena.runtime import creation, scope
 from arena.runtime.allocator import Allocator
 from arena.runtime.buffer import on_device
@@ -42,23 +42,23 @@ def allocator_for_frames(arena: Arena | None, *operands: Any) -> Allocator:
     )
 
 
-def _checked_reference(reference: Any) -> tuple[Stack, tuple[int, int]]:
-    stack = Stack(reference)
+def _checked_reference(reference: Any) -> tuple[Stack, Shape]:
+    stack = Stack(reference, None)
     return stack, frame_shape(stack.shape, "the reference")
 
 
-def _offsets(measurer: Measurer, stream: Any, frames: Any) -> Offsets:
-    shape = measurer.estimator.options.shape
-    if is_iterable_of_frames(frames):
-        parts = (measurer.estimates(stream, stack) for stack in stacks_of(frames, shape))
-        return as_offsets(np.concatenate([np.empty(estimates_layout(0).shape), *parts]))
-    stack = Stack(frames).fitting(shape)
+def _offsets(measurer: Measurer, shape: Shape, stream: Any, frames: Any) -> Offsets:
+    if is_iterable_of_frames(frames, len(shape)):
+        if parts := [measurer.estimates(stream, stack) for stack in stacks_of(frames, shape)]:
+            return as_offsets(np.concatenate(parts))
+        frames = np.empty((0, *shape), np.float32)
+    stack = Stack(frames, len(shape)).fitting(shape)
     estimates = measurer.estimates(stream, stack)
     return as_offsets(estimates[0] if stack.single else estimates)
 
 
 class Registration:
-    """Measures and undoes the 2-D translation of frames against one reference, which is transformed once.
+    """Measures and undoes the translation of images or volumes against one reference, transformed once.
 
     A shift is (row, column), to apply to the frame to put it on the reference, as in scikit-image: a frame
     equal to ``np.roll(reference, (3, -2), (0, 1))`` has shift (-3, 2).
@@ -80,7 +80,7 @@ class Registration:
         *,
         method: Literal["precise", "fast", "phase"] | str = "precise",
         subpixel: bool = True,
-        max_shift: float | tuple[float | None, float | None] | None = None,
+        max_shift: float | Sequence[float | None] | None = None,
         mask: Any = None,
         despike: bool = False,
         arena: Arena | None = None,
@@ -91,8 +91,9 @@ class Registration:
         options = checked_options(
             shape, method=method, subpixel=subpixel, max_shift=max_shift, mask=mask, despike=despike
         )
+        self._shape, self._method = shape, method
         self._measurer = Measurer(self._allocator, stream, image, options)
-        self._estimator = estimator = self._measurer.estimator
+        estimator = self._measurer.estimator
         with Call(self._allocator, stream, LABEL) as call:
             prepared, spare = prepare(call, estimator, image, spare_layout(call, estimator))
             self._measurer.keep(call, prepared, spare)
@@ -101,7 +102,7 @@ class Registration:
     def measure(self, frames: Any, *, stream: Any = None) -> Offsets:
         """The offsets of one frame, a stack, anything with `shape` and slicing, or an iterable of frames."""
         self._open()
-        return _offsets(self._measurer, stream, frames)
+        return _offsets(self._measurer, self._shape, stream, frames)
 
     def align(self, frames: Any, offsets: Any = None, *, out: Any = None, stream: Any = None) -> Any:
         """The frames moved onto the reference by `offsets` or plain shifts, which are measured if not given.
@@ -111,16 +112,16 @@ class Registration:
         are filled from their neighbours first, while `mask` and `despike` bear only on measuring.
         """
         self._open()
-        if is_iterable_of_frames(frames):
+        if is_iterable_of_frames(frames, len(self._shape)):
             return self._align_each(frames, None if offsets is None else checked_shifts(offsets), out, stream)
-        stack = Stack(frames).fitting(self._estimator.options.shape)
+        stack = Stack(frames, len(self._shape)).fitting(self._shape)
         shifts = checked_shifts(self.measure(stack.data, stream=stream) if offsets is None else offsets)
         with Call(self._allocator, stream, "align") as call:
             return align(call, stack, shifts, out)
 
     def _align_each(self, frames: Iterable[Any], shifts: Any, out: Any, stream: Any) -> Any:
         """Goes through `frames` once."""
-        shape, parts, start = self._estimator.options.shape, [], 0
+        shape, parts, start = self._shape, [], 0
         if out is not None and tuple(getattr(out, "shape", ()))[1:] != shape:
             found = getattr(out, "shape", f"a {type(out).__name__}")
             raise ValueError(f"out= must be a stack of frames of shape {shape}, not {found}")
@@ -149,7 +150,7 @@ class Registration:
         return self._joined(parts, start, stream) if out is None else out
 
     def _joined(self, parts: list[Any], count: int, stream: Any) -> Any:
-        shape = (count, *self._estimator.options.shape)
+        shape = (count, *self._shape)
         dtype = np.result_type(np.float32, *{part.dtype for part in parts})
         whole: Any = (
             creation.empty(self._allocator, Layout.of(shape, dtype), stream)
@@ -158,7 +159,7 @@ class Registration:
         )
         while parts:
             part = parts.pop()
-            start = count - (1 if part.ndim == 2 else len(part))
+            start = count - (1 if part.ndim < len(shape) else len(part))
             whole[start:count], count = part, start
         return whole
 
@@ -181,8 +182,8 @@ class Registration:
         self.close()
 
     def __repr__(self) -> str:
-        options, state = self._estimator.options, ", closed" if self._prepared is None else ""
-        return f"<Registration {options.shape}, {options.method}, on {self._allocator.backend_name}{state}>"
+        state = ", closed" if self._prepared is None else ""
+        return f"<Registration {self._shape}, {self._method}, on {self._allocator.backend_name}{state}>"
 
 
 def register(
@@ -194,4 +195,5 @@ def register(
     """
     image, shape = _checked_reference(reference)
     allocator = allocator_for_frames(arena, reference, frames, options.get("mask"))
-    return _offsets(Measurer(allocator, stream, image, checked_options(shape, **options)), stream, frames)
+    measurer = Measurer(allocator, stream, image, checked_options(shape, **options))
+    return _offsets(measurer, shape, stream, frames)

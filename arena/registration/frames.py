@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -17,11 +18,18 @@ from arena.runtime.call import Call, Data
 BATCH_BYTES = 32 << 20
 
 
-def frame_shape(shape: Shape, what: str) -> tuple[int, int]:
-    if len(shape) != 2 or 0 in shape:
-        hint = "; choose one frame or one channel" if len(shape) > 2 else ""
-        raise ValueError(f"{what} must be a 2-D image with at least one pixel, not shape {shape}{hint}")
-    return shape[0], shape[1]
+def frame_shape(shape: Shape, what: str) -> Shape:
+    if len(shape) not in (2, 3) or 0 in shape:
+        hint = "; choose one frame or one channel" if len(shape) > 3 else ""
+        raise ValueError(
+            f"{what} must be a 2-D image or a 3-D volume with at least one pixel, not shape {shape}{hint}"
+        )
+    if len(shape) == 3 and shape[2] in (3, 4) and min(shape[:2]) > 4:
+        raise ValueError(
+            f"{what} must be a 2-D image or a volume, but shape {shape} is that of a colour image; "
+            "choose one channel"
+        )
+    return shape
 
 
 def pixel_dtype(dtype: DType) -> DType:
@@ -45,31 +53,36 @@ def _interface_shape(data: Any) -> Any:
 
 
 class Stack:
-    """One frame or a stack of them: an array, here or on the device, or a lazy one that slicing reads."""
+    """One frame or a stack of them: an array, here or on the device, or a lazy one that slicing reads.
 
-    def __init__(self, data: Any) -> None:
+    A frame has `axes` axes, 3 for a volume. With None, `data` is one frame however many it has.
+    """
+
+    def __init__(self, data: Any, axes: int | None = 2) -> None:
         self.on_device, self.lazy = on_device(data), False
         if not self.on_device:
             sliceable = hasattr(data, "__getitem__") and not isinstance(data, np.ndarray)
-            axes = len(getattr(data, "shape", ())) if sliceable else 0
-            self.lazy = axes > 2
+            ndim = len(getattr(data, "shape", ())) if sliceable else 0
+            self.lazy = ndim > (axes or 3)
             if not self.lazy:
-                data = numeric_array(data[:] if axes and not hasattr(data, "__array__") else data)
+                data = numeric_array(data[:] if ndim and not hasattr(data, "__array__") else data)
         self.data = data
         self.shape = tuple(data.shape if hasattr(data, "shape") else _interface_shape(data))
-        self.single = len(self.shape) == 2
+        self.axes = len(self.shape) if axes is None else axes
+        self.single = len(self.shape) == self.axes
+        self.frame_shape = self.shape[-self.axes :]
         self.count = 1 if self.single or not self.shape else self.shape[0]
 
-    def fitting(self, shape: tuple[int, int]) -> Stack:
-        if len(self.shape) > 3 or self.shape[-2:] != shape:
+    def fitting(self, shape: Shape) -> Stack:
+        if len(self.shape) > self.axes + 1 or self.frame_shape != shape:
             raise ValueError(
                 f"frames of shape {self.shape} do not match the reference's {shape}: "
-                f"give one frame of that shape, or a stack of shape (n, {shape[0]}, {shape[1]})"
+                f"give one frame of that shape, or a stack of shape (n, {', '.join(map(str, shape))})"
             )
         return self
 
 
-def is_iterable_of_frames(frames: Any) -> bool:
+def is_iterable_of_frames(frames: Any, axes: int = 2) -> bool:
     if hasattr(frames, "shape") and hasattr(frames, "__getitem__"):
         return False
     if isinstance(frames, str | bytes | Mapping) or hasattr(frames, "__fspath__"):
@@ -77,22 +90,22 @@ def is_iterable_of_frames(frames: Any) -> bool:
             f"frames are arrays, not a {type(frames).__name__}: open a file with arena.io.open_stack first"
         )
     if isinstance(frames, list | tuple) and frames and not hasattr(frames[0], "shape"):
-        return np.ndim(frames[0]) == 2  # else nested lists of numbers
+        return np.ndim(frames[0]) == axes  # else nested lists of numbers
     if isinstance(frames, list | tuple) and frames:
-        return len(frames[0].shape) >= 2
+        return len(frames[0].shape) >= axes
     return np.iterable(frames) and not hasattr(frames, "__array__") and not on_device(frames)
 
 
-def stacks_of(frames: Iterable[Any], shape: tuple[int, int]) -> Iterator[Stack]:
+def stacks_of(frames: Iterable[Any], shape: Shape) -> Iterator[Stack]:
     """Runs of host frames, copied as they come since a camera may reuse its buffer; device frames singly."""
     gathered, count = np.empty(0), 0
     for index, item in enumerate(frames):
-        frame = Stack(item)
+        frame = Stack(item, len(shape))
         if frame.shape != shape:
             raise ValueError(f"frame {index} has shape {frame.shape}, but the reference has shape {shape}")
         dtype = None if frame.on_device else pixel_dtype(frame.data.dtype)
         if count and (dtype is None or dtype != gathered.dtype or count == len(gathered)):
-            yield Stack(gathered[:count])
+            yield Stack(gathered[:count], len(shape))
             count = 0
         if dtype is None:
             yield frame
@@ -102,24 +115,24 @@ def stacks_of(frames: Iterable[Any], shape: tuple[int, int]) -> Iterator[Stack]:
         gathered[count] = frame.data
         count += 1
     if count:
-        yield Stack(gathered[:count])
+        yield Stack(gathered[:count], len(shape))
 
 
 class Reader:
     """A stack inside one call. Frames that the back end cannot read where they lie go through a buffer."""
 
     def __init__(self, call: Call, stack: Stack) -> None:
-        self.count, self.shape = stack.count, stack.shape[-2:]
+        self.count, self.shape = stack.count, stack.frame_shape
         self._call, self.lazy = call, stack.lazy
         source: Any = stack.data if stack.lazy else call.source(stack.data)
         known = isinstance(getattr(source, "dtype", None), np.dtype)
         self.dtype = pixel_dtype(source.dtype if known else numeric_array(source[:1]).dtype)
         self.direct = False
         if isinstance(source, Span):
-            pitch, size = self.shape[1] * self.dtype.itemsize, self.dtype.itemsize
-            strides = (0, *source.strides)[-3:]
+            dense, size = Layout.of(self.shape, self.dtype).strides, self.dtype.itemsize
+            strides = (0, *source.strides)[-stack.axes - 1 :]
             source = Span(source.address, Layout((self.count, *self.shape), self.dtype, strides))
-            self.direct = strides[1:] == (pitch, size) and not strides[0] % size and not source.address % size
+            self.direct = strides[1:] == dense and not strides[0] % size and not source.address % size
         elif stack.single:
             source = source[None]
         self._source, self.uploads = source, not isinstance(source, Span)
@@ -127,7 +140,7 @@ class Reader:
     @property
     def batch_limit(self) -> int:
         """How many frames make a batch of BATCH_BYTES."""
-        return max(BATCH_BYTES // (self.shape[0] * self.shape[1] * self.dtype.itemsize), 2)
+        return max(BATCH_BYTES // (math.prod(self.shape) * self.dtype.itemsize), 2)
 
     def buffer_layout(self, count: int) -> Layout | None:
         return None if self.direct else Layout.of((count, *self.shape), self.dtype)
