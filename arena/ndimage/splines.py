@@ -64,24 +64,25 @@ class _Tap(NamedTuple):
     inside: Any = None
 
 
-def _coefficients(given: Any, spline: Spline, cval: Any) -> Any:
+def _coefficients(given: Any, spline: Spline, cval: Any, axes: range) -> Any:
     """With a margin, so that a point's 4, 16 or 64 taps lie at fixed distances from its first."""
     x, margin = as_dtype(given, cval.dtype), spline.margin
     if not spline.prefilter:
-        shape = tuple(side + 2 * margin for side in x.shape)
-        return region(x, (-margin,) * x.ndim, shape, spline.edge, cval)
+        starts = tuple(-margin * (axis in axes) for axis in range(x.ndim))
+        shape = tuple(side - 2 * start for side, start in zip(x.shape, starts, strict=True))
+        return region(x, starts, shape, spline.edge, cval)
     # The recursion's response to one element, cut off where it falls below the last digit.
     radius = int(math.log(np.finfo(x.dtype).eps) / math.log(-POLE))
     half = [math.sqrt(3) * POLE**distance for distance in range(radius + 1)]
     half[-1] /= 1 - POLE  # the tail's sum, so that a constant stays what it is
     # SciPy pads the input in its own dtype, and takes `cval` itself only beyond that.
     padding = truncated(cval, given.dtype)
-    for axis in range(x.ndim):
+    for axis in axes:
         x = symmetric(x, axis, half, spline.edge, padding, margin=margin)
     if spline.edge != "constant":
         return x
-    places = [counting(x, x.shape, axis) - margin for axis in range(x.ndim)]
-    near = ((at >= -PADDING) & (at < side + PADDING) for at, side in zip(places, given.shape, strict=True))
+    places = {axis: counting(x, x.shape, axis) - margin for axis in axes}
+    near = ((at >= -PADDING) & (at < given.shape[axis] + PADDING) for axis, at in places.items())
     return xp.where(functools.reduce(operator.and_, near), x, cval)
 
 
@@ -184,20 +185,28 @@ def _blend_corners(source: Any, axes: Sequence[list[_Tap]], work: DType, cval: A
 
 
 def sampled(x: Any, dtype: DType, coordinates: Sequence[Any], spline: Spline, cval: Any) -> Any:
-    """The values at `coordinates`, an array for each axis. Together they broadcast to the result's shape."""
+    """The values at `coordinates`, an array for each axis. Together they broadcast to the result's shape.
+
+    With one array too few, `x` is a stack, and the result's first axis runs over its frames.
+    """
+    first = x.ndim - len(coordinates)
     work = working_dtype(x.dtype, dtype)
     real, cval = np.finfo(work).dtype, scalar(cval, work, x)
-    source = _coefficients(x, spline, cval) if spline.order == 3 else x
+    source = _coefficients(x, spline, cval, range(first, x.ndim)) if spline.order == 3 else x
     index = np.dtype(np.int32 if source.size < 2**29 else np.int64)
     # Single precision is kept where nothing that is done to a coordinate rounds it.
     single = real != DOUBLE and spline.order and spline.mode != "wrap" and max(x.shape) < 2**22
     axes, valid = [], []
-    for axis, (given, side) in enumerate(zip(coordinates, x.shape, strict=True)):
+    for axis, (given, side) in enumerate(zip(coordinates, x.shape[first:], strict=True), first):
         at = given if single and given.dtype == np.float32 else as_dtype(given, DOUBLE)
         axes.append(_taps(at, side, math.prod(source.shape[axis + 1 :]), spline, real, index))
         if spline.mode == "constant":
             valid.append((at >= 0) & (at <= side - 1))
         else:
             valid.append(at == at if spline.levels_off else xp.isfinite(at))
+    if first:
+        starts = counting(x, (len(x), *[1] * (max(at.ndim for at in coordinates) - 1)), 0)
+        starts = (starts * math.prod(source.shape[1:])).astype(index)
+        axes[0] = [tap._replace(places=tap.places + starts) for tap in axes[0]]
     values = (_blend if spline.order == 3 else _blend_corners)(source, axes, work, cval)
     return rounded(xp.where(functools.reduce(operator.and_, valid), values, cval), dtype)
