@@ -20,7 +20,7 @@ MOST_COMPARED = 25  # neighbours, for which the network still fits a kernel
 def median(x: Any, window: Window, mask: Any, mode: str, cval: Any) -> Any:
     """Of an even number, the upper of the middle two. It is NaN if any neighbour is."""
     if mask is None and window.count <= MOST_COMPARED:
-        return _by_network(window.neighbours(x, mode, cval))
+        return by_network(window.neighbours(x, mode, cval))
     return _by_bits(window.padded(x, mode, cval), window, mask)
 
 
@@ -48,7 +48,7 @@ def _network(count: int) -> list[tuple[int, int, bool, bool]]:
     return steps[::-1]
 
 
-def _by_network(values: list[Any]) -> Any:
+def by_network(values: list[Any]) -> Any:
     for low, high, lesser, greater in _network(len(values)):
         pair = values[low], values[high]
         values[low] = xp.minimum(*pair) if lesser else None

@@ -1,0 +1,119 @@
+"""`register_field`."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Generator, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.arrays.arena import Arena
+from arena.layout import Shape
+from arena.registration.api import allocator_for_frames
+from arena.registration.fields.field import Field
+from arena.registration.fields.grid import Grid, centres_of
+from arena.registration.fields.measuring import Run, records
+from arena.registration.fields.plan import checked_plan
+from arena.registration.frames import Stack, frame_shape, is_iterable_of_frames, stacks_of
+from arena.runtime.call import Call
+
+
+def _references(reference: Any) -> tuple[Shape, Stack | Iterator[Stack]]:
+    """A frame's shape, and the reference, which is an iterator if it came as an iterable of frames."""
+    if is_iterable_of_frames(reference):
+        items = iter(reference)
+        if (first := next(items, None)) is None:
+            raise ValueError("the reference holds no frame")
+        shape = Stack(first).shape
+        found: Any = stacks_of(itertools.chain([first], items), shape)
+        whole = (1, *shape)
+    else:
+        found = Stack(reference)
+        shape, whole = found.frame_shape, found.shape
+    if len(whole) not in (2, 3) or 0 in shape:
+        raise ValueError(
+            f"a field is measured on 2-D images, so the reference is one or a stack of them, not shape {whole}"
+        )
+    if 0 not in whole:
+        frame_shape(whole, "the reference")  # which knows a colour image
+    return shape, found
+
+
+def _unequal(references: object, frames: object) -> ValueError:
+    return ValueError(
+        f"a stack of references is paired with the frames, but it has {references} and there are {frames}; "
+        "give as many of each, or one 2-D reference for all"
+    )
+
+
+def _paired(references: Stack | Iterator[Stack], frames: Stack | Iterator[Stack]) -> Iterator[tuple[Run, Run]]:
+    """Runs of frames, each with its references."""
+    stacks = [frames] if isinstance(frames, Stack) else frames
+    if isinstance(references, Stack):
+        if references.single:
+            yield from ((Run(references, 0, 1), Run(each, 0, each.count)) for each in stacks if each.count)
+            return
+        if isinstance(frames, Stack) and references.count != frames.count:
+            raise _unequal(references.count, frames.count)
+        references = iter([references] * bool(references.count))
+    current, used, done = next(references, None), 0, 0
+    for stack in stacks:
+        start = 0
+        while start < stack.count:
+            if current is None:
+                raise _unequal(done, "more")
+            number = min(stack.count - start, current.count - used)
+            yield Run(current, used, number), Run(stack, start, number)
+            start, used, done = start + number, used + number, done + number
+            if used == current.count:
+                current, used = next(references, None), 0
+    if current is not None:
+        raise _unequal("more", done)
+
+
+def _as_field(grid: Grid, parts: Iterable[NDArray[np.float32]], count: int, single: bool) -> Field:
+    lines = (each.first + each.step * np.arange(each.number) for each in centres_of(grid))
+    centres = np.stack(np.meshgrid(*lines, indexing="ij"), -1)
+    shape, start = (count, *centres.shape[:2]), 0
+    arrays = shift, sigma, score, valid = np.empty((*shape, 2)), np.empty(shape), np.empty(shape), np.empty(shape, bool)
+    for part in parts:
+        frames = slice(start, start := start + len(part))
+        for plane, target in enumerate((shift[..., 0], shift[..., 1], sigma, score, valid)):
+            target[frames] = part[:, plane]
+    return Field(centres, *(each[0] if single else each for each in arrays))
+
+
+def register_field(
+    reference: Any,
+    frames: Any,
+    *,
+    window: int | tuple[int, int] = 64,
+    step: int | tuple[int, int] | None = None,
+    arena: Arena | None = None,
+    stream: Any = None,
+    **options: Any,
+) -> Field:
+    """A shift for each window of each frame: the reference at `p` is the frame at `p - shift`.
+
+    Windows are 16 px or more on a side, and lie `step` apart, half a window by default. A stack as
+    `reference` pairs its frames with those of `frames`. `max_shift`, `mask` and `despike` are as in
+    `Registration`, and pixels that are not finite count as masked.
+    """
+    shape, references = _references(reference)
+    plan, mask = checked_plan(shape, window, step, options)
+    allocator = allocator_for_frames(arena, reference, frames, options.get("mask"))
+    stacks = stacks_of(frames, shape) if is_iterable_of_frames(frames) else Stack(frames).fitting(shape)
+
+    def measured() -> Generator[NDArray[np.float32]]:
+        for runs in _paired(references, stacks):
+            with Call(allocator, stream, "register_field") as call:
+                yield from records(call, *runs, mask, plan)
+
+    with contextlib.closing(measured()) as parts:
+        if isinstance(stacks, Stack):
+            return _as_field(plan.reported, parts, stacks.count, stacks.single)
+        gathered = list(parts)
+    return _as_field(plan.reported, gathered, sum(map(len, gathered)), False)

@@ -1,0 +1,99 @@
+"""Running the passes on a stack, in batches that fit the arena."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.compiled.programs import Program, is_block, shared_scratch
+from arena.layout import Layout, Span
+from arena.registration.fields.detail import details
+from arena.registration.fields.plan import Plan
+from arena.registration.fields.refine import PASSES, refine, report
+from arena.registration.fields.search import search
+from arena.registration.frames import Reader, Stack, batches
+from arena.runtime.call import Call
+
+# Enough to keep each back end busy. More would only take room.
+BATCH_PIXELS = {"cuda": 1 << 24, "host": 1 << 19}
+BYTES_A_PIXEL = 64  # roughly, so as not to compile for a batch that cannot fit
+
+
+class Run(NamedTuple):
+    """Frames of a stack that follow each other."""
+
+    stack: Stack
+    start: int
+    number: int
+
+
+class _Side:
+    """The references or the frames, and the room for their details."""
+
+    def __init__(self, call: Call, reader: Reader, count: int, mask: Layout | None, plan: Plan) -> None:
+        self._call, self._reader = call, reader
+        self.pixels = Layout.of((count, *reader.shape), reader.dtype)
+        self.program = Program(call, details, self.pixels, *filter(None, [mask]), plan=plan)
+
+    def prepare(self, start: int, stop: int, buffer: Span, scratch: Span, *operands: Span) -> None:
+        """A short batch leaves the rest of `buffer` as it was, since no frame affects another."""
+        pixels: Any = self._reader.data(start, stop)
+        if stop - start < len(buffer) or not is_block(pixels) or pixels.dtype != buffer.dtype:
+            self._call.load(buffer[: stop - start], pixels)
+            pixels = buffer
+        self.program.run(scratch, pixels, *operands)
+
+
+class _Passes:
+    def __init__(self, call: Call, readers: list[Reader], paired: bool, mask: Any, plan: Plan, count: int) -> None:
+        self.mask = None if mask is None else Layout.of(mask.shape, bool)
+        self.references = _Side(call, readers[0], count if paired else 1, self.mask, plan)
+        self.frames = _Side(call, readers[1], count, self.mask, plan)
+        levels = self.references.program.results, self.frames.program.results
+        self.search = Program(call, search, *levels[0], *levels[1], plan=plan)
+        operands = self.search.results[0], levels[0][0], levels[1][0]
+        self.refine = Program(call, refine, *operands, repeats=True, plan=plan)
+        self.report = Program(call, report, *operands, plan=plan)
+        programs = self.references.program, self.frames.program, self.search, self.refine, self.report
+        self.requests = [
+            *(shared_scratch(*programs), self.references.pixels, self.frames.pixels, self.mask),
+            *(*self.search.results, *self.report.results, *levels[0], *levels[1]),
+        ]
+
+
+def _batch_size(call: Call, frames: int, pixels: int) -> int:
+    """A power of two, since each size is compiled anew."""
+    most = min(BATCH_PIXELS[call.backend.name], call.allocator.queue.room() // BYTES_A_PIXEL) // pixels
+    return 1 << min(int(max(most, 1)).bit_length() - 1, (frames - 1).bit_length())
+
+
+def records(call: Call, references: Run, frames: Run, mask: Any, plan: Plan) -> Iterator[NDArray[np.float32]]:
+    """For each batch. One is given while the device works on the next."""
+    readers, paired = [Reader(call, each.stack) for each in (references, frames)], not references.stack.single
+    passes_for = functools.cache(functools.partial(_Passes, call, readers, paired, mask, plan))
+    most = _batch_size(call, frames.number, math.prod(readers[1].shape))
+    count, spans = call.scratch_batches(most, lambda count: passes_for(count).requests)
+    scratch, reference_buffer, buffer, good, shift, record, *levels = spans
+    passes, masks, middle = passes_for(count), [] if good is None else [good], len(plan.searches)
+    if good is not None:
+        call.load(good, mask)
+    operands, waiting = (shift, levels[0], levels[middle]), None
+    for start, stop in batches([(0, frames.number)], count):
+        if paired or not start:
+            place = (references.start + start, references.start + stop) if paired else (0, 1)
+            passes.references.prepare(*place, reference_buffer, scratch, *masks, *levels[:middle])
+        passes.frames.prepare(frames.start + start, frames.start + stop, buffer, scratch, *masks, *levels[middle:])
+        passes.search.run(scratch, *levels, shift)
+        passes.refine.set_up(scratch, *operands)
+        passes.refine.run(scratch, *operands, rounds=PASSES - 1)
+        passes.report.run(scratch, *operands, record)
+        if waiting is not None:
+            yield waiting
+        waiting = call.get(record[: stop - start])
+    if waiting is not None:
+        yield waiting
