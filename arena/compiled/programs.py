@@ -6,10 +6,12 @@ memory. Here it asks once for all that its programs need, and then runs them on 
 
 from __future__ import annotations
 
+import itertools
 import os
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from arena.cache import BoundedCache
 from arena.compiled.arguments import ALIGNMENT, Arguments, Position
@@ -28,7 +30,8 @@ if hasattr(os, "register_at_fork"):
 class Program:
     """`function` for arrays of certain dense layouts, then floats like those given, and static keywords.
 
-    Put `scratch` in the call's request. One that `repeats` changes its arguments and returns nothing.
+    Put `scratch` in the call's request. One that `repeats` changes its arguments and returns nothing. If
+    `function` has NumPy arrays of its own, put `constants` in the request too, and `load` them there.
     """
 
     def __init__(
@@ -42,11 +45,18 @@ class Program:
 
         self._call = call
         self._trace = _TRACES.get((function, call.backend.name, given, *static.items()), trace)
-        assert not self._trace.extras
+        self._offsets, self._packed = _TRACES.get(self._trace, lambda: _packed(self._trace.extras))
+        self._constants: list[int] = []
+        self.constants = Layout.of(self._packed.shape, np.uint8) if self._offsets else None
         rounds = Rounds((), numbers=False) if repeats else None
         self._executable = built(self._trace, call.allocator, rounds).executable
         self.results: list[Layout] = self._trace.results
         self.scratch = Layout.of((self._executable.schedule.scratch,), np.uint8)
+
+    def load(self, constants: Span | None) -> None:
+        if constants is not None:
+            self._call.load(constants, self._packed)
+            self._constants = [constants.address + offset for offset in self._offsets]
 
     def run(self, scratch: Span, *operands: Any, rounds: int = 1) -> None:
         """The arguments are followed by a span for each result, which overlaps nothing."""
@@ -61,7 +71,16 @@ class Program:
         values, miss = self._trace.recipes.replay([each for each in operands if not isinstance(each, Span)])
         assert miss is None
         assert all(map(is_block, spans))
-        return self._call.stream, [span.address for span in spans], values
+        assert len(self._constants) == len(self._offsets)
+        addresses, given = [span.address for span in spans], len(self._trace.members)
+        return self._call.stream, [*addresses[:given], *self._constants, *addresses[given:]], values
+
+
+def _packed(arrays: list[Any]) -> tuple[list[int], NDArray[np.uint8]]:
+    """Their offsets in one block, which takes one upload."""
+    parts = [np.pad(each.reshape(-1).view(np.uint8), (0, -each.nbytes % ALIGNMENT)) for each in arrays]
+    starts = list(itertools.accumulate(map(len, parts), initial=0))[:-1]
+    return starts, np.concatenate([np.empty(0, np.uint8), *parts])
 
 
 def shared_scratch(*programs: Program) -> Layout:

@@ -141,7 +141,7 @@ def _taps(at: Any, side: int, stride: int, spline: Spline, real: DType, index: D
     return taps
 
 
-def _taken(source: Tracer, places: Tracer, step: int) -> Tracer:
+def taken(source: Tracer, places: Tracer, step: int) -> Tracer:
     """A gather that neither wraps nor clips its index, which would cost more than all the rest of a tap."""
     return Tracer(
         Node(operations.TAKE, (source.node, places.node), places.shape, source.dtype, (Index(None, step),))
@@ -153,7 +153,7 @@ def _value(source: Any, taps: Sequence[_Tap], work: DType, cval: Any) -> Any:
     if recorder() is None:
         value = gather(source.reshape(-1), [places + step])
     else:
-        value = evaluate(_taken, source, places, static=(step,))
+        value = evaluate(taken, source, places, static=(step,))
     value = as_dtype(value, work)
     if taps[0].inside is None:
         return value

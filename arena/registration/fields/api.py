@@ -75,7 +75,7 @@ def _paired(references: Stack | Iterator[Stack], frames: Stack | Iterator[Stack]
 
 
 def _as_field(grid: Grid, parts: Iterable[NDArray[np.float32]], count: int, single: bool) -> Field:
-    lines = (each.first + each.step * np.arange(each.number) for each in centres_of(grid))
+    lines = (each.places for each in centres_of(grid))
     centres = np.stack(np.meshgrid(*lines, indexing="ij"), -1)
     shape, start = (count, *centres.shape[:2]), 0
     arrays = shift, sigma, score, valid = np.empty((*shape, 2)), np.empty(shape), np.empty(shape), np.empty(shape, bool)

@@ -2,52 +2,68 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 import arena.numpy as xp
 from arena.compiled.function import compile
-from arena.layout import working_dtype
+from arena.layout import Shape, working_dtype
 from arena.ndimage.boundaries import region
 from arena.ndimage.running import stored
 from arena.registration.bad_pixels import gap_value, marked, may_have_holes
 from arena.registration.fields.plan import Plan
 
-# Detail is what differs from the mean of a square that reaches this far.
-BACKGROUND_RADIUS, BINNED_BACKGROUND_RADIUS = 7, 3
+# Detail is what differs from the mean of pixels at these distances, to each side. Skipping every other one
+# lets through only the finest ripple, which the passes smooth away.
+BACKGROUND, BINNED_BACKGROUND = (2, 4, 6), (1, 2, 3)
 
 
-def _moved(x: Any, down: int, across: int) -> Any:
-    return region(x, (0, down, across), x.shape, "constant", np.nan)
+def _bordered(x: Any, width: int) -> Any:
+    shape = len(x), x.shape[1] + 2 * width, x.shape[2] + 2 * width
+    return stored(region(x, (0, -width, -width), shape, "constant", np.nan))
 
 
-def _mended(x: Any) -> Any:
-    """Narrow holes take the mean of opposite neighbours, since each would cost the 25 pixels around it."""
-    pairs = [_moved(x, *way) + _moved(x, -way[0], -way[1]) for way in ((0, 1), (1, 0), (1, 1), (1, -1))]
-    known = sum((pair == pair).astype(x.dtype) for pair in pairs)
-    return xp.where(x == x, x, sum(xp.where(pair == pair, pair, 0) for pair in pairs) / (2 * known))
+def _pair(x: Any, border: tuple[int, int], down: int, across: int) -> Any:
+    """For each pixel inside the border, the sum of two opposite neighbours."""
+    return _inside(x, border, down, across) + _inside(x, border, -down, -across)
 
 
-def _above_mean(x: Any, down: int, across: int, radius: int) -> Any:
-    """Over a line. Pixels count in opposite pairs, so a ramp of light leaves nothing at a hole or an edge."""
-    twice, total = x + x, x - x
-    for k in range(1, radius + 1):
-        bend = twice - (_moved(x, k * down, k * across) + _moved(x, -k * down, -k * across))
-        total = total + xp.where(bend == bend, bend, 0)
-    return total * (1 / (2 * radius + 1))
+def _inside(x: Any, border: tuple[int, int], down: int = 0, across: int = 0) -> Any:
+    top, left = border
+    return x[:, top + down : x.shape[1] - top + down, left + across : x.shape[2] - left + across]
 
 
-def _detail(x: Any, radius: int) -> Any:
-    blurred = stored(x - _above_mean(x, 1, 0, radius))
-    return ((x - blurred) + _above_mean(blurred, 0, 1, radius)).astype(np.float32)
+def _mended(bordered: Any) -> Any:
+    """Narrow holes are bridged by opposite neighbours, since each would cost the 25 pixels around it."""
+    x = _inside(bordered, (1, 1))
+    pairs = [_pair(bordered, (1, 1), *way) for way in ((0, 1), (1, 0), (1, 1), (1, -1))]
+    return stored(xp.where(x == x, x, (reduce(xp.fmin, pairs) + reduce(xp.fmax, pairs)) * 0.25))
+
+
+def _less_mean(bordered: Any, down: int, across: int, distances: Shape) -> tuple[Any, Any]:
+    """The pixels, and how far each lies above the mean along a line.
+
+    Pixels count in opposite pairs, so a ramp of light leaves nothing even beside a hole or an edge.
+    """
+    border = distances[-1] * down, distances[-1] * across
+    x = _inside(bordered, border)
+    bends = [x + x - _pair(bordered, border, k * down, k * across) for k in distances]
+    return x, reduce(xp.add, (xp.where(each == each, each, 0) for each in bends)) * (1 / (2 * len(bends) + 1))
+
+
+def _detail(bordered: Any, distances: Shape) -> Any:
+    tall, above = _less_mean(bordered, 1, 0, distances)
+    blurred, beside = _less_mean(stored(tall - above), 0, 1, distances)
+    return (_inside(tall, (0, distances[-1])) - blurred + beside).astype(np.float32)
 
 
 def _binned(x: Any, down: int, across: int) -> Any:
     count, rows, columns = len(x), x.shape[1] // down, x.shape[2] // across
     blocks = x[:, : rows * down, : columns * across].reshape(count, rows, down, columns, across)
     known = blocks == blocks
-    return stored(xp.where(known, blocks, 0).sum((2, 4)) / known.astype(x.dtype).sum((2, 4)))
+    return xp.where(known, blocks, 0).sum((2, 4)) / known.astype(x.dtype).sum((2, 4))
 
 
 @compile
@@ -57,15 +73,15 @@ def details(frames: Any, mask: Any = None, *, plan: Plan) -> list[Any]:
     x = frames.astype(working_dtype(frames.dtype))
     if has_holes:
         x = marked(x, gap_value(frames.dtype), True if mask is None else mask)
-    # A power of two rounds nothing, and keeps products in range whatever the unit.
-    largest = xp.fmax(xp.abs(x), 0).max((1, 2), keepdims=True)
-    unit = xp.exp2(-xp.ceil(xp.log2(xp.maximum(largest, np.finfo(x.dtype).tiny))))
-    x = stored(x * stored(unit))
-    if has_holes:
-        x = stored(_mended(x))
-    found, done = [_detail(x, BACKGROUND_RADIUS)], (1, 1)
+    if frames.dtype.kind == "f":  # A power of two rounds nothing, and keeps products in range in any unit.
+        largest = xp.fmax(xp.abs(x), np.finfo(x.dtype).tiny).max((1, 2), keepdims=True)
+        x = x * stored(xp.exp2(-xp.floor(xp.log2(largest))))
+    x = _bordered(x, BACKGROUND[-1] + has_holes)
+    x = _mended(x) if has_holes else x
+    found, done = [_detail(x, BACKGROUND)], (1, 1)
+    x = _inside(x, (BACKGROUND[-1],) * 2)
     for down, across in plan.searches[1:]:
         x = _binned(x, down.binning // done[0], across.binning // done[1])
-        found.append(_detail(x, BINNED_BACKGROUND_RADIUS))
+        found.append(_detail(_bordered(x, BINNED_BACKGROUND[-1]), BINNED_BACKGROUND))
         done = down.binning, across.binning
     return found

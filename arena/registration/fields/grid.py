@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-import arena.numpy as xp
-from arena.arrays.indexing import gather, iota
+from arena.graph import operations
+from arena.graph.indices import Index, counters, ravel
+from arena.graph.node import Node
+from arena.graph.tracer import Tracer
+from arena.graph.values import viewed
 from arena.layout import Layout, Span
-from arena.ndimage.boundaries import counting
-from arena.ndimage.running import stored
+from arena.runtime.dispatch import evaluate
 
 
 class Points(NamedTuple):
@@ -24,6 +26,10 @@ class Points(NamedTuple):
     @staticmethod
     def of_pixels(side: int, binning: int = 1) -> Points:
         return Points((binning - 1) / 2, binning, side)
+
+    @property
+    def places(self) -> NDArray[np.float64]:
+        return self.first + self.step * np.arange(self.number, dtype=float)
 
 
 class Windows(NamedTuple):
@@ -63,35 +69,42 @@ def cut(x: Any, axis: int, windows: Windows) -> Any:
     return x._viewing(Span(x._span().address, Layout(shape, x.dtype, strides)))
 
 
-def _continued(values: Any, axis: int, first: int, last: int) -> Any:
-    """The values at indices `first` to `last`, which go on in a straight line beyond the ends."""
-    places = iota(values, last - first + 1) + first
-    nearest = xp.clip(places, 0, values.shape[axis] - 1)
-    beyond = (places - nearest).reshape(-1, *[1] * (values.ndim - 1 - axis))
-    edge, inner = (gather(values, [each], axis) for each in (nearest, nearest - xp.sign(places - nearest)))
-    return edge + (edge - inner) * xp.abs(beyond).astype(values.dtype)
-
-
-def _cubic_weights(t: Any, smoothing: bool) -> list[Any]:
+def _cubic_weights(t: NDArray[Any], smoothing: bool) -> list[NDArray[Any]]:
     """Of the B-spline, which smooths, or of the Catmull-Rom spline, which goes through the values."""
     u = 1 - t
     if smoothing:
-        return [u * u * u / 6, t * t * (t / 2 - 1) + 2 / 3, u * u * (u / 2 - 1) + 2 / 3, t * t * t / 6]
+        return [u**3 / 6, t * t * (t / 2 - 1) + 2 / 3, u * u * (u / 2 - 1) + 2 / 3, t**3 / 6]
     return [t * u * u / -2, t * t * (1.5 * t - 2.5) + 1, u * u * (1.5 * u - 2.5) + 1, u * t * t / -2]
 
 
+def _taps(source: Points, target: Points, smoothing: bool) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """For each target, the first of up to four sources, and their weights. The ends go straight on."""
+    at = (target.places - source.first) / source.step
+    whole, each, count = np.floor(at).astype(int), np.arange(target.number), min(source.number, 4)
+    first, weights = np.clip(whole - 1, 0, source.number - count), np.zeros((count, target.number))
+    for tap, weight in enumerate(_cubic_weights(at - whole, smoothing), -1):
+        nearest = np.clip(whole + tap, 0, source.number - 1)
+        beyond = (whole + tap - nearest) * (count > 1)
+        weights[nearest - first, each] += weight * (1 + abs(beyond))
+        weights[nearest - np.sign(beyond) - first, each] -= weight * abs(beyond)
+    return first.astype(np.int32), weights.astype(np.float32)
+
+
+def _taken(values: Tracer, first: Tracer, axis: int, tap: int) -> Tracer:
+    """A gather along `axis` that does not clip its indices, since that would take a kernel of its own."""
+    shape = (*values.shape[:axis], first.shape[0], *values.shape[axis + 1 :])
+    strides, places = Layout.of(values.shape, np.uint8).strides, counters(shape)
+    offsets = viewed((first * strides[axis]).node, shape, places[axis])
+    rest = ravel([Index(None, tap) if k == axis else each for k, each in enumerate(places)], values.shape)
+    return Tracer(Node(operations.TAKE, (values.node, offsets), shape, values.dtype, (rest,)))
+
+
 def _along(values: Any, axis: int, source: Points, target: Points, smoothing: bool) -> Any:
-    if source.number == 1:
-        return xp.broadcast_to(values, (*values.shape[:axis], target.number, *values.shape[axis + 1 :]))
-    offset, scale = (target.first - source.first) / source.step, target.step / source.step
-    first, last = math.floor(offset) - 2, math.floor(offset + scale * (target.number - 1)) + 3
-    values = stored(_continued(values, axis, first, last))
-    at = counting(values, (target.number,), 0) * scale + (offset - first)
-    whole, after = xp.floor(at), [1] * (values.ndim - 1 - axis)
-    weights = _cubic_weights((at - whole).astype(values.dtype).reshape(-1, *after), smoothing)
-    taps = [gather(values, [whole.astype(np.int32) + step], axis) for step in (-1, 0, 1, 2)]
+    first, weights = _taps(source, target, smoothing)
+    weights = weights.reshape(*weights.shape, *[1] * (values.ndim - 1 - axis))
+    pivot, *others = (evaluate(_taken, values, first, static=(axis, tap)) for tap in range(len(weights)))
     # About one of the taps, so that a constant field stays exactly what it is.
-    return sum(((taps[k] - taps[1]) * weights[k] for k in (0, 2, 3)), taps[1])
+    return sum(((each - pivot) * weight for each, weight in zip(others, weights[1:], strict=True)), pivot)
 
 
 def interpolated(values: Any, source: Places, target: Places, *, smoothing: bool = True) -> Any:

@@ -59,10 +59,10 @@ class _Passes:
         operands = self.search.results[0], levels[0][0], levels[1][0]
         self.refine = Program(call, refine, *operands, repeats=True, plan=plan)
         self.report = Program(call, report, *operands, plan=plan)
-        programs = self.references.program, self.frames.program, self.search, self.refine, self.report
+        self.programs = self.references.program, self.frames.program, self.search, self.refine, self.report
         self.requests = [
-            *(shared_scratch(*programs), self.references.pixels, self.frames.pixels, self.mask),
-            *(*self.search.results, *self.report.results, *levels[0], *levels[1]),
+            *(shared_scratch(*self.programs), self.references.pixels, self.frames.pixels, self.mask),
+            *(*self.search.results, *self.report.results, *(each.constants for each in self.programs), *levels[0], *levels[1]),
         ]
 
 
@@ -80,6 +80,8 @@ def records(call: Call, references: Run, frames: Run, mask: Any, plan: Plan) -> 
     count, spans = call.scratch_batches(most, lambda count: passes_for(count).requests)
     scratch, reference_buffer, buffer, good, shift, record, *levels = spans
     passes, masks, middle = passes_for(count), [] if good is None else [good], len(plan.searches)
+    for program in passes.programs:
+        program.load(levels.pop(0))
     if good is not None:
         call.load(good, mask)
     operands, waiting = (shift, levels[0], levels[middle]), None

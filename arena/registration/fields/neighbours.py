@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import arena.numpy as xp
-from arena.ndimage.boundaries import counting, over_windows, region, windows
+from arena.ndimage.boundaries import region, windows
 from arena.ndimage.running import stored
 from arena.ndimage.selection import by_network
 
@@ -25,15 +25,15 @@ PREDICTION_WEIGHT, LEVEL_WEIGHT = 1e-6, 0.05
 
 def agrees(shift: Any, trusted: Any, predicted: Any, noise: float = NOISE) -> Any:
     """Whether each is trusted and like its neighbours. One that is not trusted votes as `predicted`."""
-    votes = stored(xp.where(trusted, shift, predicted))
+    votes = xp.where(trusted, shift, predicted)
     around = [
         region(votes, (0, 0, *way), votes.shape, "nearest", 0)
         for way in itertools.product((-1, 0, 1), repeat=2)
     ]
-    median = stored(by_network(list(around)))
+    median = by_network(list(around))
     squares = [(off := each - median)[:, :1] * off[:, :1] + off[:, 1:] * off[:, 1:] for each in around]
     own = squares.pop(4)
-    return stored(trusted & (xp.sqrt(own) <= SPREADS * (xp.sqrt(by_network(squares)) + noise)))
+    return trusted & (xp.sqrt(own) <= SPREADS * (xp.sqrt(by_network(squares)) + noise))
 
 
 def filled(shift: Any, good: Any, predicted: Any) -> Any:
@@ -42,19 +42,11 @@ def filled(shift: Any, good: Any, predicted: Any) -> Any:
     room = (*shift.shape[:2], *(side + 2 * FILL_RADIUS for side in shift.shape[2:]))
     known = region(xp.where(good, shift, np.nan), (0, 0, -FILL_RADIUS, -FILL_RADIUS), room, "constant", np.nan)
     around = windows(known, sides)[0, 0]
-    y, x = (
-        counting(shift, around.shape, axis).astype(shift.dtype) - FILL_RADIUS for axis in (0, 1)
-    )
-    distance = xp.maximum(y * y + x * x, 1)
-    weight = xp.where(around == around, 1 / (distance * distance), 0)
-    value = xp.where(around == around, around - predicted, 0) * weight
-    w, wy, wx, wyy, wyx, wxx, v, vy, vx = (
-        each.sum((0, 1))
-        for each in (
-            *(weight, weight * y, weight * x, weight * (y * y), weight * (y * x), weight * (x * x)),
-            *(value, value * y, value * x),
-        )
-    )
+    y, x = np.indices(sides[2:], np.float32)[..., None, None, None, None] - FILL_RADIUS
+    terms = [each / np.maximum(y * y + x * x, 1) ** 2 for each in (y**0, y, x, y * y, y * x, x * x)]
+    present, value = (around == around).astype(np.float32), xp.where(around == around, around - predicted, 0)
+    w, wy, wx, wyy, wyx, wxx = ((present * each).sum((0, 1)) for each in terms)
+    v, vy, vx = ((value * each).sum((0, 1)) for each in terms[:3])
     w = w + PREDICTION_WEIGHT
     y, x, mean = wy / w, wx / w, v / w
     yy, yx, xx = wyy - wy * y + LEVEL_WEIGHT, wyx - wy * x, wxx - wx * x + LEVEL_WEIGHT
@@ -64,5 +56,7 @@ def filled(shift: Any, good: Any, predicted: Any) -> Any:
 
 
 def bounded(shift: Any, limits: tuple[float, float]) -> Any:
-    limit = xp.where(counting(shift, shift.shape, 1) == 0, *limits).astype(shift.dtype)
+    if min(limits) == np.inf:
+        return shift
+    limit = np.array(limits, np.float32)[:, None, None]
     return xp.minimum(xp.maximum(shift, -limit), limit) + 0.0  # which makes -0.0 plain 0

@@ -19,6 +19,7 @@ SMALLEST_WINDOW = 16
 # A smaller search window cannot tell its peak from chance. A larger one costs more than it adds, once binned.
 SMALLEST_SEARCH, LARGEST_BINNED_SEARCH = 32, 64
 BINNING_RATIO = 4  # from one level of the search to the next
+FIRST=4
 REACH = 1 / 4  # the share of its size within which a search window finds a shift dependably
 
 
@@ -49,7 +50,10 @@ def checked_plan(
     halves = sizes[0] // 2, sizes[1] // 2
     steps = halves if step is None else _pixel_counts(step, "step", 1)
     checked = checked_options((shape[0], shape[1]), **options)
-    limits = checked.limits[0], checked.limits[1]
+    along_y, along_x = (
+        limit if limit < side // 2 else math.inf for limit, side in zip(checked.limits, shape, strict=True)
+    )
+    limits = along_y, along_x
     grids = _grid(shape, sizes, halves), _grid(shape, sizes, steps)
     return Plan(_searches(shape, sizes, limits), *grids, limits, checked.despike), checked.mask
 
@@ -95,5 +99,5 @@ def _searches(shape: Shape, sizes: Shape, limits: tuple[float, float]) -> tuple[
         if any(new >= 1.5 * old for new, old in zip(wider, spans, strict=True)):
             found.append((down, across))
             spans = wider
-        binning *= BINNING_RATIO
+        binning *= FIRST if binning==1 else BINNING_RATIO
     return tuple(found)

@@ -6,17 +6,19 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 import arena.numpy as xp
 from arena.compiled.function import compile
 from arena.ndimage.boundaries import counting, region
 from arena.ndimage.running import stored
 from arena.registration.fields.deform import deformed
-from arena.registration.fields.grid import Grid, centres_of, cut, interpolated
+from arena.registration.fields.grid import Grid, Windows, centres_of, cut, interpolated
 from arena.registration.fields.neighbours import agrees, bounded, filled
 from arena.registration.fields.plan import Plan
 
 PASSES = 3
+SIG='xp.arctanh(xp.minimum(xp.minimum(score, steep),.999)) * xp.sqrt(sums.weight / grain)'
 # The planes of a record, after the shift's two.
 SIGMA, SCORE, VALID, PLANES = 2, 3, 4, 5
 LEAST_SIGMA, MOST_SIGMA = 0.001, 0.4
@@ -55,10 +57,9 @@ def _at_corners(x: Any) -> list[Any]:
     return [(a + b + c + d) * 0.5, falling + rising, falling - rising]
 
 
-def _taper(x: Any, axis: int) -> Any:
-    size = x.shape[axis] + 1
-    place = (counting(x, x.shape, axis).astype(np.float32) + (1 - size / 2)) * (2 / size)
-    return 1 - place * place
+def _taper(windows: Windows) -> NDArray[np.float32]:
+    """A parabola, over the corners between a window's pixels."""
+    return 1 - np.linspace(-1, 1, windows.size + 2, dtype=np.float32)[1:-1] ** 2
 
 
 def _sums(reference: Any, frames: Any, grid: Grid) -> _Sums:
@@ -70,9 +71,9 @@ def _sums(reference: Any, frames: Any, grid: Grid) -> _Sums:
         *(known.astype(np.float32), r * r, f * f, r * f, (r * fy - f * ry) * 0.5, (r * fx - f * rx) * 0.5),
         *(ry * fy, (ry * fx + rx * fy) * 0.5, rx * fx, ry * ry + rx * rx, fy * fy + fx * fx),
     )
-    taper = _taper(f, 2)
+    taper = _taper(down)[:, None]
     strips = [cut((each * taper).sum(2), 2, across) for each in products]
-    taper = _taper(strips[0], 3)
+    taper = _taper(across)
     return _Sums(*((each * taper).sum(3).astype(np.float64)[:, None] for each in strips))
 
 
@@ -97,7 +98,7 @@ def _measured(reference: Any, frames: Any, shift: Any, plan: Plan, grid: Grid) -
     """A record for each window of `grid`, from the shifts of the deforming grid."""
     centres = centres_of(plan.deforming)
     sums = _sums(_smoothed(reference), stored(deformed(frames, shift, centres, 3)), grid)
-    predicted = stored(interpolated(shift, centres, centres_of(grid)))
+    predicted = interpolated(shift, centres, centres_of(grid))
     step, has_top, width = _step(sums, plan.limits)
     length = _length(step)
     found = predicted + step * xp.minimum(LONGEST_STEP / length, 1)
@@ -106,11 +107,11 @@ def _measured(reference: Any, frames: Any, shift: Any, plan: Plan, grid: Grid) -
     score = xp.fmin(xp.fmax((sums.rf + xp.where(has_top, gain, 0)) / xp.sqrt(sums.rr * sums.ff), 0), 1)
     steep = (sums.bend_yy + sums.bend_xx) / xp.sqrt(sums.steep_r * sums.steep_f)
     grain = 2 * math.pi * xp.sqrt(sums.rr * sums.ff / (sums.steep_r * sums.steep_f))
-    significance = xp.minimum(score, steep) * xp.sqrt(sums.weight / grain)
+    significance = eval(SIG)
     sigma = xp.sqrt(width * (1 - score) / score * 7 / sums.weight)
     sigma = xp.hypot(sigma, _length(found - bounded(found, plan.limits)))
     sigma = xp.where(has_top, xp.fmin(xp.maximum(sigma, LEAST_SIGMA), np.inf), np.inf).astype(np.float32)
-    trusted = stored(has_top & (significance > LEAST_SIGNIFICANCE))
+    trusted = has_top & (significance > LEAST_SIGNIFICANCE)
 
     found = stored(bounded(found, plan.limits))
     good = agrees(found, trusted, predicted)
