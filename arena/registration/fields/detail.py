@@ -66,6 +66,13 @@ def _binned(x: Any, down: int, across: int) -> Any:
     return xp.where(known, blocks, 0).sum((2, 4)) / known.astype(x.dtype).sum((2, 4))
 
 
+def _unit(x: Any) -> Any:
+    """A power of two, which rounds nothing, that brings each frame's mean step near 1."""
+    steps = xp.fmax(xp.abs(x[:, 1:, 1:] - x[:, :-1, :-1]), 0)
+    exponent = xp.floor(xp.log2((steps * (1 / steps[0].size)).sum((1, 2), keepdims=True)))
+    return stored(xp.exp2(-xp.where(xp.isfinite(exponent), exponent, 0)))
+
+
 @compile
 def details(frames: Any, mask: Any = None, *, plan: Plan) -> list[Any]:
     """For each of the plan's searches."""
@@ -73,10 +80,7 @@ def details(frames: Any, mask: Any = None, *, plan: Plan) -> list[Any]:
     x = frames.astype(working_dtype(frames.dtype))
     if has_holes:
         x = marked(x, gap_value(frames.dtype), True if mask is None else mask)
-    if frames.dtype.kind == "f":  # A power of two rounds nothing, and keeps products in range in any unit.
-        largest = xp.fmax(xp.abs(x), np.finfo(x.dtype).tiny).max((1, 2), keepdims=True)
-        x = x * stored(xp.exp2(-xp.floor(xp.log2(largest))))
-    x = _bordered(x, BACKGROUND[-1] + has_holes)
+    x = _bordered(x * _unit(x), BACKGROUND[-1] + has_holes)
     x = _mended(x) if has_holes else x
     found, done = [_detail(x, BACKGROUND)], (1, 1)
     x = _inside(x, (BACKGROUND[-1],) * 2)

@@ -18,8 +18,6 @@ from arena.registration.options import checked_options
 SMALLEST_WINDOW = 16
 # A smaller search window cannot tell its peak from chance. A larger one costs more than it adds, once binned.
 SMALLEST_SEARCH, LARGEST_BINNED_SEARCH = 32, 64
-BINNING_RATIO = 4  # from one level of the search to the next
-FIRST=4
 REACH = 1 / 4  # the share of its size within which a search window finds a shift dependably
 
 
@@ -99,5 +97,5 @@ def _searches(shape: Shape, sizes: Shape, limits: tuple[float, float]) -> tuple[
         if any(new >= 1.5 * old for new, old in zip(wider, spans, strict=True)):
             found.append((down, across))
             spans = wider
-        binning *= FIRST if binning==1 else BINNING_RATIO
+        binning *= 2 if binning < 4 else 4  # small steps near the end, where strain smears a peak the most
     return tuple(found)

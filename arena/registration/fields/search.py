@@ -21,14 +21,11 @@ from arena.registration.fields.neighbours import agrees, bounded, filled
 from arena.registration.fields.plan import Plan
 
 BLUR = 0.9  # of the correlation, in pixels, against noise
-# A peak must stand this many deviations above the highest that chance gives on average.
-MARGIN = 0.3
 NOISE = 0.3  # of a peak's place, in binned pixels
 
 
-def _levelled(x: Any) -> Any:
-    """With holes at 0, and square roots so that one bright speck does not decide a window's shift."""
-    return stored(xp.where(x == x, xp.copysign(xp.sqrt(xp.abs(x)), x), 0))
+def _without_holes(x: Any) -> Any:
+    return stored(xp.where(x == x, x, 0))
 
 
 def _weights(grid: Grid) -> NDArray[np.float32]:
@@ -45,7 +42,7 @@ def _correlations(reference: Any, frames: Any, grid: Grid) -> Any:
     The square of the transform of `a + ib` holds the convolution of `a` and `b` as its imaginary part, so
     with `b` reversed one transform each way correlates them, and a window never leaves its kernel.
     """
-    a, b = (cut(cut(_levelled(x), 3, grid[1]), 2, grid[0]).swapaxes(3, 4) for x in (reference[None], frames))
+    a, b = (cut(cut(_without_holes(x), 3, grid[1]), 2, grid[0]).swapaxes(3, 4) for x in (reference[None], frames))
     spectra = xp.fft.fft2(a + 1j * b[..., ::-1, ::-1])
     return xp.fft.ifft2(spectra * spectra * _weights(grid), norm="forward").imag
 
@@ -79,7 +76,7 @@ def _peaks(surfaces: Any, grid: Grid, guesses: Any, limits: tuple[float, float])
         (whole.astype(np.float32) - (each.size // 2 - 1) + _top(at(-dy, -dx), peak, at(dy, dx))) * each.binning
         for whole, each, dy, dx in ((y, grid[0], 1, 0), (x, grid[1], 0, 1))
     ]
-    chance = math.sqrt(2 * math.log(rows * columns / 4)) + MARGIN
+    chance = math.sqrt(2 * math.log(rows * columns / 4))
     return guesses + xp.stack(moves, 2), (peak / (chance * xp.sqrt(power)))[:, :, None]
 
 
@@ -90,7 +87,7 @@ def _searched(reference: Any, frames: Any, grid: Grid, coarser: tuple[Any, Place
     else:
         predicted, guesses = interpolated(*coarser, centres_of(grid)), [deformed(frames, *coarser, 1, binning)]
         # Where it costs little, the frames as they lie get a second try, in case the coarser level went wrong.
-        guesses += [frames] * (max(binning) > 1 and TWO)
+        guesses += [frames] * (max(binning) > 2)
     tried = xp.stack([predicted, xp.zeros_like(predicted)][: len(guesses)])
     moves, heights = _peaks(_correlations(reference, xp.stack(guesses), grid), grid, tried, plan.limits)
     found, height = moves[0], heights[0]
@@ -100,7 +97,6 @@ def _searched(reference: Any, frames: Any, grid: Grid, coarser: tuple[Any, Place
     good = agrees(stored(found), trusted, predicted, NOISE * max(binning))
     return bounded(filled(found, good, predicted), plan.limits)
 
-TWO=True
 
 @compile
 def search(*details: Any, plan: Plan) -> Any:
@@ -108,8 +104,6 @@ def search(*details: Any, plan: Plan) -> Any:
     count, coarser = len(plan.searches), None
     for level in reversed(range(count)):
         grid = plan.searches[level]
-        for _ in range(REPEAT.get(level,1)):
-          coarser = _searched(details[level], details[count + level], grid, coarser, plan), centres_of(grid)
+        coarser = _searched(details[level], details[count + level], grid, coarser, plan), centres_of(grid)
     assert coarser is not None
     return interpolated(*coarser, centres_of(plan.deforming), smoothing=False)
-REPEAT={}
