@@ -2,44 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from arena.arrays.arena import Arena, allocator_for
 from arena.errors import ArenaClosed
-from arena.layout import Layout, Shape
-from arena.registration.align import (
-    align,
-    check_count,
-    checked_shifts,
-    is_lazy_output,
-    kept_apart,
-)
+from arena.layout import Shape
+from arena.registration.align import motion_for
 from arena.registration.frames import (
     Stack,
+    allocator_for_frames,
     frame_shape,
     is_iterable_of_frames,
     stacks_of,
 )
 from arena.registration.offsets import Offsets
 from arena.registration.options import checked_options
+from arena.registration.shifting import Interpolation, checked_interpolation
+from arena.registration.streaming import Motion, moved
 from arena.registration.translation.measurer import Measurer
 from arena.registration.translation.single_batch import spare_layout
 from arena.registration.translation.stack_passes import LABEL, Prepared, prepare
 from arena.registration.translation.validity import as_offsets
-from arena.runtime import creation, scope
-from arena.runtime.allocator import Allocator
-from arena.runtime.buffer import on_device
 from arena.runtime.call import Call
-
-
-def allocator_for_frames(arena: Arena | None, *operands: Any) -> Allocator:
-    """As `allocator_for`, also looking at the first of a list of frames."""
-    return allocator_for(
-        arena, *(each[0] if isinstance(each, list | tuple) and each else each for each in operands)
-    )
 
 
 def _checked_reference(reference: Any) -> tuple[Stack, Shape]:
@@ -104,64 +91,31 @@ class Registration:
         self._open()
         return _offsets(self._measurer, self._shape, stream, frames)
 
-    def align(self, frames: Any, offsets: Any = None, *, out: Any = None, stream: Any = None) -> Any:
+    def align(
+        self,
+        frames: Any,
+        offsets: Any = None,
+        *,
+        out: Any = None,
+        interpolation: Interpolation | str = "fourier",
+        stream: Any = None,
+    ) -> Any:
         """The frames moved onto the reference by `offsets` or plain shifts, which are measured if not given.
 
-        Pixels that come from more than half a pixel outside the frame are 0. The result is float unless `out`
-        says otherwise; integers are rounded and clipped, keeping each frame's mean. Pixels without a value
-        are filled from their neighbours first, while `mask` and `despike` bear only on measuring.
+        One shift may serve all frames. `interpolation` is "fourier", "cubic", "linear", or "nearest", which
+        keeps the frames' values and dtype. Otherwise the result is float unless `out` says otherwise, and
+        integers are rounded and clipped, keeping each frame's mean. Pixels that come from more than half a
+        pixel outside the frame are 0. Pixels without a value are filled from their neighbours first, while
+        `mask` and `despike` bear only on measuring.
         """
         self._open()
-        if is_iterable_of_frames(frames, len(self._shape)):
-            return self._align_each(frames, None if offsets is None else checked_shifts(offsets), out, stream)
-        stack = Stack(frames, len(self._shape)).fitting(self._shape)
-        shifts = checked_shifts(self.measure(stack.data, stream=stream) if offsets is None else offsets)
-        with Call(self._allocator, stream, "align") as call:
-            return align(call, stack, shifts, out)
+        shape, kind = self._shape, checked_interpolation(interpolation)
 
-    def _align_each(self, frames: Iterable[Any], shifts: Any, out: Any, stream: Any) -> Any:
-        """Goes through `frames` once."""
-        shape, parts, start = self._shape, [], 0
-        if out is not None and tuple(getattr(out, "shape", ()))[1:] != shape:
-            found = getattr(out, "shape", f"a {type(out).__name__}")
-            raise ValueError(f"out= must be a stack of frames of shape {shape}, not {found}")
-        if out is not None and not is_lazy_output(out):
-            checked = kept_apart(self._allocator, stream, frames, out)
-            frames = list(checked) if isinstance(frames, Sequence) else checked  # before anything is written
-        for stack in stacks_of(frames, shape):
-            stop = start + stack.count
-            for given, what in ((shifts, "shifts in offsets"), (out, "frames in out=")):
-                if given is not None and stop > given.shape[0]:
-                    raise ValueError(f"there are more frames than the {given.shape[0]} {what}")
-            place = start if stack.single else slice(start, stop)
-            own = None if shifts is None else shifts[start:stop]
-            if out is None:
-                part = self.align(stack.data, own, stream=stream)
-                parts.append(scope.disown(part) if stack.on_device else part)  # `frames` may have one open
-            elif is_lazy_output(out):
-                out[place] = self.align(stack.data, own, out=np.empty(stack.shape, out.dtype), stream=stream)
-            else:
-                self.align(stack.data, own, out=out[place], stream=stream)
-            start = stop
-        if shifts is not None:
-            check_count(len(shifts), start)
-        if out is not None and out.shape[0] != start:
-            raise ValueError(f"out= has room for {out.shape[0]} frames, but there were {start}")
-        return self._joined(parts, start, stream) if out is None else out
+        def measured(stack: Stack) -> Motion:
+            return motion_for(self.measure(stack.data, stream=stream), shape, kind)
 
-    def _joined(self, parts: list[Any], count: int, stream: Any) -> Any:
-        shape = (count, *self._shape)
-        dtype = np.result_type(np.float32, *{part.dtype for part in parts})
-        whole: Any = (
-            creation.empty(self._allocator, Layout.of(shape, dtype), stream)
-            if on_device(*parts)
-            else np.empty(shape, dtype)
-        )
-        while parts:
-            part = parts.pop()
-            start = count - (1 if part.ndim < len(shape) else len(part))
-            whole[start:count], count = part, start
-        return whole
+        motion = measured if offsets is None else motion_for(offsets, shape, kind)
+        return moved(self._allocator, stream, frames, shape, motion, out)
 
     def _open(self) -> Prepared:
         if (prepared := self._prepared) is None:

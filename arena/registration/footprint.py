@@ -10,10 +10,10 @@ from numpy.typing import DTypeLike
 
 from arena.arrays.arena import Arena
 from arena.layout import Layout
-from arena.registration.align import align_layouts
 from arena.registration.averaging import averaging_layouts
 from arena.registration.bad_pixels import may_have_holes
 from arena.registration.frames import pixel_dtype
+from arena.registration.moving import moving_layouts
 from arena.registration.options import checked_options
 from arena.registration.preprocessing import Preprocessor
 from arena.registration.translation.estimator import Estimator, Preparation
@@ -68,7 +68,7 @@ def bytes_needed(
         if guessed:
             steps[1].append(MaskedGuess(call, estimator.settings, 1).layout)
         if align:
-            steps.append([*kept, frame, *align_layouts(call, shape, dtype, 1, double)])
+            steps.append([*kept, *moving_layouts(call, shape, dtype)])
         if mean:
             averaging = averaging_layouts(call, estimator, dtype, 1)
             steps.append([*kept, frame, weights, *averaging, *scratch])

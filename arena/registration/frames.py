@@ -10,12 +10,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from arena.arrays.arena import Arena, allocator_for
 from arena.layout import DType, Layout, Shape, Span, numeric_array, stored_dtype
+from arena.runtime.allocator import Allocator
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call, Data
 
 # How much is read, stacked or uploaded at a time.
 BATCH_BYTES = 32 << 20
+
+
+def allocator_for_frames(arena: Arena | None, *operands: Any) -> Allocator:
+    """As `allocator_for`, also looking at the first of a list of frames."""
+    return allocator_for(
+        arena, *(each[0] if isinstance(each, list | tuple) and each else each for each in operands)
+    )
 
 
 def frame_shape(shape: Shape, what: str) -> Shape:

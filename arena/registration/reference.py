@@ -9,12 +9,12 @@ import numpy as np
 
 from arena.arrays.arena import Arena
 from arena.layout import Layout, Span, checked_count, working_dtype
-from arena.registration.api import allocator_for_frames
 from arena.registration.averaging import Averager, averaging_layouts
 from arena.registration.fourier_shift import batch_size
 from arena.registration.frames import (
     Reader,
     Stack,
+    allocator_for_frames,
     frame_shape,
     is_iterable_of_frames,
 )

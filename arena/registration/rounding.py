@@ -1,20 +1,24 @@
 """Writing moved frames as integers that keep each frame's mean.
 
-A Fourier shift spreads a count into fractions and rings below zero, so plain rounding and clipping make a
-faint frame brighter or darker. Such a frame is rounded at another threshold: the one that keeps its sum.
+A shift spreads a count into fractions, and may ring below zero, so plain rounding and clipping make a faint
+frame brighter or darker. Such a frame is rounded at another threshold: the one that keeps its sum.
 """
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.backends.protocol import Formula
-from arena.layout import DType, Span
-from arena.registration.fourier_shift import Moved, Shifter, restored
+import arena.numpy as xp
+from arena.compiled.function import compile
+from arena.layout import DType, Layout, Shape, Span
+from arena.ndimage.boundaries import along, counting
+from arena.registration.batching import Step
 from arena.runtime.call import Call
 
 # A frame's sum may be off by this share of its distance from zero, or from the top of the range if nearer.
@@ -22,78 +26,99 @@ TOLERANCE = 0.002
 MOST_TRIALS = 32
 # Lone counts spread into equal fractions, which one threshold would keep or lose together.
 JITTER = 0.05
-# The steps of Roberts' R2 sequence, whose values are evenly spread in any window.
-_LATTICE = 0.7548776662466927, 0.5698402909980532
+# The steps of Roberts' R2 and R3 sequences, whose values are evenly spread in any window.
+_LATTICES = {
+    2: (0.7548776662466927, 0.5698402909980532),
+    3: (0.8191725133961645, 0.6710436067037893, 0.5497004779019703),
+}
 
 
-def _integer_range(dtype: DType) -> tuple[Any, Any]:
-    """The bounds, in a float type that holds them or, for 64 bits, the nearest values inside."""
-    if dtype.kind == "b":
-        return 0, 1
-    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    if dtype.itemsize < 4:
-        return low, high
-    return np.float64(low), np.float64(high) if dtype.itemsize == 4 else np.nextafter(np.float64(high), 0)
+def _limits(dtype: DType) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
-def _rounded(low: Any, high: Any, *moved: Any) -> Any:
-    return np.clip(np.rint(restored(*moved)), low, high)
+def _sums(x: Any) -> Any:
+    return x.sum(tuple(range(1, x.ndim)), dtype=np.float64)
 
 
-def _excess(low: Any, high: Any, *moved: Any) -> Any:
-    return _rounded(low, high, *moved) - restored(*moved)
+def _whole(x: Any, dtype: DType) -> Any:
+    """Rounded and clipped, in a float type that holds the bounds or, for 64 bits, the nearest inside."""
+    low, high = map(float, _limits(dtype))
+    x = x.astype(np.float64) if dtype.itemsize >= 4 else x
+    return xp.clip(xp.rint(x), low, high if dtype.itemsize < 8 else float(np.nextafter(high, 0)))
 
 
-def _room(high: Any, *moved: Any) -> Any:
-    _, level, unit, row, column = moved
-    return abs(restored(*moved) - np.where(row & column & (level * unit > high / 2), high, 0))
+def converted(x: Any, dtype: DType) -> Any:
+    """In a compiled function, each value as the nearest of `dtype`. NaN is the integer 0."""
+    if x.dtype == dtype or dtype.kind in "fc" or x.dtype.kind == "b":
+        return x.astype(dtype)
+    if x.dtype.kind == "f":
+        return _whole(xp.where(x == x, x, 0), dtype).astype(dtype)
+    (low, high), (least, most) = _limits(dtype), _limits(x.dtype)
+    return xp.clip(x, max(low, least), min(high, most)).astype(dtype)
 
 
-def _outside(pixel: Any, low: Any, high: Any) -> Any:
-    value = pixel.astype(np.float64)
-    return (value < low) | (value > high)
+def misfits(frames: Any, dtype: DType) -> Any:
+    """In a compiled function, how many pixels of each frame lie beyond the range of `dtype`."""
+    low, high = map(float, _limits(dtype))
+    return _sums((frames < low) | (frames > high))
 
 
-def _nudged(low: Any, high: Any, nudge: Any, y: Any, x: Any, *moved: Any) -> Any:
-    value, _, unit, row, column = moved
-    turns = y * _LATTICE[0] + x * _LATTICE[1]
-    jitter = JITTER * np.clip(value * unit, -1, 1) * (turns - np.rint(turns))
-    return np.clip(
-        np.rint(restored(*moved) + np.where(row & column & (nudge != 0), nudge + jitter, 0)), low, high
-    )
+@compile
+def _rounded(moved: Any, dtype: DType) -> tuple[Any, Any]:
+    """`moved` is NaN outside the frames. Also gives their excess, the excess allowed, and their levels."""
+    inside = moved == moved
+    x = xp.where(inside, moved, 0)
+    whole, high = _whole(x, dtype), float(_limits(dtype)[1])
+    area, total, magnitude = _sums(inside), _sums(x), _sums(xp.abs(x))
+    level = total / xp.maximum(area, 1)
+    room = xp.where(level > high / 2, xp.abs(high * area - total), magnitude)
+    return whole.astype(dtype), xp.stack([_sums(whole) - total, TOLERANCE * room, level])
 
 
-def _nudged_excess(low: Any, high: Any, nudge: Any, y: Any, x: Any, *moved: Any) -> Any:
-    return _nudged(low, high, nudge, y, x, *moved) - restored(*moved)
+@compile
+def _nudged(moved: Any, nudges: Any, dtype: DType) -> tuple[Any, Any]:
+    """As `_rounded`, after adding to each frame. A row of `nudges` has that amount and the frame's level."""
+    nudge, level = (nudges[:, column].reshape(along(0, moved.ndim, len(moved), 1)) for column in (0, 1))
+    steps = enumerate(_LATTICES[moved.ndim - 1], 1)
+    turns = functools.reduce(operator.add, (counting(moved, moved.shape, axis) * by for axis, by in steps))
+    inside = moved == moved
+    x = xp.where(inside, moved, 0)
+    jitter = JITTER * xp.clip(x - level, -1, 1) * (turns - xp.rint(turns))
+    whole = _whole(x + xp.where(inside & (nudge != 0), nudge + jitter, 0), dtype)
+    return whole.astype(dtype), _sums(whole - x)
 
 
-def write_integers(
-    call: Call, target: Span, shifter: Shifter, frames: Span, shifts: NDArray[np.float64], moved: Moved
-) -> None:
-    """`moved` is what `shifter` made of `frames`, which `target` may overlap. This waits for the device."""
-    low, high = _integer_range(target.dtype)
-    sums, work = shifter.sums[: len(frames)], shifter.work
+class Rounder:
+    """For batches of these `sizes`, like `moved`. Put `scratch` and `layouts` in the call's request."""
 
-    def total(formula: Formula, *operands: Any) -> NDArray[np.float64]:
-        call.reduce(np.add, formula, sums, *operands, work=work)
-        return call.get(sums)
+    def __init__(self, call: Call, sizes: Shape, moved: Layout, dtype: DType) -> None:
+        nudges = Layout.of((sizes[0], 2), float)
+        self._call, self._round = call, Step(call, _rounded, sizes, moved, dtype=dtype)
+        self._nudge = Step(call, _nudged, sizes, moved, nudges, dtype=dtype)
+        self.scratch = max(self._round.scratch, self._nudge.scratch, key=lambda layout: layout.size)
+        # The first two also take the frames to round and their `misfits`.
+        self.layouts = moved, nudges, self._round.results[1]
 
-    def excess_at(nudges: NDArray[np.float64]) -> NDArray[np.float64]:
-        call.load(shifter.spare[: len(frames)], nudges)
-        return total(_nudged_excess, *nudging)
+    def write(
+        self, target: Span, given: list[Span], fractional: NDArray[np.bool_], scratch: Span, room: list[Span]
+    ) -> None:
+        """`given` are the frames, NaN outside, and perhaps their `misfits`. This waits for the device."""
+        call, size, (moved, *counted), (_, nudges, sums) = self._call, len(target), given, room
+        _, totals = self._round.run(size, scratch, moved, target, sums)
+        if not fractional.any():
+            return
+        excess, allowed, levels = call.get(totals)
+        biased = fractional & (abs(excess) > allowed)
+        if biased.any() and counted:  # pixels that never fitted are clipped, and no others make up for them
+            biased &= call.get(counted[0]) == 0
 
-    nudging = low, high, shifter.spare[: len(frames), None, None], *shifter.places, *moved
-    biased = (shifts != np.rint(shifts)).any(1)
-    if biased.any():
-        excess, allowed = total(_excess, low, high, *moved), TOLERANCE * total(_room, high, *moved)
-        biased &= abs(excess) > allowed
-    if biased.any():  # pixels that never fitted the type are clipped, and no others make up for them
-        biased &= total(_outside, frames, np.float64(low), np.float64(high)) == 0
-    if not biased.any():
-        return call.map(_rounded, target, low, high, *moved)
-    nudges = _balancing(excess_at, excess, np.where(biased, allowed, np.inf), frames[0].size)
-    call.load(shifter.spare[: len(frames)], nudges)
-    call.map(_nudged, target, *nudging)
+        def round_with(amounts: NDArray[np.float64]) -> NDArray[np.float64]:
+            call.load(nudges[:size], np.stack([amounts, levels], 1))
+            return call.get(self._nudge.run(size, scratch, moved, nudges, target, sums)[1])
+
+        if biased.any():
+            round_with(_balancing(round_with, excess, np.where(biased, allowed, np.inf), target[0].size))
 
 
 def _balancing(

@@ -1,0 +1,54 @@
+"""`flat=` and `dark=`: frames are read as (frame - dark) / (flat - dark)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import arena.numpy as xp
+from arena.layout import Shape, working_dtype
+from arena.registration.bad_pixels import gap_value, marked
+from arena.registration.frames import Stack, on_host, pixel_dtype
+
+
+def _image(name: str, given: Any, shape: Shape) -> NDArray[Any]:
+    values = on_host(Stack(given, None).data)
+    if values.shape not in ((), shape, shape[-2:]):
+        hint = "; pass the mean of a stack" if values.shape[1:] in (shape, shape[-2:]) else ""
+        raise ValueError(f"{name} has shape {values.shape}, but a frame has shape {shape}{hint}")
+    image: NDArray[Any] = marked(values, gap_value(pixel_dtype(values.dtype)), True)
+    return image
+
+
+class FlatField:
+    """`tables` has the dark image and the response, `flat - dark`. That is NaN where `good` is not."""
+
+    def __init__(self, shape: Shape, flat: Any, dark: Any) -> None:
+        low = np.float32(0) if dark is None else _image("dark", dark, shape)
+        with np.errstate(over="ignore"):
+            response = low * 0 + 1 if flat is None else _image("flat", flat, shape) - low
+        good = np.isfinite(response) & (response > 0)
+        if not good.any():
+            cause = "dark has no finite pixel" if flat is None else "flat is nowhere above dark"
+            raise ValueError(f"no pixel can be corrected: {cause}")
+        sides = shape if response.ndim == len(shape) else shape[-2:]
+        self.tables: Any = np.empty((2, *sides), working_dtype(response.dtype))
+        self.tables[0], self.tables[1] = np.where(good, low, 0), np.where(good, response, np.nan)
+        self.good: NDArray[np.bool_] | None = None if good.all() else np.broadcast_to(good, shape)
+
+    @classmethod
+    def of(cls, shape: Shape, flat: Any, dark: Any) -> FlatField | None:
+        return None if flat is None and dark is None else cls(shape, flat, dark)
+
+
+def corrected(frames: Any, tables: Any = None) -> Any:
+    """In a compiled function, the frames in their working dtype, with NaN for each pixel without a value."""
+    gap = gap_value(frames.dtype)
+    x = frames.astype(gap.dtype)
+    if gap == gap:
+        x = xp.where(x == gap, np.nan, x)
+    if tables is not None:
+        x = ((x - tables[0]) / tables[1]).astype(gap.dtype)
+    return xp.where(xp.isfinite(x), x, np.nan) if frames.dtype.kind == "f" or tables is not None else x
