@@ -112,12 +112,13 @@ class _Pass:
             self._move_cleaned = Step(call, _moved, sizes, floats, rows, units, **how)
             steps += self._clean, self._move_cleaned
         self._rounder = Rounder(call, sizes, floats, dtype) if rounds else None
+        steps.append(self._rounder)
         self._in_place = reader.direct and in_blocks(reader.data(0, reader.count), first, count)
         peaks = Layout.of((min(reader.count, SURVEYED_AT_ONCE) if self._in_place else count,), floats.dtype)
         own = self.destination.own
         return [
             self.destination.request,
-            shared_scratch(*filter(None, [*steps, self._rounder])),
+            shared_scratch(*(step for step in steps if step is not None)),
             None if self._in_place else raw,
             None if own is not None and in_blocks(own, first, count) else Layout.of(raw.shape, dtype),
             rows,
@@ -128,7 +129,7 @@ class _Pass:
         ]
 
     def run(self, first: int) -> int:
-        """Move the frames from `first` on. Gives their end, or where a hole or an extreme scale stopped it."""
+        """Move the frames from `first` on. Gives their end, or where a hole or a scale stopped it."""
         call, reader, motion = self._call, self._reader, self._motion
         if not reader.count:
             call.scratch(self.destination.request)
