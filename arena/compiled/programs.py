@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from arena.backends.protocol import Executable
 from arena.cache import BoundedCache
 from arena.compiled.arguments import ALIGNMENT, Arguments, Position
 from arena.compiled.building import built
@@ -21,8 +22,10 @@ from arena.layout import DType, Layout, Span
 from arena.runtime.call import Call, Data
 
 _TRACES = BoundedCache(256)
+_ON_THE_HOST = BoundedCache(256)  # executables, which hold no context there and so serve every arena
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_TRACES.after_fork)
+    os.register_at_fork(after_in_child=_ON_THE_HOST.after_fork)
 
 
 class Program:
@@ -44,7 +47,12 @@ class Program:
         self._trace = _TRACES.get((function, call.backend.name, given, *static.items()), trace)
         assert not self._trace.extras
         rounds = Rounds((), numbers=False) if repeats else None
-        self._executable = built(self._trace, call.allocator, rounds).executable
+
+        def build() -> Executable:
+            return built(self._trace, call.allocator, rounds).executable
+
+        key = self._trace, rounds, call.backend.traits
+        self._executable = _ON_THE_HOST.get(key, build) if call.backend.name == "host" else build()
         self.results: list[Layout] = self._trace.results
         self.scratch = Layout.of((self._executable.schedule.scratch,), np.uint8)
 

@@ -23,7 +23,8 @@ from arena.registration.offsets import Offsets
 from arena.registration.packing import largest
 from arena.registration.preprocessing import Preprocessor, summed_part
 from arena.registration.still.stacks import Overlay
-from arena.registration.translation.estimator import Estimator, Matcher, Preparation, records_layout
+from arena.registration.translation.estimator import Estimator, Matcher, Preparation
+from arena.registration.translation.records import records_layout
 from arena.registration.translation.validity import as_offsets, estimates_layout
 from arena.runtime.call import Call
 from arena.runtime.reductions import Reductions

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from arena.arrays.arena import Arena
-from arena.layout import Layout
+from arena.layout import Layout, Shape
 from arena.registration.align import align_layouts
 from arena.registration.averaging import averaging_layouts
 from arena.registration.bad_pixels import may_have_holes
@@ -27,7 +27,7 @@ SLACK = 64 << 10
 
 def bytes_needed(
     pool: Arena,
-    shape: tuple[int, int],
+    shape: Shape,
     dtype: DTypeLike,
     *,
     masked: bool = False,
@@ -52,8 +52,9 @@ def bytes_needed(
                 weighted=checked.refines(1) and (masked or estimator.has_holes or may_have_holes(dtype))
             ),
         )
-        weights, scratch = Layout.of(shape, np.float32), solver.batch_layouts(1)
-        flags, guessed = Layout.of(shape, bool), masked or estimator.guess_mask is not None
+        guessed = masked or estimator.guess_mask is not None
+        weights, scratch = Layout.of(shape, np.float32), solver.batch_layouts(1, guessed)
+        flags = Layout.of(shape, bool)
         kept = [flags, *[flags, weights] * guessed, *solver.reference_layouts()]
         # The reference may be a file of any type.
         preparing = [
@@ -77,9 +78,9 @@ def bytes_needed(
                 call, dataclasses.replace(checked, method="precise").settings(checked.subpixel)
             )
             second = [flags, *[flags, weights] * guessed, *precise.reference_layouts()]
-            work = [frame, *precise.batch_layouts(1)]
+            work = [frame, *precise.batch_layouts(1, guessed)]
             guess = [MaskedGuess(call, estimator.settings, 1).layout] if guessed else []
             steps.append([*kept, *second, *preparing, *guess, *work])
             if mean:
                 steps.append([*second, weights, weights, *averaging, *work])
-    return max(sum(layout.footprint for layout in step) for step in steps) + SLACK
+    return max(sum(layout.footprint for layout in step if layout) for step in steps) + SLACK

@@ -10,6 +10,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from arena.layout import Shape
 from arena.registration.frames import on_host
 from arena.registration.translation.settings import SHORTEST_AXIS, Method, Settings
 
@@ -18,10 +19,10 @@ FEW_HOLES = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Options:
-    shape: tuple[int, int]
+    shape: Shape
     method: Method
     subpixel: bool
-    limits: tuple[float, float]  # the largest shift along each axis
+    limits: tuple[float, ...]  # the largest shift along each axis
     mask: NDArray[np.bool_] | None  # None if every pixel is good
     despike: bool
 
@@ -31,26 +32,25 @@ class Options:
             self.method == "precise" or (self.method == "fast" and hole_share > FEW_HOLES)
         )
 
-    def trusted_limits(self, periods: tuple[int, int]) -> tuple[float, float]:
+    def trusted_limits(self, periods: Shape) -> tuple[float, ...]:
         """A padded surface goes on past half the frame, so a whole-pixel peak there may be a flank."""
-        along_y, along_x = (
+        return tuple(
             limit if self.subpixel or period == side else min(limit, max(side // 2 - 1, 0))
             for limit, side, period in zip(self.limits, self.shape, periods, strict=True)
         )
-        return along_y, along_x
 
     def settings(self, weighted: bool) -> Settings:
         method = "precise" if weighted else self.method
         # Looking a whole pixel further tells a peak at the limit from the flank of one beyond it.
-        along_y, along_x = (
+        radius = tuple(
             math.ceil(limit) if self.subpixel else min(int(limit) + (limit >= 1), side // 2)
             for limit, side in zip(self.limits, self.shape, strict=True)
         )
-        return Settings(self.shape, method, self.subpixel, (along_y, along_x), weighted)
+        return Settings(self.shape, method, self.subpixel, radius, weighted)
 
 
 def checked_options(
-    shape: tuple[int, int],
+    shape: Shape,
     *,
     method: Any = "precise",
     subpixel: Any = True,
@@ -73,27 +73,27 @@ def checked_options(
     )
 
 
-def _limits(shape: tuple[int, int], max_shift: Any) -> tuple[float, float]:
-    given = tuple(max_shift) if np.iterable(max_shift) else (max_shift, max_shift)
+def _limits(shape: Shape, max_shift: Any) -> tuple[float, ...]:
+    given = tuple(max_shift) if np.iterable(max_shift) else (max_shift,) * len(shape)
     given = tuple(each.item() if isinstance(each, np.ndarray) and not each.ndim else each for each in given)
     if any(isinstance(each, bool) or not isinstance(each, numbers.Real | None) for each in given):
         raise TypeError(f"max_shift is a number of pixels, or one for each axis, not {max_shift!r}")
-    if len(given) != 2 or not all(each is None or each >= 0 for each in given):
-        raise ValueError(f"max_shift is one number, or (rows, columns), each 0 or more, not {max_shift!r}")
-    along_y, along_x = (
+    if len(given) != len(shape) or not all(each is None or each >= 0 for each in given):
+        axes = ", ".join(("planes", "rows", "columns")[-len(shape) :])
+        raise ValueError(f"max_shift is one number, or ({axes}), each 0 or more, not {max_shift!r}")
+    return tuple(
         0.0 if side < SHORTEST_AXIS else float(min(side // 2, math.inf if limit is None else limit))
         for side, limit in zip(shape, given, strict=True)
     )
-    return along_y, along_x
 
 
-def _mask(shape: tuple[int, int], mask: Any) -> NDArray[np.bool_] | None:
+def _mask(shape: Shape, mask: Any) -> NDArray[np.bool_] | None:
     if mask is None:
         return None
     values = on_host(mask)
-    if values.shape != shape:
+    if values.shape not in (shape, shape[-2:]):  # a camera's mask serves every plane of a volume
         raise ValueError(f"the mask has shape {values.shape}, but the reference has shape {shape}")
     good: NDArray[np.bool_] = (values != 0) & ~np.isnan(values)
     if not good.any():
         raise ValueError("the mask leaves no pixel: it must be True where pixels are good")
-    return None if good.all() else np.ascontiguousarray(good)
+    return None if good.all() else np.ascontiguousarray(np.broadcast_to(good, shape))

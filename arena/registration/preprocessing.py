@@ -6,6 +6,9 @@ neighbours and a wide one a smooth blend.
 
 from __future__ import annotations
 
+import functools
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,14 +37,13 @@ def _or_zero(value: Any) -> Any:
 
 def _mean_of_known(*pixels: Any) -> Any:
     # Taken about one of them, so that a constant frame stays exactly constant.
-    a, b, c, d = pixels
-    pivot = np.fmax(np.fmax(a, b), np.fmax(c, d))
+    pivot = functools.reduce(np.fmax, pixels)
     known = sum(np.isfinite(pixel).astype(np.float32) for pixel in pixels)
     return pivot + sum(np.fmin(pixel - pivot, 0) for pixel in pixels) / known
 
 
-def _interpolated(pixel: Any, near: Any, next_y: Any, next_x: Any) -> Any:
-    return np.where(np.isnan(pixel), near + 0.25 * (_or_zero(next_y - near) + _or_zero(next_x - near)), pixel)
+def _interpolated(pixel: Any, near: Any, *next_ones: Any) -> Any:
+    return np.where(np.isnan(pixel), near + 0.25 * sum(_or_zero(each - near) for each in next_ones), pixel)
 
 
 def _relaxed(pixel: Any, *neighbours: Any) -> Any:
@@ -113,17 +115,22 @@ def _halved(shape: Shape) -> Shape:
     return tuple((side + 1) // 2 for side in shape)
 
 
-def _inside(level: Span, shape: Shape, y: int = 0, x: int = 0, step: int = 1) -> Span:
-    """The pixels of a level, less its border, or their neighbours (y, x) away."""
-    top, left = _BORDER + y, _BORDER + x
-    return level[:, top : top + step * shape[0] : step, left : left + step * shape[1] : step]
+def _inside(level: Span, shape: Shape, *away: int, step: int = 1) -> Span:
+    """The pixels of a level, less its border, or their neighbours so far `away` along the last axes."""
+    starts = [_BORDER + by for by in (*[0] * (len(shape) - len(away)), *away)]
+    return level[:, *(slice(at, at + step * side, step) for at, side in zip(starts, shape, strict=True))]
 
 
-def _by_parity(level: Span, shape: Shape, start: Shape, across: Shape, step: int = 1) -> Span:
-    """(frame, odd row, odd column, y, x): every `step`th pixel from `start`, and from `across` further on."""
-    frame, row, column = level.strides
-    strides = frame, across[0] * row, across[1] * column, step * row, step * column
-    return _inside(level, shape, *start).as_layout(Layout((len(level), 2, 2, *shape), level.dtype, strides))
+def _by_parity(level: Span, shape: Shape, start: Any, across: Any, step: int = 1) -> Span:
+    """(frame, *odd, *place): every `step`th pixel from `start`, and from `across` further on."""
+    frame, *own = level.strides
+    strides = frame, *np.multiply(across, own).tolist(), *(step * each for each in own)
+    layout = Layout((len(level), *[2] * len(shape), *shape), level.dtype, strides)
+    return _inside(level, shape, *np.broadcast_to(start, len(shape)).tolist()).as_layout(layout)
+
+
+def _each_frame(values: Span, axes: int) -> Span:
+    return values[:, *[None] * axes]
 
 
 class Preprocessor:
@@ -156,22 +163,23 @@ class Preprocessor:
 
         rungs = list(zip(levels, levels[1:], self._shapes[1:], strict=False))
         for fine, coarse, half in rungs:
-            quarters = (_inside(fine, half, y, x, step=2) for y in (0, 1) for x in (0, 1))
-            call.map(_mean_of_known, _inside(coarse, half), *quarters)
-        for fine, coarse, half in reversed(rungs):
-            known = _by_parity(fine, half, (0, 0), (1, 1), step=2)
-            filled = _by_parity(spare if fine is levels[0] else fine, half, (0, 0), (1, 1), step=2)
-            near = _by_parity(coarse, half, (0, 0), (0, 0))
-            next_y, next_x = (
-                _by_parity(coarse, half, (-1, 0), (2, 0)),
-                _by_parity(coarse, half, (0, -1), (0, 2)),
+            corners = itertools.product((0, 1), repeat=len(shape))
+            call.map(
+                _mean_of_known, _inside(coarse, half), *(_inside(fine, half, *at, step=2) for at in corners)
             )
-            call.map(_interpolated, filled, known, near, next_y, next_x)
-        # One step toward the smoothest filling makes a lone hole the mean of its four neighbours.
-        call.map(_relaxed, pixels, pixels, *(_inside(spare, shape, *side) for side in _SIDES))
+        units = np.eye(len(shape), dtype=int)
+        for fine, coarse, half in reversed(rungs):
+            known = _by_parity(fine, half, 0, 1, step=2)
+            filled = _by_parity(spare if fine is levels[0] else fine, half, 0, 1, step=2)
+            next_ones = (_by_parity(coarse, half, -unit, 2 * unit) for unit in units)
+            call.map(_interpolated, filled, known, _by_parity(coarse, half, 0, 0), *next_ones)
+        # One step toward the smoothest filling makes a lone hole the mean of its neighbours.
+        sides = np.r_[units, -units].tolist()
+        call.map(_relaxed, pixels, pixels, *(_inside(spare, shape, *side) for side in sides))
         return pixels
 
     def _despike(self, block: Span, source: Span, spare: Span) -> None:
+        """A volume goes plane by plane, since a camera's hot pixel is a line through all of them."""
         shape = self._shapes[0]
         _, sums, work = self._packing.spans(block)
         steps = sums[0, : len(source)]
@@ -180,9 +188,9 @@ class Preprocessor:
         neighbours = (
             _inside(source, shape, far * y, far * x) for far in (1, 2) for y, x in _SIDES + _CORNERS
         )
-        per_step = SPIKE_STEPS / (shape[0] * shape[1])
+        per_step = SPIKE_STEPS / math.prod(shape)
         pixels, spiked = _inside(source, shape), _inside(spare, shape)
-        self._call.map(_spiked, spiked, pixels, steps[:, None, None], per_step, *neighbours)
+        self._call.map(_spiked, spiked, pixels, _each_frame(steps, len(shape)), per_step, *neighbours)
         self._call.map(_uncrossed, pixels, spiked, *(_inside(spare, shape, *side) for side in _SIDES))
 
     def finds_holes(self, block: Span, frames: Span) -> bool:
@@ -201,11 +209,11 @@ class Preprocessor:
         """
         memory, sums, work = self._packing.spans(block)
         totals, deviations = sums[0, : len(frames)], sums[1, : len(frames)]
-        pixels = frames.shape[1] * frames.shape[2]
+        pixels, axes = math.prod(frames.shape[1:]), frames.ndim - 1
         part = summed_part(pixels)
-        share, total = 1 / (pixels * part), totals[:, None, None]
+        share, total = 1 / (pixels * part), _each_frame(totals, axes)
         self._call.reduce(np.add, _part, totals, frames, part, work=work)
         self._call.reduce(np.add, _deviation, deviations, frames, total, share, part, work=work)
         standard = memory.as_layout(Layout.of(frames.shape, np.float32))
-        self._call.map(_standardised, standard, frames, total, deviations[:, None, None], share)
+        self._call.map(_standardised, standard, frames, total, _each_frame(deviations, axes), share)
         return standard, deviations

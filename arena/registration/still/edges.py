@@ -148,7 +148,7 @@ def _searches(layout: Layout) -> tuple[list[Span], list[_Search]]:
 
 def find_edges(call: Call, reader: Reader, index: int, mask: Any, *, has_holes: bool) -> Edges | None:
     """One frame's edges, or None if they are too weak to matter. This makes the call's one request."""
-    if min(reader.shape) < LEAST_SIDE:
+    if len(reader.shape) != 2 or min(reader.shape) < LEAST_SIDE:
         return None
     gap, reductions = gap_value(reader.dtype), Reductions(call)
     layout = Layout.of(reader.shape, gap.dtype)

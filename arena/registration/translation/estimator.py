@@ -15,17 +15,10 @@ from arena.registration.packing import Packing
 from arena.registration.preprocessing import Preprocessor, summed_part
 from arena.registration.translation.holes import weights_around
 from arena.registration.translation.masked_guess import MANY_HOLES, MaskedGuess
-from arena.registration.translation.settings import RECORD, RECORD_FLOATS
 from arena.registration.translation.solver import solver_for
-from arena.registration.translation.validity import COLUMNS, Estimates, Validator
+from arena.registration.translation.validity import Estimates, Validator, estimates_layout
 from arena.registration.translation.wraps import WrapCheck
 from arena.runtime.call import Call
-
-_FLOAT32 = np.dtype(np.float32)
-
-
-def records_layout(count: int) -> Layout:
-    return Layout((count, RECORD_FLOATS), _FLOAT32, (RECORD.itemsize, _FLOAT32.itemsize))
 
 
 class _Kept(NamedTuple):
@@ -60,7 +53,7 @@ class Estimator:
 
         images = (options.mask, bool), (self.guess_mask, np.float32), (self.guess_mask, bool)
         self.kept = Packing(
-            Layout.of((len(COLUMNS),), np.uint8),
+            Layout.of(estimates_layout(1, len(options.shape)).shape[1:], np.uint8),
             *(None if reason is None else Layout.of(options.shape, dtype) for reason, dtype in images),
             *solver.reference_layouts(),
         )
@@ -91,7 +84,7 @@ class Preparation:
         self.layout = self._packing.layout
 
     def run(self, block: Span, image: Span, kept: Span, scratch: list[Span]) -> float:
-        """Fill `kept` from `image`, (1, rows, columns). Return the scale for frames that are like it."""
+        """Fill `kept` from `image`, a stack of one. Return the scale for frames that are like it."""
         call, estimator, options = self._call, self._estimator, self._estimator.options
         cleaning, weights = self._packing.spans(block)
         parts = estimator.unpack(kept)
@@ -100,7 +93,7 @@ class Preparation:
             (weights, estimator.weights),
             (parts.guess_mask, estimator.guess_mask),
         )
-        for target, values in (*uploads, (parts.columns, np.array(COLUMNS))):
+        for target, values in (*uploads, (parts.columns, np.arange(parts.columns.size))):
             if values is not None:
                 call.load(target, values)
         if self._filling:

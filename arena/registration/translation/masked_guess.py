@@ -43,7 +43,7 @@ class MaskedGuess:
         self._prepare = Program(call, masked_spectra, *frame, geometry=self._geometry)
         self._search = Program(call, _best_place, *self._prepare.results, *frame, geometry=self._geometry)
         self._packing = Packing(
-            Layout.of((count, 2), np.int32),
+            Layout.of((count, len(shape)), np.int32),
             shared_scratch(self._prepare, self._search),
             *frame,
             *self._search.results,
@@ -59,8 +59,8 @@ class MaskedGuess:
         self._prepare.run(self._scratch, self._image, self._good, *self._spectra)
 
     def guess(self, raw: Span, cleaned: Span, mask: Any) -> Span:
-        """int32 (n, 2). The `raw` frames say where each one's own holes are."""
-        guesses = np.zeros((len(raw), 2), int)
+        """int32 (n, axes). The `raw` frames say where each one's own holes are."""
+        guesses = np.zeros((len(raw), len(self._radius)), int)
         for index in range(len(raw)):
             self._call.map(
                 has_value, self._good, raw[index], gap_value(raw.dtype), np.True_ if mask is None else mask

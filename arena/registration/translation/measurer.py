@@ -75,10 +75,10 @@ class Measurer:
         self._prepared, estimator = prepared, self.estimator
         self._single_batch = None if estimator.cleans_all else SingleBatch(estimator, prepared, spare)
         if self._still is not None:
-            self._image = Stack(self._still.image)
+            self._image = Stack(self._still.image, None)
         elif estimator.wraps is not None:
             source = call.source(self._image.data)
-            self._image = Stack(call.get(source) if isinstance(source, Span) else source.copy())
+            self._image = Stack(call.get(source) if isinstance(source, Span) else source.copy(), None)
         else:
             del self._image
 
@@ -101,11 +101,11 @@ class Measurer:
             masked.kept.release()
 
     def _with_structure(self, stream: Any, stack: Stack, look: Look) -> Estimates:
-        still, estimates = self._still, np.zeros(estimates_layout(stack.count).shape)
+        still, estimates = self._still, np.zeros(estimates_layout(stack.count, stack.axes).shape)
         assert still is not None
         if (estimator := self._masking) is None:
             self._masking = estimator = masking(self._allocator, stream, self.estimator, still.pixels)
-        reference = self._masked_reference(stream, estimator, Stack(still.image))
+        reference = self._masked_reference(stream, estimator, Stack(still.image, None))
         estimates[look.shown] = self._measure(stream, estimator, reference, stack, look.shown)
 
         def moved(rows: Estimates, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -145,7 +145,7 @@ class Measurer:
 
     def _read(self, stream: Any, stack: Stack, start: int, stop: int) -> Stack:
         with Call(self._allocator, stream, LABEL) as call:
-            return Stack(Reader(call, stack).data(start, stop))
+            return Stack(Reader(call, stack).data(start, stop), stack.axes)
 
     def _plain(self, stream: Any, stack: Stack) -> Estimates:
         quick = self._single_batch

@@ -1,14 +1,14 @@
-"""The constants, the record and the settings that both solvers share."""
+"""The constants and the settings that both solvers share."""
 
 from __future__ import annotations
 
+import functools
+import math
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
 from arena.fft.sizes import fast_length
-from arena.layout import Layout
+from arena.layout import Shape
 
 Method = Literal["precise", "fast", "phase"]
 
@@ -54,59 +54,49 @@ FLOOR_RINGS = 3
 CHECK_LAG = 2
 CHECK_GRID = 32
 
-# What a solver writes for each frame. Pairs are (y, x); symmetric matrices are (yy, yx, xx).
-# Variances are divided by the share of the transform that the frame fills, so padding does not change them.
-RECORD = np.dtype(
-    [
-        ("shift", "f4", 2),
-        ("peak", "f4"),  # the coarse surface at its top
-        ("mass", "f4"),  # sum of |C|, before any normalisation; not finite if a pixel was not
-        ("energy", "f4"),  # sum of |C|^2, which is the variance of the coarse surface
-        ("height", "f4"),  # the last surface climbed, at its top
-        ("curvature", "f4", 3),  # minus its second derivatives there
-        ("scatter", "f4", 3),  # "precise": the variance of its slope
-        ("check", "f4"),  # 1 - rival / peak at whole pixels; "phase": a correlation of pixel differences
-        ("residual", "f4"),  # "precise": the variance of its height
-        ("step", "f4", 2),  # "precise": the last pass's correction
-    ]
-)
-RECORD_FLOATS = RECORD.itemsize // 4
-
 
 @dataclass(frozen=True)
 class Settings:
     """What a solver is built for. `radius` bounds the whole-pixel peak; 0 pins that axis."""
 
-    shape: tuple[int, int]
+    shape: Shape
     method: Method
     subpixel: bool
-    radius: tuple[int, int]
+    radius: Shape
     weighted: bool = False  # whether `set_reference` brings weights for the refining passes
 
     @property
-    def power_of_two_grid(self) -> tuple[int, int] | None:
-        """The transform that the GPU's own FFT kernels would use, unless that takes too much padding."""
-        height, width = (max(1 << (side - 1).bit_length(), LEAST_PADDED_SIDE) for side in self.shape)
-        allowed = (1 if self.method == "phase" else MOST_PADDING) * self.shape[0] * self.shape[1]
-        return (height, width) if height * width <= allowed and min(self.shape) >= SHORTEST_AXIS else None
+    def free(self) -> Shape:
+        """The axes along which a shift may move."""
+        return tuple(axis for axis, radius in enumerate(self.radius) if radius)
 
     @property
-    def fast_grid(self) -> tuple[int, int]:
-        """The transform for any other FFT. Without a window, a frame cannot be padded."""
-        rows, columns = (fast_length(side, largest_prime=5) for side in self.shape)
-        return self.shape if self.method == "phase" else (rows, columns)
+    def power_of_two_grid(self) -> Shape | None:
+        """The transform that the fused kernels would use, unless that takes too much padding."""
+        if len(self.shape) != 2 or min(self.shape) < SHORTEST_AXIS:
+            return None
+        grid = tuple(max(1 << (side - 1).bit_length(), LEAST_PADDED_SIDE) for side in self.shape)
+        allowed = (1 if self.method == "phase" else MOST_PADDING) * math.prod(self.shape)
+        return grid if math.prod(grid) <= allowed else None
+
+    @functools.cached_property
+    def periods(self) -> Shape:
+        """The transform of the compiled estimator. Without a window, a frame cannot be padded."""
+        if self.method == "phase":
+            return self.shape
+        small = self.power_of_two_grid if min(self.shape) < SMALL_SIDE else None
+        return small or tuple(fast_length(side, largest_prime=5) for side in self.shape)
 
     @property
-    def kept_images(self) -> list[Layout]:
-        """What a solver keeps behind a reference's spectrum: the image and its weights, where needed."""
-        count = 1 + self.weighted if self.passes else int(self.method == "phase")
-        return [Layout.of(self.shape, np.float32)] * count
+    def filled(self) -> float:
+        """The share of that transform that a frame covers. Padding adds bins, but no independent ones."""
+        return math.prod(self.shape) / math.prod(self.periods)
 
     @property
     def softening(self) -> float:
         """Added to the Laplacian's response before dividing by it: about the lowest frequency, squared."""
         sides = [side for side in self.shape if side >= SHORTEST_AXIS] or [1]
-        return (2 * np.pi) ** 2 / (sides[0] * sides[-1])
+        return (2 * math.pi) ** 2 / math.pow(math.prod(sides), 2 / len(sides))
 
     @property
     def band(self) -> float:

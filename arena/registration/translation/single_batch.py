@@ -11,7 +11,8 @@ from arena.errors import ArenaExhausted
 from arena.layout import Layout, Span
 from arena.registration.frames import Reader, Stack
 from arena.registration.packing import Packing
-from arena.registration.translation.estimator import Estimator, Matcher, records_layout
+from arena.registration.translation.estimator import Estimator, Matcher
+from arena.registration.translation.records import records_layout
 from arena.registration.translation.solver import solver_for
 from arena.registration.translation.stack_passes import LABEL, Prepared
 from arena.registration.translation.validity import Estimates, estimates_layout
@@ -48,7 +49,8 @@ def spare_layout(call: Call, estimator: Estimator) -> Layout | None:
 
 def _packing(call: Call, estimator: Estimator, buffer: Layout | None, count: int) -> Packing:
     scratch = solver_for(call, estimator.settings).batch_layouts(count)
-    return Packing(buffer, records_layout(count), estimates_layout(count), *scratch)
+    axes = len(estimator.options.shape)
+    return Packing(buffer, records_layout(count, axes), estimates_layout(count, axes), *scratch)
 
 
 class SingleBatch:

@@ -7,8 +7,8 @@ nothing and keeps no state about a reference, so one solver serves any number of
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
-from arena.backends.protocol import Backend
-from arena.layout import Layout, Span
+from arena.layout import Layout, Shape, Span
+from arena.registration.translation.compiled.solver import CompiledSolver
 from arena.registration.translation.settings import Settings
 from arena.runtime.call import Call
 
@@ -24,13 +24,13 @@ class Solver(Protocol):
         """The batch size past which nothing is gained."""
 
     @property
-    def periods(self) -> tuple[int, int]:
+    def periods(self) -> Shape:
         """The size of the transform, at which shifts wrap around."""
 
-    def reference_layouts(self) -> Sequence[Layout]:
+    def reference_layouts(self) -> Sequence[Layout | None]:
         """The buffers that hold a reference for as long as it is used."""
 
-    def batch_layouts(self, count: int) -> Sequence[Layout]:
+    def batch_layouts(self, count: int, guessing: bool = False) -> Sequence[Layout]:
         """The scratch, FFT work areas included, for `set_reference` or for up to `count` frames."""
 
     def set_reference(
@@ -56,23 +56,25 @@ class Solver(Protocol):
         records: Span,
         stream: Any,
     ) -> None:
-        """Write one row of `records`, float32 (n, RECORD_FLOATS), for each of `frames`, (n, rows, columns).
+        """Write one row of `records`, which have a `records_layout`, for each of `frames`.
 
         The frames keep their own real dtype, and `scale` brings their deviation near 1. `guesses`,
-        int32 (n, 2), confines each frame's peak to within GUESS_RADIUS of its row.
+        int32 (n, axes), confines each frame's peak to within GUESS_RADIUS of its row. It needs scratch
+        for `guessing`.
         """
 
 
 def solver_for(call: Call, settings: Settings) -> Solver:
-    """From the arena's plan cache. Keep it no longer than the call."""
-    return call.cached(settings, lambda: make_solver(call.backend, settings))
+    """The fused kernels where they serve, and else the compiled estimator. Keep it no longer than the call."""
+    if call.backend.name == "cuda" and (fused := call.cached(settings, lambda: _fused(call, settings))):
+        return fused
+    return CompiledSolver(call, settings)
 
 
-def make_solver(backend: Backend, settings: Settings) -> Solver:
-    if backend.name == "host":
-        from arena.registration.translation.host.solver import HostSolver
+def _fused(call: Call, settings: Settings) -> Solver | None:
+    from arena.registration.translation.fused.solver import FusedSolver
+    from arena.registration.translation.fused.tiles import fused_grid
 
-        return HostSolver(settings)
-    from arena.registration.translation.fused.solver import CudaSolver
-
-    return CudaSolver(cast("CudaBackend", backend), settings)
+    backend = cast("CudaBackend", call.backend)
+    grid = fused_grid(settings, backend.kernels.limits)
+    return None if grid is None else FusedSolver(backend, settings, grid)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ from arena.layout import Layout, Span
 from arena.registration.frames import DoubleBuffer, Reader, Stack, batches
 from arena.registration.packing import Packing, largest
 from arena.registration.preprocessing import Preprocessor
-from arena.registration.translation.estimator import Estimator, Matcher, Preparation, records_layout
+from arena.registration.translation.estimator import Estimator, Matcher, Preparation
 from arena.registration.translation.masked_guess import MaskedGuess
+from arena.registration.translation.records import records_layout
 from arena.registration.translation.solver import solver_for
 from arena.registration.translation.validity import SCORE, SOUND, VALID, Estimates, estimates_layout
 from arena.runtime.allocator import Allocator
@@ -71,7 +73,7 @@ def measure(
     `estimates` are those of the plain first measurement, if the caller has made it.
     """
     if not indices.size:
-        return np.empty(estimates_layout(0).shape)
+        return np.empty(estimates_layout(0, stack.axes).shape)
 
     def run_pass(chosen: NDArray[np.intp], effort: _Effort) -> Estimates:
         with Call(allocator, stream, LABEL) as call:
@@ -129,7 +131,7 @@ class _Pass:
         if not reader.direct:
             most = min(most, reader.batch_limit)
         if self._effort:
-            most = min(most, max(CLEANED_PIXELS // (reader.shape[0] * reader.shape[1]), 1))
+            most = min(most, max(CLEANED_PIXELS // math.prod(reader.shape), 1))
         return most
 
     def _requests(self, count: int) -> list[Any]:
@@ -145,10 +147,10 @@ class _Pass:
             *self._held,
             largest(*shared) if shared else None,
             None if self._guesser is None else self._guesser.layout,
-            records_layout(waiting),
-            estimates_layout(waiting),
+            records_layout(waiting, len(reader.shape)),
+            estimates_layout(waiting, len(reader.shape)),
             *DoubleBuffer.layouts(call, reader, count, self._total),
-            *self._solver.batch_layouts(count),
+            *self._solver.batch_layouts(count, self._guesser is not None),
         ]
 
     def run(self) -> Estimates:
@@ -165,11 +167,11 @@ class _Pass:
         buffers = DoubleBuffer(call, self._reader, first, second)
         for start, stop in batches(self._runs, count):
             if queued + count > len(waiting):
-                estimates.append(matcher.validate(call, _rows(waiting, 0, queued), estimates_work))
+                estimates.append(matcher.validate(call, waiting[:queued], estimates_work))
                 queued = 0
-            self._measure(matcher, block, buffers.read(start, stop), _rows(waiting, queued, stop - start))
+            self._measure(matcher, block, buffers.read(start, stop), waiting[queued:][: stop - start])
             queued += stop - start
-        estimates.append(matcher.validate(call, _rows(waiting, 0, queued), estimates_work))
+        estimates.append(matcher.validate(call, waiting[:queued], estimates_work))
         return np.concatenate(estimates)
 
     def _measure(self, matcher: Matcher, block: Span, frames: Span, records: Span) -> None:
@@ -178,7 +180,3 @@ class _Pass:
         standard, _ = self._preprocessor.standardise(block, matcher.fill(self._preprocessor, block, frames))
         guesses = None if self._guesser is None else matcher.guess(self._guesser, frames, standard)
         matcher.measure(self._call, standard, 1.0, records, guesses)
-
-
-def _rows(records: Span, start: int, count: int) -> Span:
-    return Span(records.address + start * records.strides[0], records_layout(count))

@@ -6,6 +6,7 @@ The rules are a formula, which the back end applies while the caller waits for i
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
@@ -13,8 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.backends.protocol import Formula
-from arena.layout import Layout, Span
+from arena.layout import Layout, Shape, Span
 from arena.registration.offsets import Offsets
+from arena.registration.translation.records import (
+    Record,
+    chosen,
+    element,
+    inverse_curvature,
+    records_layout,
+    total,
+)
 from arena.registration.translation.settings import Settings
 from arena.runtime.call import Call
 
@@ -36,9 +45,10 @@ LARGEST_SIGMA = 0.4
 LARGEST_LAST_STEP = 0.5
 # A peak near zero that scores less than this may be the sensor's fixed pattern, as with a closed shutter.
 PATTERN_SCORE = 0.85
-# A refining pass's mean squared frequency is 2.3 where all rings are equally coherent, and less for a scene.
-NEARLY_WHITE = 2.0
-BEYOND_WHITE = 2.6
+# A refining pass's mean squared frequency along an axis is 1.15 where all rings are equally coherent, and
+# less for a scene.
+NEARLY_WHITE = 1.0
+BEYOND_WHITE = 1.3
 # In a white scene, a pixel's share of the coherence is under this times score / sqrt(1 - score^2).
 WHITE_COHERENCE = 0.7
 
@@ -57,9 +67,9 @@ LEAST_SIGMA = 0.001
 # Float32 is safe for frames whose scale is within about this factor of the reference's.
 SCALE_RANGE = 1e5
 
-# A row for each frame. SOUND is 0 if the frame has holes, or a scale far from the reference's.
+# A row for each frame: its shift, then these. SOUND is 0 for holes, or a scale far from the reference's.
 Estimates = NDArray[np.float64]
-Y, X, SIGMA, SCORE, VALID, SOUND = COLUMNS = range(6)
+SIGMA, SCORE, VALID, SOUND = range(-4, 0)
 
 # NumPy's functions for plain floats, which judge one frame sooner than a kernel can be launched.
 _FLOATS = SimpleNamespace(
@@ -69,8 +79,8 @@ _FLOATS = SimpleNamespace(
 )
 
 
-def estimates_layout(count: int) -> Layout:
-    return Layout.of((count, len(COLUMNS)), np.float64)
+def estimates_layout(count: int, axes: int = 2) -> Layout:
+    return Layout.of((count, axes - SIGMA), np.float64)
 
 
 def as_offsets(estimates: Estimates) -> Offsets:
@@ -79,79 +89,64 @@ def as_offsets(estimates: Estimates) -> Offsets:
     return Offsets(shift.copy(), sigma.copy(), score.copy(), estimates[..., VALID].astype(bool))
 
 
-class _Record(NamedTuple):
-    """RECORD's columns."""
-
-    y: Any
-    x: Any
-    peak: Any
-    mass: Any
-    energy: Any
-    height: Any
-    curvature_yy: Any
-    curvature_yx: Any
-    curvature_xx: Any
-    scatter_yy: Any
-    scatter_yx: Any
-    scatter_xx: Any
-    check: Any
-    residual: Any
-    step_y: Any
-    step_x: Any
-
-
 class _Numbers(NamedTuple):
     """What varies from one registration to the next without calling for another kernel."""
 
-    limit_y: float
-    limit_x: float
-    pull_y: float
-    pull_x: float
     noise_peak: float
     white_coherence: float
     filling_variance: float
     least_variance: float
     largest_mass: float
+    limits: Sequence[float]
+    pulls: Sequence[float]
 
 
-def _is_scene(record: _Record, score: Any, as_coherent_as_scored: Any) -> Any:
+def _squared(vector: Sequence[Any]) -> Any:
+    return total(each * each for each in vector)
+
+
+def _is_scene(record: Record, score: Any, as_coherent_as_scored: Any) -> Any:
     """A fixed pattern alone is coherent only at the high frequencies, where the reference's scene is weak."""
-    sharpness = (record.curvature_yy + record.curvature_xx) / record.height
+    axes = len(record.shift)
+    sharpness = total(record.curvature[axis, axis] for axis in range(axes)) / (axes * record.height)
     broad = (sharpness < NEARLY_WHITE) | ((sharpness < BEYOND_WHITE) & as_coherent_as_scored)
-    return broad | (score > PATTERN_SCORE) | (record.y**2 + record.x**2 > 1)
+    return broad | (score > PATTERN_SCORE) | (_squared(record.shift) > 1)
 
 
 class _Rules(NamedTuple):
     subpixel: bool
     phase_only: bool
     refined: bool
-    free_y: bool
-    free_x: bool
+    axes: int
+    free: Shape
 
     def __call__(self, column: Any, *operands: Any) -> Any:
-        """The formula: one column of the estimate, from a record's columns and the numbers."""
-        fields = len(_Record._fields)
-        record = _Record(*(value.astype(np.float64) for value in operands[:fields]))
-        chosen, *others = self.estimate(np, record, _Numbers(*operands[fields:]))
-        for index, value in enumerate(others, 1):
-            chosen = np.where(column == index, value, chosen)
-        return chosen
+        """The formula: one column of the estimate, from a record's columns and the flattened numbers."""
+        axes, fields = self.axes, records_layout(1, self.axes).size
+        record = Record.of((value.astype(np.float64) for value in operands[:fields]), axes)
+        numbers = _Numbers._make(
+            [*operands[fields : -2 * axes], operands[-2 * axes : -axes], operands[-axes:]]
+        )
+        return chosen(column, self.estimate(np, record, numbers))
 
-    def estimate(self, ops: Any, record: _Record, numbers: _Numbers) -> tuple[Any, ...]:
+    def estimate(self, ops: Any, record: Record, numbers: _Numbers) -> tuple[Any, ...]:
         score = record.peak / (record.energy if self.phase_only else record.mass)
         peaked = score > 0
         score = ops.where(peaked, ops.clip(score, 0.0, 1.0), 0.0)
-        y = ops.where(peaked, ops.clip(record.y, -numbers.limit_y, numbers.limit_y), 0.0)
-        x = ops.where(peaked, ops.clip(record.x, -numbers.limit_x, numbers.limit_x), 0.0)
-        variance = (record.y - y) ** 2 + (record.x - x) ** 2  # what `max_shift` cuts off is an error too
+        shift = [
+            ops.where(peaked, ops.clip(by, -limit, limit), 0.0)
+            for by, limit in zip(record.shift, numbers.limits, strict=True)
+        ]
+        # What `max_shift` cuts off is an error too.
+        variance = _squared([found - kept for found, kept in zip(record.shift, shift, strict=True)])
         if self.subpixel:
             variance = variance + numbers.filling_variance + self._variance(ops, record, numbers, score)
         variance = ops.where(peaked & (variance >= 0), variance, math.inf)
         valid = self._is_real(ops, record, numbers, score) & (variance < LARGEST_SIGMA**2)
         sound = (record.mass > 1 / SCALE_RANGE) & (record.mass < numbers.largest_mass)
-        return y, x, ops.sqrt(variance + numbers.least_variance), score, valid, sound
+        return *shift, ops.sqrt(variance + numbers.least_variance), score, valid, sound
 
-    def _is_real(self, ops: Any, record: _Record, numbers: _Numbers, score: Any) -> Any:
+    def _is_real(self, ops: Any, record: Record, numbers: _Numbers, score: Any) -> Any:
         contrast = record.peak / ops.sqrt(record.energy)
         margin = contrast / ops.sqrt(1.001 - score * score) - numbers.noise_peak
         if self.phase_only:
@@ -165,64 +160,60 @@ class _Rules(NamedTuple):
         coherence = record.height / ops.sqrt(2 * record.residual)
         clear = (margin > PEAK_MARGIN) & (coherence > LEAST_COHERENCE)
         coherent = (margin > PEAK_MARGIN / 2) & (coherence > AMPLE_COHERENCE)
-        settled = record.step_y**2 + record.step_x**2 < LARGEST_LAST_STEP**2
+        settled = _squared(record.step) < LARGEST_LAST_STEP**2
         expected = numbers.white_coherence * score / ops.sqrt(1.001 - score * score)
         return plausible & (clear | coherent) & settled & _is_scene(record, score, coherence < expected)
 
-    def _variance(self, ops: Any, record: _Record, numbers: _Numbers, score: Any) -> Any:
-        """Of both axes together. It is NaN unless the surface is a dome."""
-        yy, yx, xx = self._inverse_curvature(ops, record)
+    def _variance(self, ops: Any, record: Record, numbers: _Numbers, score: Any) -> Any:
+        """Of all axes together. It is NaN unless the surface is a dome."""
+        free, inverse = self.free, inverse_curvature(ops, record.curvature, self.free)
         if self.refined:
-            along = (yy * yy + yx * yx) * record.scatter_yy + (xx * xx + yx * yx) * record.scatter_xx
-            return 2 * SANDWICH_FACTOR**2 * abs(along + 2 * yx * (yy + xx) * record.scatter_yx)
+            sandwich = total(
+                total(element(inverse, row, axis) * element(inverse, column, axis) for axis in free)
+                * (record.scatter[row, column] * (1 + (row != column)))
+                for row, column in inverse
+            )
+            return 2 * SANDWICH_FACTOR**2 * abs(sandwich)
         # Without the slope's own scatter, the score gives the typical error of a phase.
-        width = record.height * (yy + xx)
+        width = record.height * total(inverse[axis, axis] for axis in free)
         variance = width * 2 * (1 - score) * record.energy / record.peak**2
         if self.phase_only:
             return PHASE_FACTOR**2 * variance
-        return variance + (width * numbers.pull_y * record.y) ** 2 + (width * numbers.pull_x * record.x) ** 2
-
-    def _inverse_curvature(self, ops: Any, record: _Record) -> tuple[Any, Any, Any]:
-        """Over the free axes, and 0 along the others."""
-        if not self.free_y and not self.free_x:
-            return 0.0, 0.0, 0.0
-        yy, xx = record.curvature_yy if self.free_y else 1.0, record.curvature_xx if self.free_x else 1.0
-        yx = record.curvature_yx if self.free_y and self.free_x else 0.0
-        determinant = yy * xx - yx * yx
-        inverse = 1 / ops.where((yy > 0) & (determinant > 0), determinant, math.nan)
-        return xx * inverse if self.free_y else 0.0, -yx * inverse, yy * inverse if self.free_x else 0.0
+        return variance + _squared([width * numbers.pulls[axis] * record.shift[axis] for axis in free])
 
 
 class Validator:
-    def __init__(self, settings: Settings, limits: tuple[float, float], filled: float) -> None:
+    def __init__(self, settings: Settings, limits: Sequence[float], filled: float) -> None:
         """`filled` is the share of the pixels in use that are filled holes."""
-        (rows, columns), phase_only = settings.shape, settings.method == "phase"
-        free_y, free_x = (radius > 0 for radius in settings.radius)
-        limit_y, limit_x = (float(limit if settings.subpixel else int(limit)) for limit in limits)
-        self._rules = _Rules(settings.subpixel, phase_only, settings.passes > 0, free_y, free_x)
+        shape, free, phase_only = settings.shape, settings.free, settings.method == "phase"
+        pixels = math.prod(shape)
+        self._rules = _Rules(settings.subpixel, phase_only, settings.passes > 0, len(shape), free)
         self._numbers = _Numbers(
-            limit_y,
-            limit_x,
-            pull_y=WINDOW_PULL / rows**2,
-            pull_x=WINDOW_PULL / columns**2,
-            noise_peak=math.sqrt(2 * math.log(rows * columns)),
-            white_coherence=WHITE_COHERENCE * math.sqrt(rows * columns),
+            noise_peak=math.sqrt(2 * math.log(pixels)),
+            white_coherence=WHITE_COHERENCE * math.sqrt(pixels),
             filling_variance=(FILLING_ERROR * filled**2) ** 2,
-            least_variance=LEAST_SIGMA**2 + (not settings.subpixel) * (free_y + free_x) * ROUNDING_VARIANCE,
-            largest_mass=SCALE_RANGE * ((rows * columns) ** 1.5 if phase_only else 1),
+            least_variance=LEAST_SIGMA**2 + (not settings.subpixel) * len(free) * ROUNDING_VARIANCE,
+            largest_mass=SCALE_RANGE * (pixels**1.5 if phase_only else 1),
+            limits=[float(limit if settings.subpixel else int(limit)) for limit in limits],
+            pulls=[WINDOW_PULL / side**2 for side in shape],
         )
 
+    def estimate(self, ops: Any, record: Record) -> tuple[Any, ...]:
+        """An estimate's columns. `ops` has the functions for the record's kind of values."""
+        return self._rules.estimate(ops, record, self._numbers)
+
     def rows(self, call: Call, records: Span, columns: Span, work: Span) -> Estimates:
-        """`columns` holds COLUMNS, and `work` has room for the estimates. This waits for the device."""
+        """`columns` numbers an estimate's, and `work` has room for the estimates. This waits for the device."""
         column = Layout((len(records), 1), records.dtype, records.strides)
         fields = [Span(records.address + offset, column) for offset in range(0, *records.strides)]
-        estimates = work.as_layout(estimates_layout(len(records)))
-        call.map(cast(Formula, self._rules), estimates, columns, *fields, *self._numbers)
+        estimates = work.as_layout(estimates_layout(len(records), self._rules.axes))
+        numbers = *self._numbers[:-2], *self._numbers.limits, *self._numbers.pulls
+        call.map(cast(Formula, self._rules), estimates, columns, *fields, *cast(Any, numbers))
         return call.get(estimates)
 
     def row(self, record: NDArray[np.float32]) -> Estimates | None:
         """The estimate on one record on the host, or None where that needs infinities."""
         try:
-            return np.array(self._rules.estimate(_FLOATS, _Record(*record.tolist()), self._numbers), float)
+            return np.array(self.estimate(_FLOATS, Record.of(record.tolist(), self._rules.axes)), float)
         except (ArithmeticError, ValueError):
             return None

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from arena.layout import Span
+from arena.layout import Shape, Span
 from arena.registration.translation.settings import Settings
-from arena.registration.translation.validity import SCORE, VALID, Estimates, X, Y
+from arena.registration.translation.validity import SCORE, VALID, Estimates
 from arena.runtime.call import Call
 from arena.runtime.reductions import Reductions
 
@@ -58,18 +58,15 @@ def _magnitude(pixel: Any) -> Any:
 
 
 def _overlap(image: Span, shift: tuple[int, ...]) -> tuple[Span, Span, Span]:
-    """The operands of `_bend` along the longer side of what a frame with this shift covers."""
-    rows, columns = (
-        slice(max(by, 0), max(side + by, 0)) for by, side in zip(shift, image.shape, strict=True)
-    )
-    part = image[rows, columns]
-    part = part.transpose() if part.shape[0] > part.shape[1] else part
-    length = max(part.shape[1] - 2 * LAG, 0)
-    return part[:, :length], part[:, LAG : LAG + length], part[:, 2 * LAG :]
+    """The operands of `_bend` along the longest side of what a frame with this shift covers."""
+    part = image[*(slice(max(by, 0), max(side + by, 0)) for by, side in zip(shift, image.shape, strict=True))]
+    part = part.transpose(tuple(np.argsort(part.shape, kind="stable").tolist()))
+    length = max(part.shape[-1] - 2 * LAG, 0)
+    return part[..., :length], part[..., LAG : LAG + length], part[..., 2 * LAG :]
 
 
 class WrapCheck:
-    def __init__(self, settings: Settings, periods: tuple[int, int]) -> None:
+    def __init__(self, settings: Settings, periods: Shape) -> None:
         self._periods, self._shape = periods, settings.shape
         self._hidden = 0.0 if settings.method == "phase" else HIDDEN_SHARE
 
@@ -79,14 +76,15 @@ class WrapCheck:
         return (share > 0) & (share * (MOST_SCORE + WIDENING * share) > score)
 
     def suspects(self, estimates: Estimates) -> list[int]:
+        axes = range(len(self._shape))
         if len(estimates) == 1:  # plain floats take a tenth of the time
             row = estimates[0].tolist()
-            return [0] if row[VALID] and any(self._is_doubted(a, row[a], row[SCORE]) for a in (Y, X)) else []
+            return [0] if row[VALID] and any(self._is_doubted(a, row[a], row[SCORE]) for a in axes) else []
         scores = estimates[:, SCORE]
-        farthest, least = [abs(estimates[:, axis]).max(initial=0) for axis in (Y, X)], scores.min(initial=1)
+        farthest, least = [abs(estimates[:, axis]).max(initial=0) for axis in axes], scores.min(initial=1)
         doubted = [
             self._is_doubted(axis, estimates[:, axis], scores)
-            for axis in (Y, X)
+            for axis in axes
             if self._is_doubted(axis, farthest[axis], least)
         ]
         return np.flatnonzero(np.any(doubted, 0) & (estimates[:, VALID] == 1)).tolist() if doubted else []
@@ -116,7 +114,7 @@ class WrapCheck:
             )
             choices.append([by, by - period if by > 0 else by + period] if doubted else [by])
         shifts = itertools.product(*choices)
-        parts = [(_overlap(reference, (y, x)), _overlap(frame, (-y, -x))) for y, x in shifts]
+        parts = [(_overlap(reference, each), _overlap(frame, tuple(-by for by in each))) for each in shifts]
         parts = [(fixed, moved) for fixed, moved in parts if fixed[0].size]
         for fixed, moved in parts:
             reductions.sum(_agreement, *fixed, scale, *moved)

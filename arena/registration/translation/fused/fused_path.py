@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
-from arena.layout import Layout
 from arena.registration.translation.fused import kernels
 from arena.registration.translation.fused.steps import Buffers, Images, Launch, Steps
 from arena.registration.translation.fused.tiles import WARP, FusedGrid
@@ -23,9 +21,7 @@ CLIMB_MARGIN = WARP // 2 + math.ceil(NEWTON_STEPS * LONGEST_STEP)
 
 
 class FusedPath:
-    """A `Path` for sides that are powers of two. Its spectra are [kx][ky], without the Nyquist column."""
-
-    transposed = True
+    """Sides are powers of two. A spectrum is lines, [kx][ky], without the Nyquist column."""
 
     def __init__(self, settings: Settings, grid: FusedGrid) -> None:
         self._settings, phase_only = settings, settings.method == "phase"
@@ -43,6 +39,7 @@ class FusedPath:
         bands_each_way = settings.radius[0] // surface.band_rows + 1
         self._reach = bands_each_way * surface.band_rows + CLIMB_MARGIN
         self._bands = min(2 * bands_each_way, self.height // surface.band_rows)
+        # How many peak keys belong to one row of the surface; 0 if no rival is sought.
         self.row_keys = 0 if phase_only else math.ceil(search.warps / search.lines)
         self.key_count = self._bands * (self.row_keys * surface.band_rows or search.warps)
         self.total_count = self.coarse_lines // down.lines * down.warps
@@ -52,14 +49,12 @@ class FusedPath:
         self._search_rows = kernels.search_rows(search, surface)
 
     def capacity(self, count: int) -> int:
+        """How many of `count` frames to work on at once."""
         points = self.height * self.width * (2 if self._settings.passes else 1)
         return min(count, CHUNK_POINTS // points, LONGEST_CHUNK)
 
-    def work_layouts(self, capacity: int) -> Sequence[Layout]:
-        return ()
-
     def _rows(self, images: Images, target: int, lines: int) -> Launch:
-        reading = kernels.Reading.of(self._settings, images.dtype, images.weighted)
+        reading = kernels.Reading(images.dtype, self._surface.phase_only, images.weighted)
         grid, arguments = (self._row_blocks, images.length, 1), (*images.frames, *images.taper, target, lines)
         return Launch(kernels.forward_rows(self._across, reading), grid, arguments)
 
@@ -67,13 +62,13 @@ class FusedPath:
         group = lines if lines * self.height <= CACHED_BINS else math.gcd(lines, GROUP_COLUMNS)
         return group // self._down.lines, frames, lines // group
 
-    def transform(self, images: Images, target: int, buffers: Buffers) -> Steps:
+    def transform(self, images: Images, target: int) -> Steps:
+        """Leave the images' whole half spectra at `target`."""
         yield self._rows(images, target, self.lines)
         yield Launch(self._forward_columns, self._column_grid(self.lines, images.length), (target,))
 
-    def correlate(
-        self, images: Images, reference: int, search: tuple[int, int, int], buffers: Buffers
-    ) -> Steps:
+    def correlate(self, images: Images, reference: int, search: tuple[int, ...], buffers: Buffers) -> Steps:
+        """Fill the keys and the totals from the images' cross-power with a weighted spectrum."""
         yield self._rows(images, buffers.spectra, self.coarse_lines)
         arguments = (
             buffers.spectra,
@@ -88,6 +83,7 @@ class FusedPath:
         yield Launch(self._search_rows, grid, (*search, buffers.surfaces, buffers.keys, self.height))
 
     def climb(self, length: int, records: int, free: tuple[bool, bool], buffers: Buffers) -> Launch | None:
+        """The climb of the surfaces that `correlate` left, or None if it takes sweeps of the cross-power."""
         if self._surface.phase_only:  # it fills the whole band, so no few rows determine it
             return None
         layout = (self.height, self.width, self.coarse_lines, self._surface.band_rows)

@@ -10,10 +10,10 @@ from arena.backends.cuda.source import Source
 from arena.layout import DType, working_dtype
 from arena.registration.translation import settings as rules
 from arena.registration.translation.fused.tiles import WARP, Tile
+from arena.registration.translation.records import records_layout
 
 BLOCK = 128  # threads, in the kernels that do no transform
 CLIMB_BLOCK = 256
-STRIP_ROWS = 8  # that one thread of load_frames takes
 RUN_LANES = 8  # the threads of sum_rings that share a line of the spectrum
 FINE_RINGS = rules.RING_SCALE  # those inside |k| = pi
 # From sums.cuh, which checks them: how many sums the two sweeps make, and the places of two of them.
@@ -26,13 +26,18 @@ FRAMES, TAPER, SEARCH, GRID, FREEDOM = "Pqdii", "PPfi", "Pii", "ii", "ii"
 Defines = dict[str, int | float | str]
 
 _RULES = (
-    *("SHORTEST_AXIS", "RING_SCALE", "RINGS", "RADIAL_STEPS", "LONGEST_STEP", "LONGEST_FINE_STEP"),
+    *("RING_SCALE", "RINGS", "RADIAL_STEPS", "LONGEST_STEP", "LONGEST_FINE_STEP"),
     *("GUESS_RADIUS", "RING_FLOOR", "SPECTRUM_FLOOR", "SIGNIFICANCE", "FINE_LOW_PASS", "PATTERN_RING"),
-    *("PATTERN_DAMPING", "CHECK_LAG", "CHECK_GRID", "RECORD_FLOATS", "NEWTON_STEPS"),
+    *("PATTERN_DAMPING", "CHECK_LAG", "CHECK_GRID", "NEWTON_STEPS"),
 )
 _COMMON: Defines = {
     **{name: getattr(rules, name) for name in _RULES},
-    **{"BLOCK": BLOCK, "STRIP_ROWS": STRIP_ROWS, "RUN_LANES": RUN_LANES, "FINE_RINGS": FINE_RINGS},
+    **{
+        "BLOCK": BLOCK,
+        "RUN_LANES": RUN_LANES,
+        "FINE_RINGS": FINE_RINGS,
+        "RECORD_FLOATS": records_layout(1).size,
+    },
     **{"HOST_SURFACE_SUMS": SURFACE_SUMS, "HOST_RING_SUMS": RING_SUMS},
     **{"CLIMB_BLOCK": CLIMB_BLOCK, "HOST_SIZE": SIZE, "HOST_POWER_A": POWER_A},
 }
@@ -51,20 +56,12 @@ class Reading(NamedTuple):
 
     dtype: DType
     phase_only: bool
-    lags: tuple[bool, bool]  # whether each axis is long enough to be differenced and tapered
     weighted: bool
-
-    @classmethod
-    def of(cls, settings: rules.Settings, dtype: DType, weighted: bool = False) -> Reading:
-        rows, columns = settings.shape
-        lags = rows >= rules.SHORTEST_AXIS, columns >= rules.SHORTEST_AXIS
-        return cls(dtype, settings.method == "phase", lags, weighted)
 
     def defines(self) -> Defines:
         return {
             **_pixel_types(self.dtype),
             **{"PHASE_ONLY": self.phase_only, "WEIGHTED": self.weighted},
-            **{"LAG_Y": self.lags[0], "LAG_X": self.lags[1]},
         }
 
 
@@ -125,34 +122,13 @@ def search_rows(tile: Tile, surface: Surface) -> Kernel:
 
 
 @functools.cache
-def load_frames(reading: Reading) -> Kernel:
-    return Kernel(_source("load.cu", reading.defines()), "load_frames", f"{FRAMES}{TAPER}Pii")
-
-
-@functools.cache
 def check_phase(dtype: DType) -> Kernel:
     return Kernel(_source("check.cu", _pixel_types(dtype)), "check_phase", f"{FRAMES}PP")
 
 
-class SpectrumKernels(NamedTuple):
-    """The kernels that work on finished spectra, in one of their two layouts."""
-
-    weigh_reference: Kernel
-    sum_surface: Kernel
-    sum_rings: Kernel
-
-    @classmethod
-    def of(cls, transposed: bool) -> SpectrumKernels:
-        source = _source("spectra.cu", {"TRANSPOSED": transposed})
-        return cls(
-            Kernel(source, "weigh_reference", f"PPP{GRID}f"),
-            Kernel(source, "sum_surface", f"PqPP{GRID}f"),
-            Kernel(source, "sum_rings", f"PPqPP{GRID}f"),
-        )
-
-
-CROSS_SPECTRA = Kernel(_source("cufft_path.cu"), "cross_spectra", "PPPPiii")
-SEARCH_SURFACES = Kernel(_source("cufft_path.cu"), "search_surfaces", f"{SEARCH}PPii")
+WEIGH_REFERENCE = Kernel(_source("spectra.cu"), "weigh_reference", f"PPP{GRID}f")
+SUM_SURFACE = Kernel(_source("spectra.cu"), "sum_surface", f"PqPP{GRID}f")
+SUM_RINGS = Kernel(_source("spectra.cu"), "sum_rings", f"PPqPP{GRID}f")
 RECORD_PEAK = Kernel(_source("records.cu"), "record_peak", "PPPiiiiiif")
 CLIMB_SURFACE = Kernel(_source("records.cu"), "climb_surface", f"PPi{FREEDOM}", WARP)
 CLIMB_ROWS = Kernel(_source("records.cu"), "climb_rows", f"PPiiii{FREEDOM}", CLIMB_BLOCK)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from arena.cache import BoundedCache
-from arena.registration.translation.fused.steps import Launch, Transform
+from arena.registration.translation.fused.steps import Launch
 
 if TYPE_CHECKING:
     from arena.backends.cuda.launch import Kernels, Launcher
@@ -30,7 +30,7 @@ class Replayer:
         self._kernels = kernels
         self._sequences = BoundedCache(MOST_GRAPHS)
 
-    def run(self, steps: Iterable[Launch | Transform], stream: Any) -> None:
+    def run(self, steps: Iterable[Launch], stream: Any) -> None:
         self._kernels.context.run(self._queue, steps, stream)
 
     def repeat(self, key: Hashable, steps: Iterable[Launch], frames: int, stream: Any) -> None:
@@ -47,14 +47,11 @@ class Replayer:
     def _launcher(self, step: Launch) -> Launcher:
         return self._kernels.get(step.kernel.source, step.kernel.name, step.kernel.signature)
 
-    def _queue(self, steps: Iterable[Launch | Transform], stream: Any) -> None:
+    def _queue(self, steps: Iterable[Launch], stream: Any) -> None:
         for step in steps:
-            if isinstance(step, Launch):
-                self._launcher(step)(
-                    step.grid, step.kernel.block, stream, *step.arguments, shared=step.kernel.shared
-                )
-            else:
-                step.plan.run(step.source, step.target, step.work, stream)
+            self._launcher(step)(
+                step.grid, step.kernel.block, stream, *step.arguments, shared=step.kernel.shared
+            )
 
     def _graph(self, steps: Iterable[Launch], frames: int) -> tuple[Graph, list[tuple[Node, Any]]]:
         from arena.backends.cuda.replay import Graph, Node  # planning the steps needs no PyCUDA

@@ -1,10 +1,10 @@
-"""The GPU's solver: the estimator as a sequence of kernels, around either path's transforms."""
+"""The estimator as a sequence of hand-written kernels, for 2-D frames on the GPU."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,12 +13,11 @@ from arena.cache import BoundedCache
 from arena.layout import Layout, Span
 from arena.registration.translation import settings as rules
 from arena.registration.translation.fused import kernels
-from arena.registration.translation.fused.cufft_path import CufftPath
 from arena.registration.translation.fused.fused_path import FusedPath
 from arena.registration.translation.fused.kernels import BLOCK, FINE_RINGS, RING_SUMS, RUN_LANES
 from arena.registration.translation.fused.replay import Replayer
-from arena.registration.translation.fused.steps import Buffers, Images, Launch, Path, Steps
-from arena.registration.translation.fused.tiles import WARP, fused_grid
+from arena.registration.translation.fused.steps import Buffers, Images, Launch, Steps
+from arena.registration.translation.fused.tiles import WARP, FusedGrid
 from arena.registration.translation.weights import coarse_weights
 
 if TYPE_CHECKING:
@@ -35,13 +34,10 @@ BIN_BYTES = 8
 MOST_BATCH_SIZES = 32
 
 
-class CudaSolver:
-    def __init__(self, backend: CudaBackend, settings: rules.Settings, path: Path | None = None) -> None:
-        if path is None:
-            grid = fused_grid(settings, backend.kernels.limits)
-            path = FusedPath(settings, grid) if grid else CufftPath(backend.make_plan, settings)
-        self._backend, self._settings, self._path = backend, settings, path
-        self._spectrum_kernels = kernels.SpectrumKernels.of(path.transposed)
+class FusedSolver:
+    def __init__(self, backend: CudaBackend, settings: rules.Settings, grid: FusedGrid) -> None:
+        self._backend, self._settings = backend, settings
+        self._path = path = FusedPath(settings, grid)
         self._replayer = Replayer(backend.kernels)
         self._layouts = BoundedCache(MOST_BATCH_SIZES)
         pixels = math.prod(settings.shape)
@@ -53,14 +49,20 @@ class CudaSolver:
         self._free = (settings.radius[0] > 0, settings.radius[1] > 0)
         self._bins, self._coarse_bins = path.lines * path.line_bins, path.coarse_lines * path.line_bins
         self._band = PAST_THE_CORNERS if self._phase_only else settings.band
-        swept_lines = (path.width if path.transposed else path.height) / 2
+        swept_lines = path.lines
         self._ring_blocks = math.ceil(swept_lines / (LINES_A_RUN * BLOCK // RUN_LANES))
         self._surface_blocks = math.ceil(min(self._band, 1) * swept_lines / (LINES_A_RUN * BLOCK // WARP))
 
     def reference_layouts(self) -> Sequence[Layout]:
-        return [Layout.of((self._coarse_bins,), np.complex64), *self._settings.kept_images]
+        """The weighted spectrum, then the image and its weights, where they are needed."""
+        settings = self._settings
+        images = 1 + settings.weighted if settings.passes else int(self._phase_only)
+        return [
+            Layout.of((self._coarse_bins,), np.complex64),
+            *[Layout.of(settings.shape, np.float32)] * images,
+        ]
 
-    def batch_layouts(self, count: int) -> Sequence[Layout]:
+    def batch_layouts(self, count: int, guessing: bool = False) -> Sequence[Layout]:
         capacity = self._path.capacity(max(count, 1))
         return self._layouts.get(capacity, lambda: self._scratch_layouts(capacity))
 
@@ -74,17 +76,14 @@ class CudaSolver:
             Layout.of((capacity, path.key_count), np.uint64),
             Layout.of((capacity, path.total_count, 2), np.float32),
             Layout.of((capacity, sums), np.float32),
-            *path.work_layouts(capacity),
         ]
 
     def _buffers(self, scratch: Sequence[Span]) -> Buffers:
-        spectra, keys, totals, partials, *work = scratch
+        spectra, keys, totals, partials = scratch
         start, capacity = spectra.address, len(spectra)
         surfaces = start + capacity * self._coarse_bins * BIN_BYTES
         second = start + capacity * self._bins * BIN_BYTES
-        return Buffers(
-            start, surfaces, second, keys.address, totals.address, partials.address, work, capacity
-        )
+        return Buffers(start, surfaces, second, keys.address, totals.address, partials.address, capacity)
 
     def set_reference(
         self,
@@ -100,11 +99,11 @@ class CudaSolver:
         buffers = self._buffers(scratch)
         frames = (reference.address, 0, 1.0, *self._settings.shape)
         images = Images(1, reference.dtype, frames, (0, 0, rules.COARSE_TAPER, 0))
-        self._replayer.run(self._path.transform(images, buffers.spectra, buffers), stream)
+        self._replayer.run(self._path.transform(images, buffers.spectra), stream)
         table = 0 if self._phase_only else self._make_table(buffers, stream)
         arguments = (buffers.spectra, table, kept[0].address, *self.periods, self._settings.softening)
         self._replayer.run(
-            [Launch(self._spectrum_kernels.weigh_reference, (self._path.coarse_lines, 1, 1), arguments)],
+            [Launch(kernels.WEIGH_REFERENCE, (self._path.coarse_lines, 1, 1), arguments)],
             stream,
         )
 
@@ -113,8 +112,9 @@ class CudaSolver:
         self._replayer.run([self._sum_rings(buffers, buffers.spectra, 0, rules.RINGS, 1)], stream)
         sums = np.empty((rules.RINGS, self._ring_blocks, RING_SUMS), np.float32)
         self._backend.download(sums, Span(buffers.partials, Layout.of(sums.shape, sums.dtype)), stream)
-        rings = sums.sum(axis=1, dtype=float)
-        table = coarse_weights(self._settings, rings[:, kernels.POWER_A], rings[:, kernels.SIZE])
+        rings = sums.sum(axis=1, dtype=float)[None]
+        with np.errstate(all="ignore"):
+            (table,) = coarse_weights(self._settings, rings[..., kernels.POWER_A], rings[..., kernels.SIZE])
         self._backend.upload(Span(buffers.partials, Layout.of(table.shape, table.dtype)), table, stream)
         return buffers.partials
 
@@ -130,12 +130,12 @@ class CudaSolver:
     ) -> None:
         buffers = self._buffers(scratch)
         steps = self._steps(frames, scale, guesses, kept, buffers, records)
-        # cuFFT cannot join an explicit graph, and several chunks hide their own launches.
-        if buffers.work or guesses is not None or not 0 < len(frames) <= buffers.capacity:
+        # Several chunks hide their own launches.
+        if guesses is not None or not 0 < len(frames) <= buffers.capacity:
             return self._replayer.run(steps, stream)
         addresses = [span.address for span in (records, *kept, *scratch)]
         key = (frames.layout, scale, buffers.capacity, *addresses)
-        self._replayer.repeat(key, cast(Iterable[Launch], steps), frames.address, stream)
+        self._replayer.repeat(key, steps, frames.address, stream)
 
     def _steps(
         self,
@@ -184,7 +184,7 @@ class CudaSolver:
         blocks = self._surface_blocks
         arguments = (buffers.spectra, self._coarse_bins, records, buffers.partials, *self.periods, self._band)
         for _ in range(rules.NEWTON_STEPS):
-            yield Launch(self._spectrum_kernels.sum_surface, (blocks, length, 1), arguments)
+            yield Launch(kernels.SUM_SURFACE, (blocks, length, 1), arguments)
             yield Launch(
                 kernels.CLIMB_SURFACE, (1, length, 1), (buffers.partials, records, blocks, *self._free)
             )
@@ -195,8 +195,8 @@ class CudaSolver:
         fixed = Images(length, reference.dtype, (reference.address, 0, 1.0, *settings.shape), (*taper, 1))
         moved = images._replace(taper=(*taper, -1))
         for branch, (source, target) in enumerate([(fixed, buffers.spectra), (moved, buffers.second)], 1):
-            for step in self._path.transform(source, target, buffers):
-                yield step._replace(branch=branch) if isinstance(step, Launch) else step
+            for step in self._path.transform(source, target):
+                yield step._replace(branch=branch)
         yield self._sum_rings(buffers, buffers.second, records, FINE_RINGS, length)
         arguments = (buffers.partials, records, self._ring_blocks, *self._free, self._filled)
         yield Launch(kernels.CLIMB_RINGS, (1, length, 1), arguments)
@@ -204,4 +204,4 @@ class CudaSolver:
     def _sum_rings(self, buffers: Buffers, second: int, records: int, rings: int, length: int) -> Launch:
         spectra = (buffers.spectra, second, self._bins)
         arguments = (*spectra, records, buffers.partials, *self.periods, self._settings.softening)
-        return Launch(self._spectrum_kernels.sum_rings, (self._ring_blocks, rings, length), arguments)
+        return Launch(kernels.SUM_RINGS, (self._ring_blocks, rings, length), arguments)

@@ -75,7 +75,7 @@ class FusedGrid(NamedTuple):
 
 
 def fused_grid(settings: Settings, limits: Limits) -> FusedGrid | None:
-    """The fused transform for these frames, or None if they are left to cuFFT."""
+    """The fused transform for these frames, or None if they are left to the compiled estimator."""
     if (size := settings.power_of_two_grid) is None or not all(side in TILES for side in size):
         return None
     height, width = size

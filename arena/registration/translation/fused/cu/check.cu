@@ -3,10 +3,10 @@
 
 // Points spread along one axis of the region where a shifted frame overlaps the reference.
 struct CheckPoints {
-    int shift, lag, span, count;
+    static constexpr int lag = CHECK_LAG;
+    int shift, span, count;
 
     __device__ CheckPoints(int side, float recorded) : shift(int(rintf(recorded))) {
-        lag = side < SHORTEST_AXIS ? 0 : CHECK_LAG;
         span = side - abs(shift) - 3 * lag;
         count = max(min(CHECK_GRID, span), 0);
     }

@@ -7,7 +7,7 @@ constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xffffffffu;
 constexpr float PI = 3.14159265358979f;
 
-// Mirrors RECORD. Pairs are (y, x), and symmetric matrices (yy, yx, xx).
+// Mirrors `Record` in records.py. Pairs are (y, x), and symmetric matrices (yy, yx, xx).
 struct Record {
     float shift[2];
     float peak, mass, energy, height;
@@ -16,7 +16,7 @@ struct Record {
     float check, residual;
     float step[2];
 };
-static_assert(sizeof(Record) == RECORD_FLOATS * sizeof(float), "Record and RECORD differ");
+static_assert(sizeof(Record) == RECORD_FLOATS * sizeof(float), "the two Records differ");
 
 struct Sum {
     template <typename T>

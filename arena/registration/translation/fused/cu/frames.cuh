@@ -1,6 +1,6 @@
 // Reading frames of any real type as float32. PIXEL is the type in memory, EXACT one in which differences of
-// pixels lose nothing, and REAL the type in which those are scaled. LAG_Y and LAG_X are 1, or 0 for an axis
-// that is too short to be differenced or tapered. WEIGHTED says whether a Taper brings weights.
+// pixels lose nothing, and REAL the type in which those are scaled. WEIGHTED says whether
+// a Taper brings weights.
 #pragma once
 #include "common.cuh"
 

@@ -1,5 +1,4 @@
-// The kernels that work on finished half spectra, for both paths. TRANSPOSED says that these are
-// [kx][ky], as the fused kernels leave them, and not [ky][kx], as cuFFT does.
+// The kernels that work on finished half spectra, [kx][ky].
 #include "sums.cuh"
 
 constexpr float LEAST_REFERENCE_POWER = 1e-20f;
@@ -8,11 +7,7 @@ constexpr float LEAST_REFERENCE_POWER = 1e-20f;
 struct Grid {
     int height, width;
 
-    __device__ __forceinline__ int pitch() const { return TRANSPOSED ? height : width / 2 + 1; }
-
-    __device__ __forceinline__ size_t offset(int y, int x) const {
-        return TRANSPOSED ? size_t(x) * pitch() + y : size_t(y) * pitch() + x;
-    }
+    __device__ __forceinline__ size_t offset(int y, int x) const { return size_t(x) * height + y; }
 };
 
 // Turns a reference's spectrum into what frames are multiplied by: weighted by a radial `table`, or, if that
@@ -20,8 +15,8 @@ struct Grid {
 extern "C" __global__ void __launch_bounds__(BLOCK)
     weigh_reference(const float2* __restrict__ spectrum, const float* __restrict__ table,
                     float2* __restrict__ weighted, Grid grid, float softening) {
-    for (int along = threadIdx.x; along < grid.pitch(); along += BLOCK) {
-        const int y = TRANSPOSED ? along : blockIdx.x, x = TRANSPOSED ? blockIdx.x : along;
+    const int x = blockIdx.x;
+    for (int y = threadIdx.x; y < grid.height; y += BLOCK) {
         const float2 z = spectrum[grid.offset(y, x)];
         float weight;
         if (table == nullptr) {
@@ -32,7 +27,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
             const float integration = Frequency{float(ky), float(kx)}.integration(softening);
             weight = step < RADIAL_STEPS ? table[step] * integration * integration : 0.0f;  // the frame's too
         }
-        const bool unused = (y == 0 && x == 0) || 2 * y == grid.height || 2 * x == grid.width;
+        const bool unused = (y == 0 && x == 0) || 2 * y == grid.height;
         weighted[grid.offset(y, x)] = scaled(z, unused ? 0.0f : weight);
     }
 }
@@ -50,17 +45,14 @@ __device__ __forceinline__ int ring_edge(float radius, float across, int side) {
 template <int LANES, typename Visit>
 __device__ __forceinline__ void for_each_bin(Grid grid, float inner, float outer, Visit visit) {
     constexpr int RUNS = BLOCK / LANES;
-    const int line_side = TRANSPOSED ? grid.width : grid.height,
-              run_side = TRANSPOSED ? grid.height : grid.width;
     const float step_y = 2.0f / grid.height, step_x = 2.0f / grid.width;
-    const int lines = ring_edge(outer, 0.0f, line_side);
-    for (int line = blockIdx.x * RUNS + threadIdx.x / LANES; line < lines; line += gridDim.x * RUNS) {
-        const float across = line * (TRANSPOSED ? step_x : step_y);
-        const int start = max(ring_edge(inner, across, run_side), line == 0 ? 1 : 0);
-        const int stop = ring_edge(outer, across, run_side);
+    const int lines = ring_edge(outer, 0.0f, grid.width);
+    for (int x = blockIdx.x * RUNS + threadIdx.x / LANES; x < lines; x += gridDim.x * RUNS) {
+        const float across = x * step_x;
+        const int start = max(ring_edge(inner, across, grid.height), x == 0 ? 1 : 0);
+        const int stop = ring_edge(outer, across, grid.height);
 #pragma unroll 2
-        for (int along = start + threadIdx.x % LANES; along < stop; along += LANES) {
-            const int y = TRANSPOSED ? along : line, x = TRANSPOSED ? line : along;
+        for (int y = start + threadIdx.x % LANES; y < stop; y += LANES) {
             const float count = x == 0 ? 1.0f : 2.0f;
             visit(grid.offset(y, x), Frequency{y * step_y, x * step_x}, count);
             visit(grid.offset(y == 0 ? 0 : grid.height - y, x), Frequency{-y * step_y, x * step_x},

@@ -3,12 +3,10 @@
 #include "frames.cuh"
 
 // A Tukey window along one axis, over the pixels that stay inside the frame when they move by -shift.
-template <bool TAPERS>
 struct Window {
-    int side;
     float shift, low, high, slope;
 
-    __device__ __forceinline__ Window(int side_, float share, float wanted_shift) : side(side_) {
+    __device__ __forceinline__ Window(int side, float share, float wanted_shift) {
         shift = fminf(fmaxf(wanted_shift, -0.5f * side), 0.5f * side);
         low = fmaxf(shift, 0.0f) + 0.5f;
         high = fminf(shift, 0.0f) + side - 1.5f;
@@ -16,7 +14,6 @@ struct Window {
     }
 
     __device__ __forceinline__ float operator()(int at) const {
-        if (!TAPERS) return at < side;
         const float rise = __sinf(0.5f * PI * __saturatef(fminf(at - low, high - at) * slope));
         return rise * rise;
     }
@@ -51,8 +48,7 @@ struct Between {
 
 struct TaperedFrame {
     Frame frame;
-    Window<LAG_Y != 0> along_y;
-    Window<LAG_X != 0> along_x;
+    Window along_y, along_x;
     const float* __restrict__ weights;
 
     __device__ __forceinline__ TaperedFrame(Frames frames, Taper taper, unsigned index)
@@ -67,15 +63,14 @@ struct TaperedFrame {
     __device__ __forceinline__ void strip(float (&values)[ROWS], int top, int x) const {
         // The windows are 0 from the outermost pixels on, so any pixel can stand in for those beyond.
         const Real factor = frame.scale * along_x(x);
-        x = min(max(x, LAG_X), frame.columns - 1 - LAG_X);
+        x = min(max(x, 1), frame.columns - 2);
         Exact above = exact(*pixel(max(top - 1, 0), x)), here = exact(*pixel(top, x));
 #pragma unroll
         for (int i = 0; i < ROWS; ++i) {
             const Pixel* centre = pixel(top + i, x);
             const Exact below = exact(*pixel(top + i + 1, x));
-            Exact sum = Exact(0);
-            if (LAG_Y) sum = (here - above) + (here - below);
-            if (LAG_X) sum += (here - exact(centre[-1])) + (here - exact(centre[1]));
+            Exact sum = (here - above) + (here - below);
+            sum += (here - exact(centre[-1])) + (here - exact(centre[1]));
             values[i] = float(Real(sum) * factor);
             above = here;
             here = below;

@@ -1,0 +1,167 @@
+"""From frames to half spectra, and back to correlation surfaces.
+
+Arrays have a leading axis of frames. A value for each frame has the shape (frames,).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import arena.numpy as xp
+from arena.arrays.indexing import gather
+from arena.layout import Shape, working_dtype
+from arena.registration.bad_pixels import sentinel
+from arena.registration.translation.records import Matrix, Record, chosen, element, inverse_curvature, total
+from arena.registration.translation.settings import SHORTEST_AXIS, Settings
+
+
+def margins(settings: Settings) -> list[int]:
+    """The pixels that a signal lacks at either end of each axis, where the Laplacian has no neighbour."""
+    return [int(settings.method != "phase" and side >= SHORTEST_AXIS) for side in settings.shape]
+
+
+def signal_shape(settings: Settings) -> Shape:
+    return tuple(side - 2 * margin for side, margin in zip(settings.shape, margins(settings), strict=True))
+
+
+def signal_operands(frames: Any, settings: Settings) -> list[Any]:
+    """The views of arrays or spans that `signal` takes: each pixel, and what it is compared with.
+
+    That is its neighbours, which makes minus the Laplacian, or for "phase" the frame's middle pixel.
+    """
+    shape, inner = settings.shape, margins(settings)
+    if settings.method == "phase":
+        return [frames, frames[:, *(slice(side // 2, side // 2 + 1) for side in shape)]]
+
+    def moved(axis: int, by: int) -> Any:
+        starts = [margin + by * (each == axis) for each, margin in enumerate(inner)]
+        return frames[:, *map(slice, starts, np.add(starts, signal_shape(settings)).tolist())]
+
+    neighbours = [moved(axis, by) for axis, margin in enumerate(inner) if margin for by in (-1, 1)]
+    return [moved(0, 0), *(neighbours or [frames])]
+
+
+def signal(scale: Any, pixel: Any, *others: Any) -> Any:
+    """The formula for what is transformed. Differences come first, since they are exact under a pedestal."""
+    real, gap = working_dtype(pixel.dtype), sentinel(pixel.dtype)
+    if gap is not None:
+        pixel, *others = (np.where(each == gap, np.nan, each) for each in (pixel, *others))
+    pixel = pixel if pixel.dtype == real else pixel.astype(real)
+    return total(pixel - other for other in others) * scale
+
+
+def along(values: Any, axis: int, axes: int) -> Any:
+    """(length,) or (frames, length) values, which broadcast along one axis of the frames."""
+    return values.reshape(-1, *(values.shape[-1] if each == axis else 1 for each in range(axes)))
+
+
+def signed(index: Any, period: int) -> Any:
+    """The shift or frequency that an index along a transformed axis stands for."""
+    return xp.where(index > period // 2, index - period, index)
+
+
+def frequencies(periods: Shape, columns: int) -> list[Any]:
+    """Of a half spectrum's first `columns`, along each axis, in radians a pixel."""
+    lengths = zip((*periods[:-1], columns), periods, strict=True)
+    return [signed(xp.arange(length), period) * (2 * math.pi / period) for length, period in lengths]
+
+
+def multiplicity(column: Any) -> Any:
+    """How often a half spectrum's bins in this column occur in the full one."""
+    return xp.where(column == 0, np.float32(1), np.float32(2))
+
+
+def response(k: Any) -> Any:
+    """The Laplacian's, along one axis."""
+    return xp.square(2 * xp.sin(0.5 * k))
+
+
+def tukey(side: int, taper: float, shift: Any) -> Any:
+    """A window on all but the outermost pixels, over those that stay inside when they move by -shift."""
+    x, shift = xp.arange(1, side - 1, dtype=np.float32), shift[:, None]
+    low, high = xp.maximum(shift, 0) + 0.5, xp.minimum(shift, 0) + (side - 1.5)
+    rise = xp.minimum(x - low, high - x) / (0.5 * taper * xp.maximum(high - low, 1))
+    return xp.square(xp.sin(0.5 * math.pi * xp.clip(rise, 0, 1)))
+
+
+def moved_weights(weights: Any, shifts: Sequence[Any], settings: Settings) -> Any:
+    """weights(x) * weights(x - shift) on a signal's pixels, interpolated linearly, with edges continued."""
+    axes, indices, parts = len(shifts), [], []
+    for axis, (shift, side, margin) in enumerate(zip(shifts, settings.shape, margins(settings), strict=True)):
+        whole = xp.floor(-shift)[:, None]
+        places = xp.arange(margin, side - margin + 1) + whole.astype(np.int64)
+        indices.append(along(xp.clip(places, 0, side - 1), axis, axes))
+        parts.append(along(-shift[:, None] - whole, axis, axes))
+    moved = gather(weights, indices)
+    for axis, part in enumerate(parts, 1):
+        before, after = (moved[(slice(None),) * axis + (cut,)] for cut in (slice(-1), slice(1, None)))
+        moved = before + part * (after - before)
+    return moved * signal_operands(weights[None], settings)[0]
+
+
+def spectrum(signals: Any, settings: Settings, columns: int, taper: float, shifts: Sequence[Any]) -> Any:
+    """The first `columns` of the half spectrum, under windows that follow `shifts`."""
+    periods, axes = settings.periods, len(settings.shape)
+    windows = {
+        axis: along(tukey(side, taper, shift), axis, axes)
+        for axis, (side, margin, shift) in enumerate(
+            zip(settings.shape, margins(settings), shifts, strict=True)
+        )
+        if margin
+    }
+    if (last := windows.pop(axes - 1, None)) is not None:
+        signals = signals * last
+    half = xp.fft.rfft(signals, periods[-1])[..., :columns]
+    if windows:  # after the transform, where there are fewer elements
+        half = half * math.prod(windows.values())
+    return _across(xp.fft.fftn, half, periods, "backward")
+
+
+def _across(transform: Any, half: Any, periods: Shape, norm: str) -> Any:
+    """Along all but the last axis. Without an axis of frames before them, they need no transposition."""
+    axes = range(-len(periods), -1)
+    if len(half) == 1:
+        return transform(half[0], periods[:-1], axes, norm)[None]
+    return transform(half, periods[:-1], axes, norm)
+
+
+def surface(cross: Any, settings: Settings) -> tuple[Any, list[Any]]:
+    """The inverse of a conjugate cross-spectrum within the radius, and the shifts along each of its axes."""
+    periods, shifts = settings.periods, []
+    values = _across(xp.fft.ifftn, cross, periods, "forward")
+    for axis, (period, radius) in enumerate(zip(periods, settings.radius, strict=True), 1):
+        if axis == len(periods):
+            values = xp.fft.irfft(values, period, norm="forward")
+        if radius < period // 2:
+            values = xp.roll(values, radius, axis)[(slice(None),) * axis + (slice(2 * radius + 1),)]
+            shifts.append(radius - xp.arange(2 * radius + 1))
+        else:
+            shifts.append(signed(-xp.arange(period) % period, period))
+    return values, shifts
+
+
+def newton_step(slope: Sequence[Any], curvature: Matrix, settings: Settings, longest: float) -> list[Any]:
+    """Toward the top: Newton's step where the surface is a dome, else a short one uphill."""
+    free, steps = settings.free, []
+    inverse = inverse_curvature(xp, {key: value.astype(float) for key, value in curvature.items()}, free)
+    for axis, own in enumerate(slope):
+        if axis not in free:
+            steps.append(xp.zeros_like(own))
+            continue
+        newton = total(element(inverse, axis, other) * slope[other] for other in free).astype(own.dtype)
+        uphill = xp.where(xp.isnan(own), 0, longest / 2 * xp.sign(own))
+        steps.append(xp.where(xp.isnan(newton), uphill, xp.clip(newton, -longest, longest)))
+    return steps
+
+
+def as_rows(columns: Sequence[Any]) -> Any:
+    """(frames, columns), in one kernel where `stack` would take one for each column."""
+    return chosen(xp.arange(len(columns)), [each[:, None] for each in columns])
+
+
+def as_record(rows: Any, settings: Settings) -> Record:
+    return Record.of(xp.unstack(rows, axis=1), len(settings.shape))

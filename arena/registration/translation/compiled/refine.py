@@ -1,0 +1,95 @@
+"""A refining pass: windows that follow the shift, and rings weighted by their measured coherence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import arena.numpy as xp
+from arena.compiled.function import compile
+from arena.registration.translation.compiled import grid
+from arena.registration.translation.compiled.rings import Rings, power
+from arena.registration.translation.records import total, triangle
+from arena.registration.translation.settings import (
+    FINE_LOW_PASS,
+    FINE_TAPER,
+    LONGEST_FINE_STEP,
+    PATTERN_DAMPING,
+    PATTERN_RING,
+    RING_FLOOR,
+    RING_SCALE,
+    SIGNIFICANCE,
+    SPECTRUM_FLOOR,
+    Settings,
+)
+
+
+@compile
+def refined_records(
+    records: Any, references: Any, signals: Any, table: Any, weights: Any = None, *, settings: Settings
+) -> Any:
+    """The records after one more Newton step. `weights` fall to 0 around the holes that all frames share."""
+    record, rings = grid.as_record(records, settings), Rings(table, settings, inside=True)
+    reach = [xp.clip(by, -side / 2, side / 2) for by, side in zip(record.shift, settings.shape, strict=True)]
+    fixed = _spectrum(references, reach, weights, settings)
+    moved = _spectrum(signals, [-by for by in reach], weights, settings)
+    a, b, ks, pairs = rings.take(fixed), rings.take(moved), rings.k, triangle(range(len(reach)))
+
+    angle = total(k * by[:, None, None] for k, by in zip(ks, record.shift, strict=True))
+    cosine, sine, cross = xp.cos(angle), xp.sin(angle), a * b.conj()
+    still, turned = cross.real * rings.weight, cross.imag * rings.weight
+    coherent, stray = still * cosine - turned * sine, still * sine + turned * cosine
+    low_pass = xp.exp(-FINE_LOW_PASS * total(map(xp.square, ks)))
+    height, phase, pull = coherent * low_pass, stray * low_pass, sine * (rings.count * low_pass)
+    noise = xp.square(phase) / xp.maximum(rings.count, 1)
+    products = [ks[row] * ks[column] for row, column in pairs]
+    terms = (
+        [power(a) * rings.weight, power(b) * rings.weight, cosine * rings.count, still, coherent],
+        [height, *(height * each for each in products)],
+        [noise, *(noise * each for each in products)],
+        [phase * k for k in ks],
+        [pull * k for k in ks],
+    )
+    of_rings, heights, noises, phases, pulls = ([term.sum(1) for term in kind] for kind in terms)
+
+    size = rings.totals(rings.count[None].sum(1))
+    gains, pattern = _weigh_rings(size, [rings.totals(each) for each in of_rings], settings.filled)
+    gain = rings.spread(gains)
+    top, *curvature = ((gain * each).sum(1).astype(np.float32) for each in heights)
+    residual, *scatter = ((gain * gain * each).sum(1) / settings.filled for each in noises)
+    slope = [(gain * (pattern * theirs - ours)).sum(1) for ours, theirs in zip(phases, pulls, strict=True)]
+    dome = dict(zip(pairs, curvature, strict=True))
+    step = grid.newton_step(slope, dome, settings, LONGEST_FINE_STEP)
+    refined = record._replace(
+        shift=[old + by for old, by in zip(record.shift, step, strict=True)],
+        height=top,
+        curvature=dome,
+        scatter=dict(zip(pairs, scatter, strict=True)),
+        residual=residual,
+        step=step,
+    )
+    return grid.as_rows([each.astype(np.float32) for each in refined.columns()])
+
+
+def _spectrum(signals: Any, shifts: Sequence[Any], weights: Any, settings: Settings) -> Any:
+    if weights is not None:
+        signals = signals * grid.moved_weights(weights, shifts, settings)
+    signals = xp.broadcast_to(signals, (len(shifts[0]), *signals.shape[1:]))
+    return grid.spectrum(signals, settings, settings.periods[-1] // 2 + 1, FINE_TAPER, shifts)
+
+
+def _weigh_rings(size: Any, sums: Sequence[Any], filled: float) -> tuple[Any, Any]:
+    """Each ring's weight, and the power of the white pattern that does not move with the scene."""
+    outer = xp.maximum(size[:, PATTERN_RING:].sum(), 1)
+    cosine, still, coherent = (each[:, PATTERN_RING:].sum(1, keepdims=True) / outer for each in sums[2:])
+    pattern = xp.maximum((still - cosine * coherent) / (1 - cosine * cosine + PATTERN_DAMPING), 0)
+
+    size = xp.maximum(size, 1)
+    power_a, power_b, cosine, _, coherent = (each / size for each in sums)
+    both = xp.sqrt(power_a * power_b)
+    signal = coherent - pattern * cosine
+    noise = xp.maximum(both - signal, RING_FLOOR * both) + SPECTRUM_FLOOR * both.max(1, keepdims=True)
+    signal -= SIGNIFICANCE * noise / xp.sqrt(size * filled)
+    return xp.where(signal > 0, signal / (noise * (2 * signal + noise)), 0), pattern

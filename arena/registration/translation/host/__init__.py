@@ -1,1 +1,0 @@
-"""The solver on NumPy and `scipy.fft`. The CUDA kernels follow the same mathematics."""
