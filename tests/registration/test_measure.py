@@ -7,7 +7,6 @@ import pytest
 from skimage.registration import phase_cross_correlation
 
 from arena import Arena, ArenaClosed, Offsets, Registration, register
-from arena.registration.translation.host.grid import Grid
 from tests.registration.scenes import (
     FRACTIONAL,
     METHODS,

@@ -42,4 +42,6 @@ def measure_pairs(
 def _standard_signals(images: Any, settings: Settings) -> Any:
     signals = grid.signal(1, *grid.signal_operands(images, settings))
     largest = abs(signals).max(tuple(range(1, signals.ndim)), keepdims=True)
-    return (signals / largest).astype(np.float32)
+    standard = xp.zeros(images.shape, np.float32)
+    standard[grid.inside(settings)] = signals / largest
+    return standard

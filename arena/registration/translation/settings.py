@@ -71,6 +71,12 @@ class Settings:
         return tuple(axis for axis, radius in enumerate(self.radius) if radius)
 
     @property
+    def tapered(self) -> Shape:
+        """The axes along which frames are differenced and windowed."""
+        long_enough = (axis for axis, side in enumerate(self.shape) if side >= SHORTEST_AXIS)
+        return () if self.method == "phase" else tuple(long_enough)
+
+    @property
     def power_of_two_grid(self) -> Shape | None:
         """The transform that the fused kernels would use, unless that takes too much padding."""
         if len(self.shape) != 2 or min(self.shape) < SHORTEST_AXIS:

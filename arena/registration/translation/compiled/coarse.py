@@ -85,7 +85,8 @@ def coarse_records(weighted: Any, signals: Any, guesses: Any = None, *, settings
     for _ in range(NEWTON_STEPS * settings.subpixel):
         peak, slope, curvature = _derivatives(cross, shift, settings)
         step = grid.newton_step(slope, curvature, settings, LONGEST_STEP)
-        shift = [old + by for old, by in zip(shift, step, strict=True)]
+        # As one array it is stored, and not worked out again by each kernel that follows.
+        shift = xp.unstack(grid.as_rows([old + by for old, by in zip(shift, step, strict=True)]), axis=1)
     energy, step = energy / settings.filled, [nothing] * len(axes)
     return grid.as_rows(
         Record(shift, peak, mass, energy, peak, curvature, zeros, lead, nothing, step).columns()

@@ -5,7 +5,9 @@ Arrays have a leading axis of frames. A value for each frame has the shape (fram
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,13 +21,12 @@ from arena.registration.translation.records import Matrix, Record, chosen, eleme
 from arena.registration.translation.settings import SHORTEST_AXIS, Settings
 
 
-def margins(settings: Settings) -> list[int]:
-    """The pixels that a signal lacks at either end of each axis, where the Laplacian has no neighbour."""
-    return [int(settings.method != "phase" and side >= SHORTEST_AXIS) for side in settings.shape]
-
-
-def signal_shape(settings: Settings) -> Shape:
-    return tuple(side - 2 * margin for side, margin in zip(settings.shape, margins(settings), strict=True))
+def inside(settings: Settings, axis: int = 0, by: int = 0) -> tuple[slice, ...]:
+    """The index of the pixels that have a signal, or of their neighbours. The others' signal is 0."""
+    margins = [int(axis in settings.tapered) for axis in range(len(settings.shape))]
+    moves = [by * (each == axis) for each in range(len(margins))]
+    bounds = zip(margins, moves, settings.shape, strict=True)
+    return slice(None), *(slice(margin + move, side - margin + move) for margin, move, side in bounds)
 
 
 def signal_operands(frames: Any, settings: Settings) -> list[Any]:
@@ -33,16 +34,10 @@ def signal_operands(frames: Any, settings: Settings) -> list[Any]:
 
     That is its neighbours, which makes minus the Laplacian, or for "phase" the frame's middle pixel.
     """
-    shape, inner = settings.shape, margins(settings)
     if settings.method == "phase":
-        return [frames, frames[:, *(slice(side // 2, side // 2 + 1) for side in shape)]]
-
-    def moved(axis: int, by: int) -> Any:
-        starts = [margin + by * (each == axis) for each, margin in enumerate(inner)]
-        return frames[:, *map(slice, starts, np.add(starts, signal_shape(settings)).tolist())]
-
-    neighbours = [moved(axis, by) for axis, margin in enumerate(inner) if margin for by in (-1, 1)]
-    return [moved(0, 0), *(neighbours or [frames])]
+        return [frames, frames[:, *(slice(side // 2, side // 2 + 1) for side in settings.shape)]]
+    neighbours = [frames[inside(settings, axis, by)] for axis in settings.tapered for by in (-1, 1)]
+    return [frames[inside(settings)], *(neighbours or [frames])]
 
 
 def signal(scale: Any, pixel: Any, *others: Any) -> Any:
@@ -81,43 +76,37 @@ def response(k: Any) -> Any:
 
 
 def tukey(side: int, taper: float, shift: Any) -> Any:
-    """A window on all but the outermost pixels, over those that stay inside when they move by -shift."""
-    x, shift = xp.arange(1, side - 1, dtype=np.float32), shift[:, None]
+    """A window over the pixels that stay inside when they move by -shift. It is 0 on the outermost."""
+    x, shift = xp.arange(side, dtype=np.float32), shift[:, None]
     low, high = xp.maximum(shift, 0) + 0.5, xp.minimum(shift, 0) + (side - 1.5)
     rise = xp.minimum(x - low, high - x) / (0.5 * taper * xp.maximum(high - low, 1))
     return xp.square(xp.sin(0.5 * math.pi * xp.clip(rise, 0, 1)))
 
 
 def moved_weights(weights: Any, shifts: Sequence[Any], settings: Settings) -> Any:
-    """weights(x) * weights(x - shift) on a signal's pixels, interpolated linearly, with edges continued."""
+    """weights(x) * weights(x - shift), interpolated linearly, with edges continued."""
     axes, indices, parts = len(shifts), [], []
-    for axis, (shift, side, margin) in enumerate(zip(shifts, settings.shape, margins(settings), strict=True)):
+    for axis, (shift, side) in enumerate(zip(shifts, settings.shape, strict=True)):
         whole = xp.floor(-shift)[:, None]
-        places = xp.arange(margin, side - margin + 1) + whole.astype(np.int64)
+        places = xp.arange(side + 1) + whole.astype(np.int64)
         indices.append(along(xp.clip(places, 0, side - 1), axis, axes))
         parts.append(along(-shift[:, None] - whole, axis, axes))
     moved = gather(weights, indices)
     for axis, part in enumerate(parts, 1):
         before, after = (moved[(slice(None),) * axis + (cut,)] for cut in (slice(-1), slice(1, None)))
         moved = before + part * (after - before)
-    return moved * signal_operands(weights[None], settings)[0]
+    return moved * weights
 
 
 def spectrum(signals: Any, settings: Settings, columns: int, taper: float, shifts: Sequence[Any]) -> Any:
     """The first `columns` of the half spectrum, under windows that follow `shifts`."""
     periods, axes = settings.periods, len(settings.shape)
-    windows = {
-        axis: along(tukey(side, taper, shift), axis, axes)
-        for axis, (side, margin, shift) in enumerate(
-            zip(settings.shape, margins(settings), shifts, strict=True)
-        )
-        if margin
-    }
+    windows = {axis: along(tukey(settings.shape[axis], taper, shifts[axis]), axis, axes) for axis in settings.tapered}
     if (last := windows.pop(axes - 1, None)) is not None:
         signals = signals * last
     half = xp.fft.rfft(signals, periods[-1])[..., :columns]
     if windows:  # after the transform, where there are fewer elements
-        half = half * math.prod(windows.values())
+        half = half * functools.reduce(operator.mul, windows.values()).astype(half.dtype)
     return _across(xp.fft.fftn, half, periods, "backward")
 
 

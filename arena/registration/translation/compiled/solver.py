@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arena.backends import workers
+from arena.backends.protocol import identity
 from arena.compiled.programs import Program, shared_scratch
 from arena.layout import Layout, Span
 from arena.registration.packing import Packing
@@ -50,7 +51,7 @@ class CompiledSolver:
         self.batch_limit = self._largest_group * GROUPS_A_THREAD * self._threads
 
     def _signals(self, count: int) -> Layout:
-        return Layout.of((count, *grid.signal_shape(self._settings)), np.float32)
+        return Layout.of((count, *self._settings.shape), np.float32)
 
     def reference_layouts(self) -> Sequence[Any]:
         settings = self._settings
@@ -91,6 +92,10 @@ class CompiledSolver:
         # The first two sides tell `measure` how the room is divided.
         return [Layout.of((threads, group, -(-max(room, weighing) // (threads * group))), np.uint8)]
 
+    def _load(self, signals: Span, frames: Span, scale: float) -> None:
+        target = signals[: len(frames)][grid.inside(self._settings)]
+        self._call.map(grid.signal, target, scale, *grid.signal_operands(frames, self._settings))
+
     def set_reference(
         self, reference: Span, weights: Span | None, kept: Sequence[Any], scratch: Sequence[Span], stream: Any
     ) -> None:
@@ -100,7 +105,8 @@ class CompiledSolver:
         call.load(table, ring_table(self._settings))
         if kept_weights is not None and weights is not None:
             call.store(kept_weights, weights)
-        call.map(grid.signal, signal, 1.0, *grid.signal_operands(reference[None], self._settings))
+        call.map(identity, signal, 0.0)
+        self._load(signal, reference[None], 1.0)
         weighing.run(work, signal, table, weighted)
 
     def measure(
@@ -121,10 +127,11 @@ class CompiledSolver:
 
         def drain(queue: Iterator[int], room: Span) -> None:
             signals, near, found, other, work = packing.spans(room)
+            call.map(identity, signals, 0.0)
             for start in queue:
                 # What lies behind the last frame of a short group is measured too, and dropped.
                 part, count = slice(start, start + group), min(group, len(frames) - start)
-                call.map(grid.signal, signals[:count], scale, *grid.signal_operands(frames[part], settings))
+                self._load(signals, frames[part], scale)
                 if guesses is not None:
                     call.store(near[:count], guesses[part])
                 coarse.run(work, weighted, signals, *([] if guesses is None else [near]), found)
