@@ -1,5 +1,6 @@
 """Every kernel compiles with NVRTC, which needs no GPU."""
 
+import itertools
 import re
 from types import SimpleNamespace
 
@@ -23,7 +24,7 @@ from arena.registration.translation.fused.fused_path import FusedPath
 from arena.registration.translation.fused.steps import Buffers, Images
 from arena.registration.translation.fused.tiles import TILES, fused_grid
 from tests.backends.cuda.sources import primitive_sources
-from tests.registration.translation.fused.rig import settings_for
+from tests.registration.translation.rig import settings_for
 from tests.support import KIB, ROOT
 
 README = " ".join((ROOT / "README.md").read_text("utf-8").split())
@@ -40,20 +41,12 @@ FLOAT32 = np.dtype("f4")
 def registration_sources(limits):
     """Each size and each dtype occurs, though not each pair of them."""
     dtypes = list(map(np.dtype, ["f4", "u2", "u1", "f2", "i4", "f8", "u8", "i1", "i2", "u4", "i8"]))
-    found = [
-        kernels.CROSS_SPECTRA,
-        kernels.RECORD_PEAK,
-        *kernels.SpectrumKernels.of(True),
-        *kernels.SpectrumKernels.of(False),
-    ]
-    for place, (side, dtype) in enumerate(zip(TILES, dtypes, strict=False)):
+    found = [kernels.RECORD_PEAK, kernels.SUM_RINGS]
+    for place, (side, dtype) in enumerate(zip(itertools.cycle(TILES), dtypes)):
         settings = settings_for((side, side), "phase" if place % 2 else "precise")
         path = FusedPath(settings, fused_grid(settings, limits))
         images = Images(1, dtype, (), (0, place == 0))
         found += [step.kernel for step in path.correlate(images, 0, (), Buffers(*[0] * len(Buffers._fields)))]
-    for place, dtype in enumerate(dtypes):
-        settings = settings_for((100, 2 if place % 3 else 100), "phase" if place % 2 else "fast")
-        found += [kernels.load_frames(kernels.Reading.of(settings, dtype, weighted=place == 0))]
     found += [kernels.check_phase(dtype) for dtype in dtypes[:2]]
     return [kernel.source for kernel in found]
 

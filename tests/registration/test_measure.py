@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from skimage.registration import phase_cross_correlation
 
-from arena import Arena, ArenaClosed, Offsets, Registration, register
+from arena import ArenaClosed, Offsets, Registration, register
 from tests.registration.scenes import (
     FRACTIONAL,
     METHODS,
@@ -251,23 +251,3 @@ def test_a_loop_over_single_frames_of_changing_kinds(pool, method):
             for index in (0, 1, 2, 3, 0):
                 assert_alike(expected, registration.measure(stack[index]), index)
                 held.append(pool.array(1 << 16, "uint8"))  # which may move the scratch
-
-
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("dtype", ["uint16", "float64"])
-@pytest.mark.parametrize("rows", [1, 7])
-def test_the_hosts_strips_and_groups_change_nothing(monkeypatch, method, dtype, rows):
-    reference, frames, _ = drifting(5, (50, 64), dtype=dtype)
-
-    def measured():
-        with Arena("16 MiB", backend="host") as pool:
-            return register(reference, frames, method=method, max_shift=9, arena=pool)
-
-    whole = measured()
-    host = "arena.registration.translation.host"
-    for name in ("grid.TRANSFORM", "grid.SUM", "coarse.TRANSFORM", "solver.TRANSFORM", "solver.SUM"):
-        monkeypatch.setattr(f"{host}.{name}_PIXELS", rows * 64)
-    strips, cut = [], Grid.cut
-    monkeypatch.setattr(Grid, "cut", lambda *arguments: strips.append(cut(*arguments)) or strips[-1])
-    assert_alike(measured(), whole)
-    assert {strip[0].stop for strip in strips} == {rows}

@@ -22,7 +22,6 @@ from arena.registration.translation.settings import (
     LONGEST_STEP,
     NEWTON_STEPS,
     RADIAL_STEPS,
-    RINGS,
     Settings,
 )
 from arena.registration.translation.weights import coarse_weights

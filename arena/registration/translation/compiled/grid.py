@@ -18,7 +18,7 @@ from arena.arrays.indexing import gather
 from arena.layout import Shape, working_dtype
 from arena.registration.bad_pixels import sentinel
 from arena.registration.translation.records import Matrix, Record, chosen, element, inverse_curvature, total
-from arena.registration.translation.settings import SHORTEST_AXIS, Settings
+from arena.registration.translation.settings import Settings
 
 
 def inside(settings: Settings, axis: int = 0, by: int = 0) -> tuple[slice, ...]:
@@ -101,7 +101,9 @@ def moved_weights(weights: Any, shifts: Sequence[Any], settings: Settings) -> An
 def spectrum(signals: Any, settings: Settings, columns: int, taper: float, shifts: Sequence[Any]) -> Any:
     """The first `columns` of the half spectrum, under windows that follow `shifts`."""
     periods, axes = settings.periods, len(settings.shape)
-    windows = {axis: along(tukey(settings.shape[axis], taper, shifts[axis]), axis, axes) for axis in settings.tapered}
+    windows = {
+        axis: along(tukey(settings.shape[axis], taper, shifts[axis]), axis, axes) for axis in settings.tapered
+    }
     if (last := windows.pop(axes - 1, None)) is not None:
         signals = signals * last
     half = xp.fft.rfft(signals, periods[-1])[..., :columns]

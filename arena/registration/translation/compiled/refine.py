@@ -19,7 +19,6 @@ from arena.registration.translation.settings import (
     PATTERN_DAMPING,
     PATTERN_RING,
     RING_FLOOR,
-    RING_SCALE,
     SIGNIFICANCE,
     SPECTRUM_FLOOR,
     Settings,

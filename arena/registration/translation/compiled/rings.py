@@ -78,7 +78,9 @@ class Rings:
     """The bins of all rings, or of those `inside` |k| = pi. `table` is `ring_table`, on the device."""
 
     def __init__(self, table: Any, settings: Settings, *, inside: bool) -> None:
-        table, count = (table[:, : _inner_columns(settings.periods)], RING_SCALE) if inside else (table, RINGS)
+        table, count = (
+            (table[:, : _inner_columns(settings.periods)], RING_SCALE) if inside else (table, RINGS)
+        )
         self._bins, self._ring = table[:-1], table[-1]
         self._membership = (self._ring[:, None] == xp.arange(count)).astype(np.float32)
         *outer, last = settings.periods

@@ -1,4 +1,4 @@
-"""The choice between the fused kernels and cuFFT, for cards that are not here."""
+"""The choice between the fused kernels and the compiled estimator, for cards that are not here."""
 
 from types import SimpleNamespace
 
@@ -7,7 +7,7 @@ import pytest
 pytest.importorskip("cuda.bindings")
 
 from arena.registration.translation.fused.tiles import TILES, fused_grid
-from tests.registration.translation.fused.rig import settings_for
+from tests.registration.translation.rig import settings_for
 
 KIB = 1024
 CARDS = {"hopper": (227, 228), "ampere": (99, 100), "turing": (64, 64), "no opt-in": (48, 96)}

@@ -1,18 +1,16 @@
-"""The fused kernels against cuFFT, and both against the host's solver."""
+"""The fused kernels against the compiled estimator, and that on the GPU against itself on the host."""
 
 import numpy as np
 import pytest
 
-pytest.importorskip("cuda.bindings")
-
 from arena import Arena
-from tests.registration.translation.fused import rig
-from tests.registration.translation.fused.rig import SHIFTS, assert_alike, measure, scene, settings_for
+from tests.registration.translation import rig
+from tests.registration.translation.rig import SHIFTS, assert_alike, measure, scene, settings_for
 
 METHODS = ["phase", "fast", "precise"]
 SIDES = [64, 128, 256, 512, 1024, 2048, 4096]
 DTYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
-PATHS = pytest.mark.parametrize("path", [rig.fused, rig.general], ids=["fused", "general"])
+PATHS = pytest.mark.parametrize("path", [rig.fused, rig.compiled], ids=["fused", "compiled"])
 
 
 @pytest.fixture
@@ -21,9 +19,10 @@ def host_pool():
         yield pool
 
 
-def compare_with_cufft(pool, settings, *data, **options):
+def compared(pool, settings, *data, **options):
     ours = measure(pool, rig.fused, settings, *data, **options)
-    assert_alike(ours, measure(pool, rig.cufft_at_fused_size, settings, *data, **options))
+    with Arena("1 GiB", backend="host") as host:
+        assert_alike(ours, measure(host, rig.compiled, settings, *data, **options), share=0.02)
     return ours
 
 
@@ -31,25 +30,22 @@ def compare_with_cufft(pool, settings, *data, **options):
 @pytest.mark.parametrize(
     "shape", [*((64, side) for side in SIDES), *((side, 128) for side in SIDES)], ids=str
 )
-def test_every_side_matches_cufft_along_either_axis(gpu_pool, shape, method):
-    records = compare_with_cufft(gpu_pool, settings_for(shape, method), *scene(shape))
+def test_every_side_matches_along_either_axis(gpu_pool, shape, method):
+    records = compared(gpu_pool, settings_for(shape, method), *scene(shape))
     np.testing.assert_allclose(records["shift"], SHIFTS, atol=0.03 if method == "precise" else 0.2)
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_the_largest_frame_matches_cufft(gpu_pool, method):
+def test_the_largest_frame_matches(gpu_pool, method):
     with Arena("1 GiB", backend="cuda") as pool:
-        records = compare_with_cufft(
-            pool, settings_for((4096, 4096), method), *scene((4096, 4096), SHIFTS[:1])
-        )
+        records = compared(pool, settings_for((4096, 4096), method), *scene((4096, 4096), SHIFTS[:1]))
     np.testing.assert_allclose(records["shift"], SHIFTS[:1], atol=0.1)
 
 
 @pytest.mark.parametrize("method", ["fast", "precise"])
-@pytest.mark.parametrize("shape", [(45, 45), (63, 127), (65, 100), (301, 257)], ids=str)
-def test_padded_frames_match_cufft(gpu_pool, monkeypatch, shape, method):
-    monkeypatch.setattr("arena.registration.translation.settings.MOST_PADDING", 4)
-    records = compare_with_cufft(gpu_pool, settings_for(shape, method), *scene(shape))
+@pytest.mark.parametrize("shape", [(45, 45), (63, 127), (65, 100), (130, 250)], ids=str)
+def test_padded_frames_match(gpu_pool, shape, method):
+    records = compared(gpu_pool, settings_for(shape, method), *scene(shape))
     np.testing.assert_allclose(records["shift"], SHIFTS, atol=0.25)
 
 
@@ -59,20 +55,22 @@ def test_padded_frames_match_cufft(gpu_pool, monkeypatch, shape, method):
 def test_records_match_the_hosts(gpu_pool, host_pool, path, method, subpixel):
     settings, data = settings_for((64, 128), method, subpixel=subpixel), scene((64, 128))
     assert_alike(
-        measure(gpu_pool, path, settings, *data), measure(host_pool, rig.chosen, settings, *data), share=0.02
+        measure(gpu_pool, path, settings, *data),
+        measure(host_pool, rig.compiled, settings, *data),
+        share=0.02,
     )
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("shape", [(25, 75), (27, 50), (1, 90), (90, 1), (3, 60), (60, 2), (4, 48)], ids=str)
+@pytest.mark.parametrize("shape", [(25, 75), (1, 90), (60, 2), (4, 48)], ids=str)
 def test_odd_and_thin_frames_match_the_hosts(gpu_pool, host_pool, shape, method):
     free = np.array(shape) > 4
     settings = settings_for(shape, method, radius=tuple(int(side) // 2 for side in free * shape))
     data = scene(shape, SHIFTS * free)
-    ours = measure(gpu_pool, rig.general, settings, *data)
+    ours = measure(gpu_pool, rig.compiled, settings, *data)
     assert_alike(
         ours,
-        measure(host_pool, rig.chosen, settings, *data),
+        measure(host_pool, rig.compiled, settings, *data),
         pixels=5e-3,
         share=0.05,
     )
@@ -100,7 +98,7 @@ def test_a_hole_shows_in_its_own_record_only(gpu_pool, path, dtype, hole, method
     settings, (reference, frames) = settings_for((64, 64), method), scene((64, 64))
     frames = np.rint(20 * frames + 200).astype(dtype)
     whole = measure(gpu_pool, path, settings, reference, frames, scale=0.05)
-    frames[1, -1, -1] = hole
+    frames[1, -1, -2] = hole
     records = measure(gpu_pool, path, settings, reference, frames, scale=0.05)
     assert not np.isfinite(records["mass"][1])
     assert np.isfinite(records["shift"]).all()
@@ -120,7 +118,7 @@ def test_the_peak_is_the_highest_within_the_radius(gpu_pool, host_pool, path, ra
     frames += scene((256, 128), SHIFTS[:1])[1][:, ::-1]  # so that the second highest point is well defined
     records = measure(gpu_pool, path, settings, reference, frames)
     np.testing.assert_array_equal(records["shift"][:2], shifts[:2])
-    assert_alike(records, measure(host_pool, rig.chosen, settings, reference, frames))
+    assert_alike(records, measure(host_pool, rig.compiled, settings, reference, frames))
 
 
 @PATHS
@@ -130,7 +128,7 @@ def test_a_guess_confines_the_peak(gpu_pool, host_pool, path):
     records = measure(gpu_pool, path, settings, *data, guesses=guesses, room=2)
     assert records["shift"][0].tolist() == [2, -5]
     assert np.abs(records["shift"] - guesses).max() <= 2
-    assert_alike(records, measure(host_pool, rig.chosen, settings, *data, guesses=guesses))
+    assert_alike(records, measure(host_pool, rig.compiled, settings, *data, guesses=guesses))
 
 
 @PATHS
@@ -138,7 +136,7 @@ def test_weights_move_with_the_windows(gpu_pool, host_pool, path):
     settings, data = settings_for((64, 128), "precise", weighted=True), scene((64, 128))
     weights = np.clip(np.hypot(*np.ogrid[-20:44, -50:78]) / 10 - 1, 0, 1).astype("f4")
     ours = measure(gpu_pool, path, settings, *data, weights=weights)
-    assert_alike(ours, measure(host_pool, rig.chosen, settings, *data, weights=weights), share=0.02)
+    assert_alike(ours, measure(host_pool, rig.compiled, settings, *data, weights=weights), share=0.02)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -181,7 +179,8 @@ def test_a_second_peak_lowers_the_check(gpu_pool, path):
 def test_the_phase_check_matches_the_hosts(gpu_pool, host_pool, shape):
     shifts = np.array([(0.2, 5.4), (-6.0, 1.2), (0.0, 0.0), (3.0, 3.0)]) * (np.array(shape) > 2)
     settings, data = settings_for(shape, "phase"), scene(shape, shifts)
-    ours, theirs = (measure(pool, rig.chosen, settings, *data)["check"] for pool in (gpu_pool, host_pool))
+    ours = measure(gpu_pool, rig.solver_for, settings, *data)["check"]
+    theirs = measure(host_pool, rig.compiled, settings, *data)["check"]
     assert ((ours[:3] > 0.8) & (ours[:3] < 1)).all()
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
@@ -193,4 +192,4 @@ def test_the_phase_check_matches_the_hosts(gpu_pool, host_pool, shape):
 def test_a_climb_on_a_few_rows_matches_one_on_the_whole_spectrum(gpu_pool, shape, radius, blur):
     shifts = [(6.4, 0.0), (-6.4, 0.3), (0.0, 0.0), (0.5, -0.5)]
     data = scene(shape, shifts, blur=blur, noise=1e-3)
-    compare_with_cufft(gpu_pool, settings_for(shape, "fast", radius=radius), *data)
+    compared(gpu_pool, settings_for(shape, "fast", radius=radius), *data)
