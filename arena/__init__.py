@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from arena.arrays.array import Array
     from arena.compiled.function import compile
     from arena.registration.api import Registration, register
+    from arena.registration.fields.api import register_field
+    from arena.registration.fields.field import Field
+    from arena.registration.fields.warping import warp
     from arena.registration.offsets import Offsets
     from arena.registration.reference import build_reference
     from arena.signal.correlation import convolve, correlate
@@ -43,6 +46,7 @@ __all__ = [
     "BackendUnavailable",
     "BufferOverrun",
     "Correlator",
+    "Field",
     "Offsets",
     "Registration",
     "StaleArrayError",
@@ -52,7 +56,9 @@ __all__ = [
     "correlate",
     "match_template",
     "register",
+    "register_field",
     "richardson_lucy",
+    "warp",
 ]
 
 # Loaded on first use, so that importing the package stays light, and the command can catch Ctrl-C early.
@@ -62,6 +68,9 @@ _MODULES = {
     "arrays.array": ("Array",),
     "compiled.function": ("compile",),
     "registration.api": ("Registration", "register"),
+    "registration.fields.api": ("register_field",),
+    "registration.fields.field": ("Field",),
+    "registration.fields.warping": ("warp",),
     "registration.offsets": ("Offsets",),
     "registration.reference": ("build_reference",),
     "signal.correlation": ("convolve", "correlate"),

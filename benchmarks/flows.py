@@ -44,7 +44,9 @@ def _spots(shape: tuple[int, int], places: np.ndarray, brightness: np.ndarray) -
     return image
 
 
-def _noisy(reference: np.ndarray, frame: np.ndarray, flow: Flow, snr: float, rng: np.random.Generator) -> Pair:
+def _noisy(
+    reference: np.ndarray, frame: np.ndarray, flow: Flow, snr: float, rng: np.random.Generator
+) -> Pair:
     noise = reference.std() / snr
     images = (np.float32(each + noise * rng.standard_normal(each.shape)) for each in (reference, frame))
     return Pair(*images, flow)
@@ -93,4 +95,6 @@ def optical_flow(pair: Pair, centres: np.ndarray, **options: object) -> np.ndarr
     from skimage.registration import optical_flow_ilk
 
     flow = optical_flow_ilk(pair.reference, pair.frame, **options)
-    return -np.stack([ndimage.map_coordinates(each, np.moveaxis(centres, -1, 0), order=1) for each in flow], -1)
+    return -np.stack(
+        [ndimage.map_coordinates(each, np.moveaxis(centres, -1, 0), order=1) for each in flow], -1
+    )

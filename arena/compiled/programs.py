@@ -33,8 +33,8 @@ if hasattr(os, "register_at_fork"):
 class Program:
     """`function` for arrays of certain dense layouts, then floats like those given, and static keywords.
 
-    Put `scratch` in the call's request. One that `repeats` changes its arguments and returns nothing. If
-    `function` has NumPy arrays of its own, put `constants` in the request too, and `load` them there.
+    Put `scratch` in the call's request. One that `repeats` changes its arguments and returns nothing. NumPy
+    arrays that `function` makes go to the end of `scratch` in each `run`, or in `set_up` if it repeats.
     """
 
     def __init__(
@@ -49,8 +49,7 @@ class Program:
         self._call = call
         self._trace = _TRACES.get((function, call.backend.name, given, *static.items()), trace)
         self._offsets, self._packed = _TRACES.get(self._trace, lambda: _packed(self._trace.extras))
-        self._constants: list[int] = []
-        self.constants = Layout.of(self._packed.shape, np.uint8) if self._offsets else None
+        self._repeats = repeats
         rounds = Rounds((), numbers=False) if repeats else None
 
         def build() -> Executable:
@@ -59,29 +58,33 @@ class Program:
         key = self._trace, rounds, call.backend.traits
         self._executable = _ON_THE_HOST.get(key, build) if call.backend.name == "host" else build()
         self.results: list[Layout] = self._trace.results
-        self.scratch = Layout.of((self._executable.schedule.scratch,), np.uint8)
-
-    def load(self, constants: Span | None) -> None:
-        if constants is not None:
-            self._call.load(constants, self._packed)
-            self._constants = [constants.address + offset for offset in self._offsets]
+        self._constants = -(-self._executable.schedule.scratch // ALIGNMENT) * ALIGNMENT
+        self.scratch = Layout.of((self._constants + len(self._packed),), np.uint8)
 
     def run(self, scratch: Span, *operands: Any, rounds: int = 1) -> None:
         """The arguments are followed by a span for each result, which overlaps nothing."""
+        if not self._repeats:
+            self._upload(scratch)
         self._executable.run(*self._bound(scratch, operands), rounds)
 
     def set_up(self, scratch: Span, *operands: Any) -> None:
         """Do the work that all rounds share. It stays in `scratch`."""
+        self._upload(scratch)
         self._executable.set_up(*self._bound(scratch, operands))
+
+    def _upload(self, scratch: Span) -> None:
+        if self._offsets:
+            room = Span(scratch.address + self._constants, Layout.of(self._packed.shape, np.uint8))
+            self._call.load(room, self._packed)
 
     def _bound(self, scratch: Span, operands: tuple[Any, ...]) -> tuple[Any, list[int], list[Any]]:
         spans = [each for each in (*operands, scratch) if isinstance(each, Span)]
         values, miss = self._trace.recipes.replay([each for each in operands if not isinstance(each, Span)])
         assert miss is None
         assert all(map(is_block, spans))
-        assert len(self._constants) == len(self._offsets)
+        constants = [scratch.address + self._constants + offset for offset in self._offsets]
         addresses, given = [span.address for span in spans], len(self._trace.members)
-        return self._call.stream, [*addresses[:given], *self._constants, *addresses[given:]], values
+        return self._call.stream, [*addresses[:given], *constants, *addresses[given:]], values
 
 
 def _packed(arrays: list[Any]) -> tuple[list[int], NDArray[np.uint8]]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -103,6 +104,15 @@ def is_iterable_of_frames(frames: Any, axes: int = 2) -> bool:
     if isinstance(frames, list | tuple) and frames:
         return len(frames[0].shape) >= axes
     return np.iterable(frames) and not hasattr(frames, "__array__") and not on_device(frames)
+
+
+def peeked(frames: Iterable[Any]) -> tuple[Any, Iterable[Any]]:
+    """The first frame or None, and all of them."""
+    if isinstance(frames, Sequence):
+        return frames[0] if frames else None, frames
+    rest = iter(frames)
+    first = next(rest, None)
+    return first, rest if first is None else itertools.chain([first], rest)
 
 
 def stacks_of(frames: Iterable[Any], shape: Shape) -> Iterator[Stack]:

@@ -41,6 +41,7 @@ class Motion(NamedTuple):
     shared: bool = False  # the table is one row, for all frames
     # For each row, whether it moves by whole pixels, which rounding cannot bias.
     whole: Callable[[NDArray[Any]], NDArray[np.bool_]] | None = None
+    name: str = "offsets"  # of the argument that gave the table, for errors
 
     def rows(self, start: int, stop: int) -> NDArray[Any]:
         if self.shared:

@@ -16,6 +16,8 @@ import numpy as np
 
 from arena.backends.protocol import identity
 from arena.layout import DType, Layout, Shape, Span
+from arena.ndimage.boundaries import region
+from arena.ndimage.running import stored
 from arena.registration.bad_pixels import gap_value, marked, may_have_holes
 from arena.registration.packing import Packing
 from arena.runtime.call import Call
@@ -92,6 +94,23 @@ def _uncrossed(pixel: Any, *arms: Any) -> Any:
     """Spikes as holes, and so the pixel where lines of them meet, which has too many like it to stand out."""
     meeting = sum(np.isinf(arm).astype(np.uint8) for arm in arms) > 2
     return np.where(np.isinf(pixel) | meeting, np.nan, pixel)
+
+
+def despiked(frames: Any) -> Any:
+    """In a compiled function: a stack of 2-D float frames, with NaN at their spikes as at their holes."""
+    count, rows, columns = frames.shape
+
+    def around(x: Any, places: Sequence[tuple[int, int]]) -> list[Any]:
+        shape = count, rows + 2 * _BORDER, columns + 2 * _BORDER
+        level = stored(region(x, (0, -_BORDER, -_BORDER), shape, "constant", np.nan))
+        return [_inside(level, (rows, columns), *place) for place in places]
+
+    steps = _smaller_step(*around(frames, ((0, 0), (0, 1), (-2, -2), (-1, -2)))).mean((1, 2), keepdims=True)
+    neighbours = around(
+        frames, [(0, 0), *((far * y, far * x) for far in (1, 2) for y, x in _SIDES + _CORNERS)]
+    )
+    spiked = _spiked(neighbours[0], steps, SPIKE_STEPS, *neighbours[1:])
+    return _uncrossed(*around(spiked, ((0, 0), *_SIDES)))
 
 
 def summed_part(count: int) -> float:

@@ -20,7 +20,12 @@ from arena.runtime.buffer import on_device
 
 def _check_count(motion: Any, frames: int) -> None:
     if isinstance(motion, Motion) and not motion.shared and len(motion.table) != frames:
-        raise ValueError(f"the offsets hold {len(motion.table)} shifts, but there are {frames} frames")
+        held = (
+            "the offsets hold {} shifts"
+            if motion.name == "offsets"
+            else f"the {motion.name} is for {{}} frames"
+        )
+        raise ValueError(f"{held.format(len(motion.table))}, but there are {frames} frames")
 
 
 def moved(
@@ -61,7 +66,7 @@ def _move_each(move: Any, frames: Iterable[Any], shape: Shape, motion: Any, out:
     table = motion.table if isinstance(motion, Motion) and not motion.shared else None
     for stack in stacks_of(frames, shape):
         stop = start + stack.count
-        for given, what in ((table, "shifts in offsets"), (out, "frames in out=")):
+        for given, what in ((table, f"shifts in {getattr(motion, 'name', '')}"), (out, "frames in out=")):
             if given is not None and stop > given.shape[0]:
                 raise ValueError(f"there are more frames than the {given.shape[0]} {what}")
         if table is not None:

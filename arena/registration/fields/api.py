@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
@@ -12,30 +11,36 @@ from numpy.typing import NDArray
 
 from arena.arrays.arena import Arena
 from arena.layout import Shape
-from arena.registration.api import allocator_for_frames
 from arena.registration.fields.field import Field
 from arena.registration.fields.grid import Grid, centres_of
 from arena.registration.fields.measuring import Run, records
 from arena.registration.fields.plan import checked_plan
-from arena.registration.frames import Stack, frame_shape, is_iterable_of_frames, stacks_of
+from arena.registration.frames import (
+    Stack,
+    allocator_for_frames,
+    frame_shape,
+    is_iterable_of_frames,
+    peeked,
+    stacks_of,
+)
 from arena.runtime.call import Call
 
 
 def _references(reference: Any) -> tuple[Shape, Stack | Iterator[Stack]]:
     """A frame's shape, and the reference, which is an iterator if it came as an iterable of frames."""
     if is_iterable_of_frames(reference):
-        items = iter(reference)
-        if (first := next(items, None)) is None:
+        first, items = peeked(reference)
+        if first is None:
             raise ValueError("the reference holds no frame")
         shape = Stack(first).shape
-        found: Any = stacks_of(itertools.chain([first], items), shape)
+        found: Any = stacks_of(items, shape)
         whole = (1, *shape)
     else:
         found = Stack(reference)
         shape, whole = found.frame_shape, found.shape
     if len(whole) not in (2, 3) or 0 in shape:
         raise ValueError(
-            f"a field is measured on 2-D images, so the reference is one or a stack of them, not shape {whole}"
+            f"a field is measured on 2-D images, so the reference is one or a stack, not shape {whole}"
         )
     if 0 not in whole:
         frame_shape(whole, "the reference")  # which knows a colour image
@@ -49,7 +54,9 @@ def _unequal(references: object, frames: object) -> ValueError:
     )
 
 
-def _paired(references: Stack | Iterator[Stack], frames: Stack | Iterator[Stack]) -> Iterator[tuple[Run, Run]]:
+def _paired(
+    references: Stack | Iterator[Stack], frames: Stack | Iterator[Stack]
+) -> Iterator[tuple[Run, Run]]:
     """Runs of frames, each with its references."""
     stacks = [frames] if isinstance(frames, Stack) else frames
     if isinstance(references, Stack):
@@ -78,7 +85,12 @@ def _as_field(grid: Grid, parts: Iterable[NDArray[np.float32]], count: int, sing
     lines = (each.places for each in centres_of(grid))
     centres = np.stack(np.meshgrid(*lines, indexing="ij"), -1)
     shape, start = (count, *centres.shape[:2]), 0
-    arrays = shift, sigma, score, valid = np.empty((*shape, 2)), np.empty(shape), np.empty(shape), np.empty(shape, bool)
+    arrays = shift, sigma, score, valid = (
+        np.empty((*shape, 2)),
+        np.empty(shape),
+        np.empty(shape),
+        np.empty(shape, bool),
+    )
     for part in parts:
         frames = slice(start, start := start + len(part))
         for plane, target in enumerate((shift[..., 0], shift[..., 1], sigma, score, valid)):
@@ -99,18 +111,18 @@ def register_field(
     """A shift for each window of each frame: the reference at `p` is the frame at `p - shift`.
 
     Windows are 16 px or more on a side, and lie `step` apart, half a window by default. A stack as
-    `reference` pairs its frames with those of `frames`. `max_shift`, `mask` and `despike` are as in
-    `Registration`, and pixels that are not finite count as masked.
+    `reference` pairs its frames with those of `frames`. `max_shift`, `mask`, `despike`, `flat` and `dark` are
+    as in `Registration`, and pixels that are not finite count as masked.
     """
     shape, references = _references(reference)
-    plan, mask = checked_plan(shape, window, step, options)
+    plan, corrections = checked_plan(shape, window, step, options)
     allocator = allocator_for_frames(arena, reference, frames, options.get("mask"))
     stacks = stacks_of(frames, shape) if is_iterable_of_frames(frames) else Stack(frames).fitting(shape)
 
     def measured() -> Generator[NDArray[np.float32]]:
         for runs in _paired(references, stacks):
             with Call(allocator, stream, "register_field") as call:
-                yield from records(call, *runs, mask, plan)
+                yield from records(call, *runs, corrections, plan)
 
     with contextlib.closing(measured()) as parts:
         if isinstance(stacks, Stack):

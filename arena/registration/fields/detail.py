@@ -9,11 +9,13 @@ import numpy as np
 
 import arena.numpy as xp
 from arena.compiled.function import compile
-from arena.layout import Shape, working_dtype
+from arena.layout import Shape
 from arena.ndimage.boundaries import region
 from arena.ndimage.running import stored
-from arena.registration.bad_pixels import gap_value, marked, may_have_holes
+from arena.registration.bad_pixels import may_have_holes
 from arena.registration.fields.plan import Plan
+from arena.registration.flat_field import corrected
+from arena.registration.preprocessing import despiked
 
 # Detail is what differs from the mean of pixels at these distances, to each side. Skipping every other one
 # lets through only the finest ripple, which the passes smooth away.
@@ -74,12 +76,13 @@ def _unit(x: Any) -> Any:
 
 
 @compile
-def details(frames: Any, mask: Any = None, *, plan: Plan) -> list[Any]:
-    """For each of the plan's searches."""
-    has_holes = mask is not None or plan.despike or may_have_holes(frames.dtype)
-    x = frames.astype(working_dtype(frames.dtype))
-    if has_holes:
-        x = marked(x, gap_value(frames.dtype), True if mask is None else mask)
+def details(frames: Any, *corrections: Any, plan: Plan) -> list[Any]:
+    """For each of the plan's searches. `corrections` are a mask, a flat field's tables, both or neither."""
+    has_holes = bool(corrections) or plan.despike or may_have_holes(frames.dtype)
+    x = corrected(frames, *(each for each in corrections if each.dtype != bool))
+    if corrections and corrections[0].dtype == bool:
+        x = xp.where(corrections[0], x, np.nan)
+    x = despiked(x) if plan.despike else x
     x = _bordered(x * _unit(x), BACKGROUND[-1] + has_holes)
     x = _mended(x) if has_holes else x
     found, done = [_detail(x, BACKGROUND)], (1, 1)

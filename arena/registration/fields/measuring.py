@@ -35,10 +35,10 @@ class Run(NamedTuple):
 class _Side:
     """The references or the frames, and the room for their details."""
 
-    def __init__(self, call: Call, reader: Reader, count: int, mask: Layout | None, plan: Plan) -> None:
+    def __init__(self, call: Call, reader: Reader, count: int, corrections: list[Layout], plan: Plan) -> None:
         self._call, self._reader = call, reader
         self.pixels = Layout.of((count, *reader.shape), reader.dtype)
-        self.program = Program(call, details, self.pixels, *filter(None, [mask]), plan=plan)
+        self.program = Program(call, details, self.pixels, *corrections, plan=plan)
 
     def prepare(self, start: int, stop: int, buffer: Span, scratch: Span, *operands: Span) -> None:
         """A short batch leaves the rest of `buffer` as it was, since no frame affects another."""
@@ -50,19 +50,21 @@ class _Side:
 
 
 class _Passes:
-    def __init__(self, call: Call, readers: list[Reader], paired: bool, mask: Any, plan: Plan, count: int) -> None:
-        self.mask = None if mask is None else Layout.of(mask.shape, bool)
-        self.references = _Side(call, readers[0], count if paired else 1, self.mask, plan)
-        self.frames = _Side(call, readers[1], count, self.mask, plan)
+    def __init__(
+        self, call: Call, readers: list[Reader], paired: bool, corrections: list[Any], plan: Plan, count: int
+    ) -> None:
+        tables = [Layout.of(each.shape, each.dtype) for each in corrections]
+        self.references = _Side(call, readers[0], count if paired else 1, tables, plan)
+        self.frames = _Side(call, readers[1], count, tables, plan)
         levels = self.references.program.results, self.frames.program.results
         self.search = Program(call, search, *levels[0], *levels[1], plan=plan)
         operands = self.search.results[0], levels[0][0], levels[1][0]
         self.refine = Program(call, refine, *operands, repeats=True, plan=plan)
         self.report = Program(call, report, *operands, plan=plan)
-        self.programs = self.references.program, self.frames.program, self.search, self.refine, self.report
+        programs = self.references.program, self.frames.program, self.search, self.refine, self.report
         self.requests = [
-            *(shared_scratch(*self.programs), self.references.pixels, self.frames.pixels, self.mask),
-            *(*self.search.results, *self.report.results, *(each.constants for each in self.programs), *levels[0], *levels[1]),
+            *(shared_scratch(*programs), self.references.pixels, self.frames.pixels),
+            *(*self.search.results, *self.report.results, *levels[0], *levels[1], *tables),
         ]
 
 
@@ -72,24 +74,27 @@ def _batch_size(call: Call, frames: int, pixels: int) -> int:
     return 1 << min(int(max(most, 1)).bit_length() - 1, (frames - 1).bit_length())
 
 
-def records(call: Call, references: Run, frames: Run, mask: Any, plan: Plan) -> Iterator[NDArray[np.float32]]:
+def records(
+    call: Call, references: Run, frames: Run, corrections: list[Any], plan: Plan
+) -> Iterator[NDArray[np.float32]]:
     """For each batch. One is given while the device works on the next."""
     readers, paired = [Reader(call, each.stack) for each in (references, frames)], not references.stack.single
-    passes_for = functools.cache(functools.partial(_Passes, call, readers, paired, mask, plan))
+    passes_for = functools.cache(functools.partial(_Passes, call, readers, paired, corrections, plan))
     most = _batch_size(call, frames.number, math.prod(readers[1].shape))
     count, spans = call.scratch_batches(most, lambda count: passes_for(count).requests)
-    scratch, reference_buffer, buffer, good, shift, record, *levels = spans
-    passes, masks, middle = passes_for(count), [] if good is None else [good], len(plan.searches)
-    for program in passes.programs:
-        program.load(levels.pop(0))
-    if good is not None:
-        call.load(good, mask)
+    scratch, reference_buffer, buffer, shift, record, *rest = spans
+    passes, middle = passes_for(count), len(plan.searches)
+    levels, tables = rest[: 2 * middle], rest[2 * middle :]
+    for room, table in zip(tables, corrections, strict=True):
+        call.load(room, table)
     operands, waiting = (shift, levels[0], levels[middle]), None
     for start, stop in batches([(0, frames.number)], count):
         if paired or not start:
             place = (references.start + start, references.start + stop) if paired else (0, 1)
-            passes.references.prepare(*place, reference_buffer, scratch, *masks, *levels[:middle])
-        passes.frames.prepare(frames.start + start, frames.start + stop, buffer, scratch, *masks, *levels[middle:])
+            passes.references.prepare(*place, reference_buffer, scratch, *tables, *levels[:middle])
+        passes.frames.prepare(
+            frames.start + start, frames.start + stop, buffer, scratch, *tables, *levels[middle:]
+        )
         passes.search.run(scratch, *levels, shift)
         passes.refine.set_up(scratch, *operands)
         passes.refine.run(scratch, *operands, rounds=PASSES - 1)

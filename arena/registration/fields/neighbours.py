@@ -12,7 +12,6 @@ import numpy as np
 
 import arena.numpy as xp
 from arena.ndimage.boundaries import region, windows
-from arena.ndimage.running import stored
 from arena.ndimage.selection import by_network
 
 # The normalised median test of Westerweel and Scarano: a shift may lie this many times as far from its
@@ -40,7 +39,9 @@ def filled(shift: Any, good: Any, predicted: Any) -> Any:
     """Where not `good`, a plane through the good shifts nearby, or `predicted` if there are none."""
     sides = 1, 1, 2 * FILL_RADIUS + 1, 2 * FILL_RADIUS + 1
     room = (*shift.shape[:2], *(side + 2 * FILL_RADIUS for side in shift.shape[2:]))
-    known = region(xp.where(good, shift, np.nan), (0, 0, -FILL_RADIUS, -FILL_RADIUS), room, "constant", np.nan)
+    known = region(
+        xp.where(good, shift, np.nan), (0, 0, -FILL_RADIUS, -FILL_RADIUS), room, "constant", np.nan
+    )
     around = windows(known, sides)[0, 0]
     y, x = np.indices(sides[2:], np.float32)[..., None, None, None, None] - FILL_RADIUS
     terms = [each / np.maximum(y * y + x * x, 1) ** 2 for each in (y**0, y, x, y * y, y * x, x * x)]

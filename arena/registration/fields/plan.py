@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from arena.fft.sizes import fast_length
 from arena.layout import Shape
 from arena.registration.fields.grid import Grid, Windows
+from arena.registration.flat_field import FlatField
 from arena.registration.options import checked_options
 
+OPTIONS = "max_shift", "mask", "despike", "flat", "dark"
 SMALLEST_WINDOW = 16
 # A smaller search window cannot tell its peak from chance. A larger one costs more than it adds, once binned.
 SMALLEST_SEARCH, LARGEST_BINNED_SEARCH = 32, 64
@@ -34,10 +36,10 @@ class Plan:
 
 def checked_plan(
     shape: Shape, window: Any, step: Any, options: dict[str, Any]
-) -> tuple[Plan, NDArray[np.bool_] | None]:
-    """Also the mask, if it leaves any pixel out."""
-    if unknown := [name for name in options if name not in ("max_shift", "mask", "despike")]:
-        known = "window, step, max_shift, mask, despike, arena and stream"
+) -> tuple[Plan, list[NDArray[Any]]]:
+    """Also the mask and the flat field's tables, of which either may be left out."""
+    if unknown := [name for name in options if name not in OPTIONS]:
+        known = f"window, step, {', '.join(OPTIONS)}, arena and stream"
         raise TypeError(f"register_field has no option {', '.join(unknown)}; it has {known}")
     sizes = _pixel_counts(window, "window", SMALLEST_WINDOW)
     if any(size > side for size, side in zip(sizes, shape, strict=True)):
@@ -47,13 +49,18 @@ def checked_plan(
         )
     halves = sizes[0] // 2, sizes[1] // 2
     steps = halves if step is None else _pixel_counts(step, "step", 1)
-    checked = checked_options((shape[0], shape[1]), **options)
+    flat_field = FlatField.of(shape, options.get("flat"), options.get("dark"))
+    checked = checked_options(
+        (shape[0], shape[1]), **{name: options[name] for name in OPTIONS[:3] if name in options}
+    )
     along_y, along_x = (
         limit if limit < side // 2 else math.inf for limit, side in zip(checked.limits, shape, strict=True)
     )
     limits = along_y, along_x
     grids = _grid(shape, sizes, halves), _grid(shape, sizes, steps)
-    return Plan(_searches(shape, sizes, limits), *grids, limits, checked.despike), checked.mask
+    tables = None if flat_field is None else flat_field.tables
+    corrections = [each for each in (checked.mask, tables) if each is not None]
+    return Plan(_searches(shape, sizes, limits), *grids, limits, checked.despike), corrections
 
 
 def _pixel_counts(given: Any, name: str, least: int) -> Shape:

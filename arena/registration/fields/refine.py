@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import arena.numpy as xp
 from arena.compiled.function import compile
-from arena.ndimage.boundaries import counting, region
+from arena.ndimage.boundaries import region
 from arena.ndimage.running import stored
 from arena.registration.fields.deform import deformed
 from arena.registration.fields.grid import Grid, Windows, centres_of, cut, interpolated
@@ -18,7 +18,6 @@ from arena.registration.fields.neighbours import agrees, bounded, filled
 from arena.registration.fields.plan import Plan
 
 PASSES = 3
-SIG='xp.arctanh(xp.minimum(xp.minimum(score, steep),.999)) * xp.sqrt(sums.weight / grain)'
 # The planes of a record, after the shift's two.
 SIGMA, SCORE, VALID, PLANES = 2, 3, 4, 5
 LEAST_SIGMA, MOST_SIGMA = 0.001, 0.4
@@ -87,7 +86,11 @@ def _step(sums: _Sums, limits: tuple[float, float]) -> tuple[Any, Any, Any]:
         yy, xx = yy if limits[0] else sharp, xx if limits[1] else sharp
     determinant = yy * xx - yx * yx
     step = xp.concat([yx * x - xx * y, yx * y - yy * x], axis=1) / determinant
-    return step.astype(np.float32), (sums.rf > 0) & (yy > 0) & (determinant > 0), sums.rf * (yy + xx) / determinant
+    return (
+        step.astype(np.float32),
+        (sums.rf > 0) & (yy > 0) & (determinant > 0),
+        sums.rf * (yy + xx) / determinant,
+    )
 
 
 def _length(step: Any) -> Any:
@@ -107,7 +110,7 @@ def _measured(reference: Any, frames: Any, shift: Any, plan: Plan, grid: Grid) -
     score = xp.fmin(xp.fmax((sums.rf + xp.where(has_top, gain, 0)) / xp.sqrt(sums.rr * sums.ff), 0), 1)
     steep = (sums.bend_yy + sums.bend_xx) / xp.sqrt(sums.steep_r * sums.steep_f)
     grain = 2 * math.pi * xp.sqrt(sums.rr * sums.ff / (sums.steep_r * sums.steep_f))
-    significance = eval(SIG)
+    significance = xp.arctanh(xp.minimum(xp.minimum(score, steep), 0.999)) * xp.sqrt(sums.weight / grain)
     sigma = xp.sqrt(width * (1 - score) / score * 7 / sums.weight)
     sigma = xp.hypot(sigma, _length(found - bounded(found, plan.limits)))
     sigma = xp.where(has_top, xp.fmin(xp.maximum(sigma, LEAST_SIGMA), np.inf), np.inf).astype(np.float32)

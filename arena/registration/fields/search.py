@@ -14,11 +14,11 @@ from arena.compiled.function import compile
 from arena.ndimage.boundaries import counting
 from arena.ndimage.running import stored
 from arena.ndimage.splines import taken
-from arena.runtime.dispatch import evaluate
 from arena.registration.fields.deform import deformed
 from arena.registration.fields.grid import Grid, Places, centres_of, cut, interpolated
 from arena.registration.fields.neighbours import agrees, bounded, filled
 from arena.registration.fields.plan import Plan
+from arena.runtime.dispatch import evaluate
 
 BLUR = 0.9  # of the correlation, in pixels, against noise
 NOISE = 0.3  # of a peak's place, in binned pixels
@@ -31,7 +31,8 @@ def _without_holes(x: Any) -> Any:
 def _weights(grid: Grid) -> NDArray[np.float32]:
     """For the spectrum: a blur, and a changing sign that moves the peak of no shift to the middle."""
     down, across = (
-        np.exp(-2 * (np.pi * BLUR * np.fft.fftfreq(each.size)) ** 2) * (-1) ** np.arange(each.size) for each in grid
+        np.exp(-2 * (np.pi * BLUR * np.fft.fftfreq(each.size)) ** 2) * (-1) ** np.arange(each.size)
+        for each in grid
     )
     return np.outer(down, across).astype(np.float32)
 
@@ -42,7 +43,9 @@ def _correlations(reference: Any, frames: Any, grid: Grid) -> Any:
     The square of the transform of `a + ib` holds the convolution of `a` and `b` as its imaginary part, so
     with `b` reversed one transform each way correlates them, and a window never leaves its kernel.
     """
-    a, b = (cut(cut(_without_holes(x), 3, grid[1]), 2, grid[0]).swapaxes(3, 4) for x in (reference[None], frames))
+    a, b = (
+        cut(cut(_without_holes(x), 3, grid[1]), 2, grid[0]).swapaxes(3, 4) for x in (reference[None], frames)
+    )
     spectra = xp.fft.fft2(a + 1j * b[..., ::-1, ::-1])
     return xp.fft.ifft2(spectra * spectra * _weights(grid), norm="forward").imag
 
@@ -69,11 +72,14 @@ def _peaks(surfaces: Any, grid: Grid, guesses: Any, limits: tuple[float, float])
     starts = iota(best, best.size).reshape(best.shape) * (rows * columns)
 
     def at(down: int, across: int) -> Any:
-        return evaluate(taken, surfaces, starts + (y + down) % rows * columns + (x + across) % columns, static=(0,))
+        return evaluate(
+            taken, surfaces, starts + (y + down) % rows * columns + (x + across) % columns, static=(0,)
+        )
 
     peak = (best >> 32).astype(np.int32).view(np.float32)
     moves = [
-        (whole.astype(np.float32) - (each.size // 2 - 1) + _top(at(-dy, -dx), peak, at(dy, dx))) * each.binning
+        (whole.astype(np.float32) - (each.size // 2 - 1) + _top(at(-dy, -dx), peak, at(dy, dx)))
+        * each.binning
         for whole, each, dy, dx in ((y, grid[0], 1, 0), (x, grid[1], 0, 1))
     ]
     chance = math.sqrt(2 * math.log(rows * columns / 4))
@@ -83,10 +89,16 @@ def _peaks(surfaces: Any, grid: Grid, guesses: Any, limits: tuple[float, float])
 def _searched(reference: Any, frames: Any, grid: Grid, coarser: tuple[Any, Places] | None, plan: Plan) -> Any:
     binning = grid[0].binning, grid[1].binning
     if coarser is None:
-        predicted, guesses = xp.zeros_like(frames, shape=(len(frames), 2, grid[0].number, grid[1].number)), [frames]
+        predicted, guesses = (
+            xp.zeros_like(frames, shape=(len(frames), 2, grid[0].number, grid[1].number)),
+            [frames],
+        )
     else:
-        predicted, guesses = interpolated(*coarser, centres_of(grid)), [deformed(frames, *coarser, 1, binning)]
-        # Where it costs little, the frames as they lie get a second try, in case the coarser level went wrong.
+        predicted, guesses = (
+            interpolated(*coarser, centres_of(grid)),
+            [deformed(frames, *coarser, 1, binning)],
+        )
+        # Where it costs little, the frames are also tried as they lie, in case a coarser level erred.
         guesses += [frames] * (max(binning) > 2)
     tried = xp.stack([predicted, xp.zeros_like(predicted)][: len(guesses)])
     moves, heights = _peaks(_correlations(reference, xp.stack(guesses), grid), grid, tried, plan.limits)
