@@ -24,7 +24,7 @@ class Pair(NamedTuple):
         return np.linalg.norm(shift - self.flow(centres[..., 0], centres[..., 1]), axis=-1)
 
 
-def vortices(largest: float = 6.0, wavelength: float = 384.0, drift: tuple[float, float] = (0, 0)) -> Flow:
+def vortices(largest: float = 6.0, wavelength: float = 768.0, drift: tuple[float, float] = (0, 0)) -> Flow:
     """Taylor and Green's cells, whose shifts are up to `largest` long."""
 
     def flow(y: np.ndarray, x: np.ndarray) -> np.ndarray:
