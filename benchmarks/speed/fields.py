@@ -87,7 +87,14 @@ def host_rows() -> Iterator[Result]:
         field = measure()
         ours = timed(measure)
     _check(field.centres, field.shift, OURS)
-    yield Result(f"Host, {WORK[0].lower()}{WORK[1:]}, {thread_count()} threads", OPENPIV, theirs, ours, 1, first_call=first)
+    yield Result(
+        f"Host, {WORK[0].lower()}{WORK[1:]}, {thread_count()} threads",
+        OPENPIV,
+        theirs,
+        ours,
+        1,
+        first_call=first,
+    )
 
 
 ROWS = {"fields": gpu_rows, "host-fields": host_rows}

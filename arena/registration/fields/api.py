@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from arena.arrays.arena import Arena
 from arena.layout import Shape
 from arena.registration.fields.field import Field
-from arena.registration.fields.grid import Grid, centres_of
-from arena.registration.fields.measuring import Run, records
+from arena.registration.fields.measuring import Run, empty_results, measure
 from arena.registration.fields.plan import checked_plan
 from arena.registration.frames import (
     Stack,
@@ -81,23 +78,6 @@ def _paired(
         raise _unequal("more", done)
 
 
-def _as_field(grid: Grid, parts: Iterable[NDArray[np.float32]], count: int, single: bool) -> Field:
-    lines = (each.places for each in centres_of(grid))
-    centres = np.stack(np.meshgrid(*lines, indexing="ij"), -1)
-    shape, start = (count, *centres.shape[:2]), 0
-    arrays = shift, sigma, score, valid = (
-        np.empty((*shape, 2)),
-        np.empty(shape),
-        np.empty(shape),
-        np.empty(shape, bool),
-    )
-    for part in parts:
-        frames = slice(start, start := start + len(part))
-        for plane, target in enumerate((shift[..., 0], shift[..., 1], sigma, score, valid)):
-            target[frames] = part[:, plane]
-    return Field(centres, *(each[0] if single else each for each in arrays))
-
-
 def register_field(
     reference: Any,
     frames: Any,
@@ -118,14 +98,13 @@ def register_field(
     plan, corrections = checked_plan(shape, window, step, options)
     allocator = allocator_for_frames(arena, reference, frames, options.get("mask"))
     stacks = stacks_of(frames, shape) if is_iterable_of_frames(frames) else Stack(frames).fitting(shape)
-
-    def measured() -> Generator[NDArray[np.float32]]:
-        for runs in _paired(references, stacks):
-            with Call(allocator, stream, "register_field") as call:
-                yield from records(call, *runs, corrections, plan)
-
-    with contextlib.closing(measured()) as parts:
-        if isinstance(stacks, Stack):
-            return _as_field(plan.reported, parts, stacks.count, stacks.single)
-        gathered = list(parts)
-    return _as_field(plan.reported, gathered, sum(map(len, gathered)), False)
+    parts = []
+    for runs in _paired(references, stacks):
+        with Call(allocator, stream, "register_field") as call:
+            parts.append(measure(call, *runs, corrections, plan))
+    arrays = (
+        parts[0] if len(parts) == 1 else map(np.concatenate, zip(empty_results(plan, 0), *parts, strict=True))
+    )
+    centres = np.stack(np.meshgrid(*(each.centres.places for each in plan.reported), indexing="ij"), -1)
+    single = isinstance(stacks, Stack) and stacks.single
+    return Field(centres, *(each[0] if single else each for each in arrays))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from arena.backends.protocol import Fence
 from arena.compiled.programs import Program, is_block, shared_scratch
 from arena.layout import Layout, Span
 from arena.registration.fields.detail import details
@@ -64,7 +64,7 @@ class _Passes:
         programs = self.references.program, self.frames.program, self.search, self.refine, self.report
         self.requests = [
             *(shared_scratch(*programs), self.references.pixels, self.frames.pixels),
-            *(*self.search.results, *self.report.results, *levels[0], *levels[1], *tables),
+            *(*self.search.results, *self.report.results * 2, *levels[0], *levels[1], *tables),
         ]
 
 
@@ -74,33 +74,53 @@ def _batch_size(call: Call, frames: int, pixels: int) -> int:
     return 1 << min(int(max(most, 1)).bit_length() - 1, (frames - 1).bit_length())
 
 
-def records(
+def empty_results(plan: Plan, count: int) -> list[NDArray[Any]]:
+    """For `shift`, `sigma`, `score` and `valid`."""
+    shape = count, plan.reported[0].number, plan.reported[1].number
+    return [np.empty((*shape, 2)), np.empty(shape), np.empty(shape), np.empty(shape, bool)]
+
+
+def _collect(call: Call, done: Fence, side: Any, targets: list[NDArray[Any]], sources: list[Span]) -> None:
+    """On a stream of its own, so that the device goes on with the next batch."""
+    for target in targets:
+        target.fill(0)  # New memory is slow to touch, and this is before the wait.
+    done.order(side)
+    for target, source in zip(targets, sources, strict=True):
+        call.backend.download(target, source[: len(target)], side)
+
+
+def measure(
     call: Call, references: Run, frames: Run, corrections: list[Any], plan: Plan
-) -> Iterator[NDArray[np.float32]]:
-    """For each batch. One is given while the device works on the next."""
+) -> list[NDArray[Any]]:
+    """The arrays of a `Field`, without its centres."""
     readers, paired = [Reader(call, each.stack) for each in (references, frames)], not references.stack.single
     passes_for = functools.cache(functools.partial(_Passes, call, readers, paired, corrections, plan))
     most = _batch_size(call, frames.number, math.prod(readers[1].shape))
     count, spans = call.scratch_batches(most, lambda count: passes_for(count).requests)
-    scratch, reference_buffer, buffer, shift, record, *rest = spans
-    passes, middle = passes_for(count), len(plan.searches)
-    levels, tables = rest[: 2 * middle], rest[2 * middle :]
-    for room, table in zip(tables, corrections, strict=True):
+    passes, results, depth = passes_for(count), empty_results(plan, frames.number), len(plan.searches)
+    scratch, reference_buffer, buffer, shift, *rest = spans
+    reports, spare, fixed, moving = ([rest.pop(0) for _ in range(n)] for n in (4, 4, depth, depth))
+    for room, table in zip(rest, corrections, strict=True):
         call.load(room, table)
-    operands, waiting = (shift, levels[0], levels[middle]), None
+    side, collect = call.backend.side_stream(), None
+    call.defer(functools.partial(call.backend.synchronize, side))
     for start, stop in batches([(0, frames.number)], count):
         if paired or not start:
             place = (references.start + start, references.start + stop) if paired else (0, 1)
-            passes.references.prepare(*place, reference_buffer, scratch, *tables, *levels[:middle])
-        passes.frames.prepare(
-            frames.start + start, frames.start + stop, buffer, scratch, *tables, *levels[middle:]
+            passes.references.prepare(*place, reference_buffer, scratch, *rest, *fixed)
+        passes.frames.prepare(frames.start + start, frames.start + stop, buffer, scratch, *rest, *moving)
+        passes.search.run(scratch, *fixed, *moving, shift)
+        operands = scratch, shift, fixed[0], moving[0]
+        passes.refine.set_up(*operands)
+        passes.refine.run(*operands, rounds=PASSES - 1)
+        passes.report.run(*operands, *reports)
+        done = call.backend.record(call.stream)
+        if collect is not None:
+            collect()
+        collect = functools.partial(
+            _collect, call, done, side, [each[start:stop] for each in results], reports
         )
-        passes.search.run(scratch, *levels, shift)
-        passes.refine.set_up(scratch, *operands)
-        passes.refine.run(scratch, *operands, rounds=PASSES - 1)
-        passes.report.run(scratch, *operands, record)
-        if waiting is not None:
-            yield waiting
-        waiting = call.get(record[: stop - start])
-    if waiting is not None:
-        yield waiting
+        reports, spare = spare, reports
+    assert collect is not None
+    collect()
+    return results

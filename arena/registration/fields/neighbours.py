@@ -22,7 +22,7 @@ FILL_RADIUS = 3  # in windows
 PREDICTION_WEIGHT, LEVEL_WEIGHT = 1e-6, 0.05
 
 
-def agrees(shift: Any, trusted: Any, predicted: Any, noise: float = NOISE) -> Any:
+def agrees(shift: Any, trusted: Any, predicted: Any, noise: float = NOISE, most: float = np.inf) -> Any:
     """Whether each is trusted and like its neighbours. One that is not trusted votes as `predicted`."""
     votes = xp.where(trusted, shift, predicted)
     around = [
@@ -32,7 +32,7 @@ def agrees(shift: Any, trusted: Any, predicted: Any, noise: float = NOISE) -> An
     median = by_network(list(around))
     squares = [(off := each - median)[:, :1] * off[:, :1] + off[:, 1:] * off[:, 1:] for each in around]
     own = squares.pop(4)
-    return trusted & (xp.sqrt(own) <= SPREADS * (xp.sqrt(by_network(squares)) + noise))
+    return trusted & (xp.sqrt(own) <= xp.minimum(SPREADS * (xp.sqrt(by_network(squares)) + noise), most))
 
 
 def filled(shift: Any, good: Any, predicted: Any) -> Any:

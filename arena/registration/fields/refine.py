@@ -18,11 +18,14 @@ from arena.registration.fields.neighbours import agrees, bounded, filled
 from arena.registration.fields.plan import Plan
 
 PASSES = 3
-# The planes of a record, after the shift's two.
-SIGMA, SCORE, VALID, PLANES = 2, 3, 4, 5
-LEAST_SIGMA, MOST_SIGMA = 0.001, 0.4
-LEAST_SIGNIFICANCE = 4.0
-LONGEST_STEP, SETTLED_STEP = 1.5, 0.6
+LONGEST_STEP = 1.5  # in pixels; further out the top is a guess
+LEAST_SIGNIFICANCE, HIGHEST_SCORE = 4.0, 0.9999
+# In pixels. A window that is too uncertain to be valid can still guide the next pass.
+LEAST_SIGMA, MOST_SIGMA, MOST_GUIDING_SIGMA = 0.001, 0.4, 1.0
+# The pixels over which noise is alike: for smoothed white noise, at most, and for each unit of its power
+# over that of its slopes. These and the next are fitted to the errors on the scenes of the benchmarks.
+LEAST_GRAIN, MOST_GRAIN, GRAIN_FACTOR = 7.0, 50.0, 16.0
+UNRESOLVED = 0.4  # the share of the last step that counts as error, since the field bends within the window
 
 
 class _Sums(NamedTuple):
@@ -76,59 +79,79 @@ def _sums(reference: Any, frames: Any, grid: Grid) -> _Sums:
     return _Sums(*((each * taper).sum(3).astype(np.float64)[:, None] for each in strips))
 
 
-def _step(sums: _Sums, limits: tuple[float, float]) -> tuple[Any, Any, Any]:
-    """Newton's step on the logarithm of the correlation, whether there is a top, and its width squared."""
+class _Top(NamedTuple):
+    """Of each window's correlation."""
+
+    exists: Any
+    step: Any  # to it, from the shift by which the frame was deformed
+    height: Any
+    flatness: Any  # the inverse curvatures along both axes, added
+
+
+def _top(sums: _Sums, limits: tuple[float, float]) -> _Top:
+    """Newton's step on the logarithm of the correlation, which is exact for a Gaussian peak."""
     y, x = (slope * (limit > 0) for slope, limit in zip((sums.slope_y, sums.slope_x), limits, strict=True))
     yy, xx = sums.bend_yy + y * y / sums.rf, sums.bend_xx + x * x / sums.rf
     yx = (sums.bend_yx + y * x / sums.rf) * all(limits)
-    if not all(limits):  # a pinned axis is known exactly, as if its peak were very sharp
-        sharp = 1e12 * sums.rf
-        yy, xx = yy if limits[0] else sharp, xx if limits[1] else sharp
+    # A pinned axis is known exactly, as if the peak were very sharp along it.
+    yy, xx = (bend if limit else 1e12 * sums.rf for bend, limit in zip((yy, xx), limits, strict=True))
     determinant = yy * xx - yx * yx
-    step = xp.concat([yx * x - xx * y, yx * y - yy * x], axis=1) / determinant
-    return (
-        step.astype(np.float32),
-        (sums.rf > 0) & (yy > 0) & (determinant > 0),
-        sums.rf * (yy + xx) / determinant,
-    )
+    down, across = (yx * x - xx * y) / determinant, (yx * y - yy * x) / determinant
+    exists = (sums.rf > 0) & (yy > 0) & (determinant > 0)
+    height = sums.rf - xp.where(exists, (y * down + x * across) / 2, 0)
+    return _Top(exists, xp.concat([down, across], axis=1).astype(np.float32), height, (yy + xx) / determinant)
+
+
+def _judged(sums: _Sums, top: _Top) -> tuple[Any, Any, Any]:
+    """The correlation coefficient, how many deviations it lies from chance, and the variance of the step."""
+    power, steepness = xp.sqrt(sums.rr * sums.ff), xp.sqrt(sums.steep_r * sums.steep_f)
+    score = xp.fmin(xp.fmax(top.height / power, 0), 1)
+    steep_score = xp.minimum((sums.bend_yy + sums.bend_xx) / steepness, HIGHEST_SCORE)
+    # Fisher's z. A smooth window has few independent samples, and so matches by chance more easily.
+    samples = sums.weight * steepness / (2 * math.pi * power)
+    significance = xp.arctanh(xp.minimum(score, steep_score)) * xp.sqrt(samples)
+    # What the two do not share is noise. It moves the top by its product with the scene, and with itself.
+    noise, steep_noise = (1 - score) * power, (1 - steep_score) * steepness
+    grain = xp.clip(GRAIN_FACTOR * noise / steep_noise, LEAST_GRAIN, MOST_GRAIN)
+    variance = top.flatness * noise * grain / sums.weight * (1 + top.flatness * steep_noise / 2)
+    return score, significance, variance
 
 
 def _length(step: Any) -> Any:
     return xp.sqrt(step[:, :1] * step[:, :1] + step[:, 1:] * step[:, 1:])
 
 
-def _measured(reference: Any, frames: Any, shift: Any, plan: Plan, grid: Grid) -> Any:
-    """A record for each window of `grid`, from the shifts of the deforming grid."""
+def _measured(reference: Any, frames: Any, shift: Any, plan: Plan, grid: Grid, *, last: bool) -> Any:
+    """The new shifts on `grid`, from those of the deforming grid. The `last` pass gives a `Field`'s arrays."""
     centres = centres_of(plan.deforming)
     sums = _sums(_smoothed(reference), stored(deformed(frames, shift, centres, 3)), grid)
-    predicted = interpolated(shift, centres, centres_of(grid))
-    step, has_top, width = _step(sums, plan.limits)
-    length = _length(step)
-    found = predicted + step * xp.minimum(LONGEST_STEP / length, 1)
-
-    gain = -(sums.slope_y * step[:, :1] + sums.slope_x * step[:, 1:]) / 2
-    score = xp.fmin(xp.fmax((sums.rf + xp.where(has_top, gain, 0)) / xp.sqrt(sums.rr * sums.ff), 0), 1)
-    steep = (sums.bend_yy + sums.bend_xx) / xp.sqrt(sums.steep_r * sums.steep_f)
-    grain = 2 * math.pi * xp.sqrt(sums.rr * sums.ff / (sums.steep_r * sums.steep_f))
-    significance = xp.arctanh(xp.minimum(xp.minimum(score, steep), 0.999)) * xp.sqrt(sums.weight / grain)
-    sigma = xp.sqrt(width * (1 - score) / score * 7 / sums.weight)
-    sigma = xp.hypot(sigma, _length(found - bounded(found, plan.limits)))
-    sigma = xp.where(has_top, xp.fmin(xp.maximum(sigma, LEAST_SIGMA), np.inf), np.inf).astype(np.float32)
-    trusted = has_top & (significance > LEAST_SIGNIFICANCE)
-
-    found = stored(bounded(found, plan.limits))
-    good = agrees(found, trusted, predicted)
-    valid = good & (sigma < MOST_SIGMA) & (length < SETTLED_STEP)
-    shift = bounded(filled(found, good, predicted), plan.limits)
-    return xp.concat([shift, sigma, score.astype(np.float32), valid.astype(np.float32)], axis=1)
+    predicted, top = interpolated(shift, centres, centres_of(grid)), _top(sums, plan.limits)
+    score, significance, variance = _judged(sums, top)
+    length = _length(top.step)
+    unbounded = predicted + top.step * xp.minimum(LONGEST_STEP / length, 1)
+    found = bounded(unbounded, plan.limits)
+    good = top.exists & (significance > LEAST_SIGNIFICANCE) & (variance < MOST_GUIDING_SIGMA**2)
+    good = agrees(found, good, predicted)
+    if not last:
+        return bounded(filled(found, good, predicted), plan.limits)
+    sigma = xp.sqrt(variance + xp.square(UNRESOLVED * length) + xp.square(_length(unbounded - found)))
+    sigma = xp.where(top.exists & (sigma == sigma), xp.maximum(sigma, LEAST_SIGMA), np.inf)
+    valid = good & (sigma < MOST_SIGMA)
+    shift = bounded(filled(found, valid, predicted), plan.limits)
+    return (
+        xp.moveaxis(shift, 1, -1),
+        sigma[:, 0].astype(np.float32),
+        score[:, 0].astype(np.float32),
+        valid[:, 0],
+    )
 
 
 @compile
 def refine(shift: Any, reference: Any, frames: Any, *, plan: Plan) -> None:
-    shift[...] = _measured(reference, frames, shift, plan, plan.deforming)[:, :SIGMA]
+    shift[...] = _measured(reference, frames, shift, plan, plan.deforming, last=False)
 
 
 @compile
 def report(shift: Any, reference: Any, frames: Any, *, plan: Plan) -> Any:
     """The last pass, on the caller's windows."""
-    return _measured(reference, frames, shift, plan, plan.reported)
+    return _measured(reference, frames, shift, plan, plan.reported, last=True)

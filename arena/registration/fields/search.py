@@ -20,6 +20,9 @@ from arena.registration.fields.neighbours import agrees, bounded, filled
 from arena.registration.fields.plan import Plan
 from arena.runtime.dispatch import evaluate
 
+# Among few windows the neighbours cannot expose a false peak, so it must stand this far above chance.
+FEW_WINDOWS, MARGIN_AMONG_FEW = 3, 1.3
+MOST_DISAGREEMENT = 0.15  # of a window's size; random peaks would pass the median test by their own spread
 BLUR = 0.9  # of the correlation, in pixels, against noise
 NOISE = 0.3  # of a peak's place, in binned pixels
 
@@ -105,8 +108,14 @@ def _searched(reference: Any, frames: Any, grid: Grid, coarser: tuple[Any, Place
     found, height = moves[0], heights[0]
     if len(guesses) > 1:
         found, height = xp.where(heights[1] > height, moves[1], found), xp.fmax(height, heights[1])
-    trusted = height > 1
-    good = agrees(stored(found), trusted, predicted, NOISE * max(binning))
+    trusted = height > (MARGIN_AMONG_FEW if min(each.number for each in grid) <= FEW_WINDOWS else 1)
+    good = agrees(
+        stored(found),
+        trusted,
+        predicted,
+        NOISE * max(binning),
+        MOST_DISAGREEMENT * max(each.size * each.binning for each in grid),
+    )
     return bounded(filled(found, good, predicted), plan.limits)
 
 

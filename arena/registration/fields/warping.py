@@ -24,7 +24,7 @@ from arena.registration.streaming import Motion, moved
 
 ORDERS = {"cubic": 3, "linear": 1, "nearest": 0}
 ROUNDING = 0.01  # in pixels, of centres that come from a table
-FURTHEST = 1e9  # a longer shift leaves any frame, and must not overflow
+FURTHEST = np.float32(1e9)  # a longer shift leaves any frame, and must not overflow
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,10 @@ def _checked_shift(field: Any) -> tuple[NDArray[Any], NDArray[Any]]:
             "a field has real centres of shape (rows, columns, 2) and shifts of shape (n, rows, columns, 2), "
             f"not {centres.shape} {centres.dtype} and {shift.shape} {shift.dtype}"
         )
-    if (wrong := np.argwhere(~np.isfinite(shift))).size:
-        raise ValueError(f"the field's shift at {tuple(wrong[0, :-1].tolist())} is not finite")
-    return centres.astype(float), np.clip(shift.astype(float, copy=False), -FURTHEST, FURTHEST)
+    if not np.isfinite(shift).all():
+        place = np.argwhere(~np.isfinite(shift))[0, :-1]
+        raise ValueError(f"the field's shift at {tuple(place.tolist())} is not finite")
+    return centres.astype(float), np.clip(shift, -FURTHEST, FURTHEST, out=np.empty(shift.shape, np.float32))
 
 
 def _checked_centres(centres: NDArray[Any], shape: Shape) -> Places:
@@ -114,8 +115,6 @@ def warp(
         raise ValueError(f"a field bends 2-D frames, so give one or a stack of them, not shape {whole}")
     shape = whole[-2:]
     bending = _Bending(_checked_centres(centres, shape))
-    motion = Motion(
-        bending, shift.astype(np.float32), checked_interpolation(interpolation), shift.ndim == 3, name="field"
-    )
+    motion = Motion(bending, shift, checked_interpolation(interpolation), shift.ndim == 3, name="field")
     allocator = allocator_for_frames(arena, frames, out)
     return moved(allocator, stream, frames, shape, motion, out, FlatField.of(shape, flat, dark), "warp")
