@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from arena.registration.api import Registration, register
     from arena.registration.offsets import Offsets
     from arena.registration.reference import build_reference
+    from arena.registration.tracker import Tracker
     from arena.signal.correlation import convolve, correlate
     from arena.signal.correlator import Correlator
     from arena.signal.deconvolution import richardson_lucy
@@ -46,6 +47,7 @@ __all__ = [
     "Offsets",
     "Registration",
     "StaleArrayError",
+    "Tracker",
     "build_reference",
     "compile",
     "convolve",
@@ -64,6 +66,7 @@ _MODULES = {
     "registration.api": ("Registration", "register"),
     "registration.offsets": ("Offsets",),
     "registration.reference": ("build_reference",),
+    "registration.tracker": ("Tracker",),
     "signal.correlation": ("convolve", "correlate"),
     "signal.correlator": ("Correlator",),
     "signal.deconvolution": ("richardson_lucy",),

@@ -1,226 +1,122 @@
-"""Aligning and averaging a drifting stack, inside a call.
-
-Each half of the stack is aligned to the mean of the other. A frame that was measured against a mean that
-holds it would find its own noise there, and stay wherever the last round had put it.
-"""
+"""The mean of aligned frames, in which each pixel counts only the frames that have a value there."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.backends.protocol import identity
-from arena.layout import DType, Layout, Span, working_dtype
-from arena.registration.bad_pixels import gap_value, marked
-from arena.registration.fourier_shift import Shifter
-from arena.registration.frames import (
-    Reader,
-    batches,
-)
-from arena.registration.offsets import Offsets
-from arena.registration.packing import largest
-from arena.registration.preprocessing import Preprocessor, summed_part
-from arena.registration.still.stacks import Overlay
-from arena.registration.translation.estimator import Estimator, Matcher, Preparation, records_layout
-from arena.registration.translation.validity import as_offsets, estimates_layout
-from arena.runtime.call import Call
-from arena.runtime.reductions import Reductions
+import arena.numpy as xp
+from arena.compiled.programs import staged
+from arena.layout import DType, working_dtype
+from arena.registration.bad_pixels import may_have_holes
+from arena.registration.filling import filled
+from arena.registration.flat_field import corrected
+from arena.registration.frames import Reader, Stack
+from arena.registration.options import Options
+from arena.registration.preprocessing import Preprocessor
+from arena.registration.ranges import are_plain, in_units
+from arena.registration.shifting import shifted
+from arena.registration.workspace import Workspace, library_function
 
-_DOUBLE = np.dtype(np.float64)
 # A moved pixel counts if this share of it comes from pixels that have a value.
 LEAST_KNOWN = 0.75
+BYTES_A_PIXEL = 64  # that adding may take, at the most
 
 
-class _Half(NamedTuple):
-    start: int
-    stop: int
-    # (2, rows, columns), to one scale: the sum of its aligned frames, and how many of them cover each pixel
-    sums: Span
+def _add(sums: Any, values: Any, counted: Any, weight: Any, units: Any = 1.0) -> None:
+    sums[0] += (xp.where(counted, values, 0).astype(np.float64) * (units * weight)).sum(0)
+    sums[1] += xp.broadcast_to(counted, values.shape).sum(0, dtype=np.float32).astype(np.float64) * weight
 
 
-def _ratio(total: Any, cover: Any) -> Any:
-    return total / cover
+@library_function
+def _add_plain(sums: Any, frames: Any, shifts: Any, weight: Any) -> Any:
+    """Gives whether it could: if any frame has holes or an extreme scale, nothing is added."""
+    x = corrected(frames)
+    values, inside = shifted(x, shifts, "fourier")
+    if not may_have_holes(frames.dtype):
+        _add(sums, values, inside, weight)
+        return True
+    plain = are_plain(xp.abs(x).max(tuple(range(1, x.ndim)))).all()
+    _add(sums, values, inside & plain, weight)
+    return plain
 
 
-def _joint_ratio(total: Any, cover: Any, other_total: Any, other_cover: Any) -> Any:
-    return (total + other_total) / (cover + other_cover)
+@library_function
+def _add_any(sums: Any, frames: Any, shifts: Any, weight: Any, good: Any, despiked: Any) -> None:
+    """Without `shifts`, as they lie. `despiked` are the same frames without spikes or holes, or None."""
+    x, units = in_units(corrected(frames) if good is None else xp.where(good, corrected(frames), np.nan))
+    values, counted = x if despiked is None else despiked / units, x == x
+    if shifts is not None:
+        # What fills the holes would blur the mean, where other frames have the real thing.
+        counted = shifted(counted.astype(np.float32), shifts, "fourier")[0] > LEAST_KNOWN
+        values, inside = shifted(filled(x) if despiked is None else values, shifts, "fourier")
+        counted = counted & inside
+    _add(sums, values, counted, weight, units.astype(np.float64))
 
 
-def _counts(known: Any, level: Any, _unit: Any, row: Any, column: Any) -> Any:
-    return row & column & (known + level > LEAST_KNOWN)
+@library_function
+def _clear(sums: Any) -> None:
+    sums[...] = 0
 
 
-def _if_counted(value: Any, level: Any, unit: Any, common_unit: Any, counted: Any) -> Any:
-    return np.where(counted, (value + level) * (unit / common_unit), 0)
+@library_function
+def _divide(mean: Any, *sums: Any, fills: bool) -> None:
+    total = sum(sums[1:], sums[0])
+    ratio = (total[0] / total[1])[None]
+    if fills:
+        x, units = in_units(ratio)
+        ratio = filled(x) * units
+    most = float(np.finfo(mean.dtype).max)
+    mean[...] = xp.clip(ratio[0], -most, most).astype(mean.dtype)
 
 
-def _added(total: Any, value: Any, weight: Any) -> Any:
-    return total + value.astype(np.float64) * weight
+class Sum:
+    """Of up to `most` frames, read with the mask and `despike` of `options`."""
 
+    def __init__(self, work: Workspace, options: Options, most: int) -> None:
+        self._work, self._despike, self._weight = work, options.despike, 0.5 ** most.bit_length()
+        self._good = None if options.mask is None else work.copy(options.mask, options.mask.dtype)
+        self._are_plain = options.mask is None and not options.despike
+        # The frames' sum and how many of them cover each pixel, both times a weight that keeps them finite.
+        self._sums = work.empty((2, *options.shape), float)
+        self.clear()
 
-def _added_as_it_lies(total: Any, pixel: Any, gap: Any, weight: Any) -> Any:
-    return _added(total, marked(pixel, gap, True), weight)
+    def clear(self) -> None:
+        self._work.run(_clear, self._sums)
 
+    def add(self, stack: Stack, shifts: NDArray[np.float64] | None, valid: Any = True) -> None:
+        """The `valid` frames of an array, moved by `shifts` or else as they lie."""
+        work, frames = self._work, self._work.frames(stack, 0, stack.count)
+        if shifts is not None:
+            shifts = np.where(np.reshape(valid, (-1, 1)), shifts, 2.0 * max(work.shape))  # out of the picture
 
-def _overlaid(mean: Any, overlay: Any, plain_mean: Any) -> Any:
-    value = np.where(np.isinf(overlay), plain_mean, overlay)
-    return np.where(np.isnan(value), mean, value)
+        def add_batch(part: slice) -> None:
+            operands = self._sums, frames[part], None if shifts is None else shifts[part], self._weight
+            if shifts is not None and self._are_plain:
+                self._are_plain = bool(work.run(_add_plain, *operands))
+            if shifts is None or not self._are_plain:
+                despiked = self._despiked(Stack(frames[part], stack.axes)) if self._despike else None
+                work.run(_add_any, *operands, self._good, despiked)
 
+        work.in_batches(stack.count, BYTES_A_PIXEL, add_batch)
 
-def averaging_layouts(call: Call, estimator: Estimator, dtype: DType, count: int) -> list[Layout]:
-    shape = estimator.options.shape
-    preparation = Preparation(call, estimator, _DOUBLE, filling=True)
-    return [
-        Layout.of((5, *shape), _DOUBLE),
-        largest(preparation.layout, Preprocessor(call, shape, dtype, count).layout),
-        Shifter(call, shape, working_dtype(dtype), count).layout,
-        Layout.of((count, *shape), bool),
-        records_layout(count),
-        largest(estimates_layout(count), Reductions(call).layout),
-    ]
+    def _despiked(self, stack: Stack) -> Any:
+        result = self._work.empty(stack.shape, working_dtype(self._work.dtype(stack)))
+        with self._work.call() as call:
+            reader, good = Reader(call, stack), None if self._good is None else call.source(self._good)
+            preprocessor = Preprocessor(call, reader.shape, reader.dtype, stack.count)
+            mask = None if good is None else staged(good, good.dtype)
+            block, buffer, mask = call.scratch(preprocessor.layout, reader.buffer_layout(stack.count), mask)
+            if good is not None:
+                call.load(mask, good)
+            frames = reader.read(0, stack.count, buffer)
+            call.store(call.borrow(result), preprocessor.fill(block, frames, mask, despike=True))
+        return result
 
-
-class Averager:
-    def __init__(
-        self, call: Call, estimator: Estimator, reader: Reader, count: int, spans: list[Any]
-    ) -> None:
-        self._call, self._estimator, self._reader, self._count = call, estimator, reader, count
-        (
-            self._buffer,
-            self._kept,
-            images,
-            self._block,
-            shifting,
-            self._counted,
-            self._records,
-            self._estimates_work,
-            *self._scratch,
-        ) = spans
-        middle = reader.count // 2
-        self._halves = _Half(0, middle, images[:2]), _Half(middle, reader.count, images[2:4])
-        self._image = images[4:]
-        self._preparation = Preparation(call, estimator, _DOUBLE, filling=True)
-        self._matcher = Matcher(estimator, self._kept, self._scratch)
-        self._preprocessor = Preprocessor(call, reader.shape, reader.dtype, count)
-        self._shifter = Shifter(call, reader.shape, working_dtype(reader.dtype), count)
-        self._shifter.set_up(shifting)
-        self._matcher.load_mask(call)
-
-    def mean(self, rounds: int, overlay: Overlay | None) -> Span:
-        first, second = self._halves
-        used = 0
-        if rounds and first.stop:
-            shifts = self._start()
-            for turn in range(rounds):
-                if turn:
-                    # Without this the mean would stay where its first frame happened to lie.
-                    centre = np.median(shifts, 0) if used else np.zeros(2)
-                    shifts = self._add(first, centre if self._estimator.options.subpixel else np.rint(centre))
-                self._refer_to(first, len(shifts))
-                others = self._add(second, np.zeros(2))
-                if turn + 1 < rounds:
-                    self._refer_to(second, len(others))
-                shifts = np.concatenate([shifts, others])
-                used = len(shifts)
-        if not used:
-            self._add(first, None)
-            self._add(second, None)
-        self._call.map(
-            _joint_ratio, self._image, *(half.sums[part] for half in self._halves for part in (0, 1))
-        )
-        if overlay is not None:
-            self._lay_over(overlay)
-        return Preprocessor(self._call, self._reader.shape, _DOUBLE, 1).fill(self._block, self._image)[0]
-
-    def _lay_over(self, overlay: Overlay) -> None:
-        call, reader, sums = self._call, self._reader, self._halves[0].sums
-        values, plain_mean, gap = sums[0], sums[1], gap_value(reader.dtype)
-        call.load(values, overlay.values)
-        call.map(identity, plain_mean, 0.0)
-        for start, stop in batches(
-            [(0, reader.count)] if np.isinf(overlay.values).any() else [], self._count
-        ):
-            frames = reader.read(start, stop, self._buffer)
-            for index in range(stop - start):
-                call.map(_added_as_it_lies, plain_mean, plain_mean, frames[index], gap, 1 / reader.count)
-        call.map(_overlaid, self._image, self._image, values, plain_mean)
-
-    def _start(self) -> NDArray[np.float64]:
-        """Align the first half to a seed that most of it matches: a frame or, if noisy, a plain mean."""
-        first, second = self._halves
-        seeds = [
-            (second.start, second.start + 1),
-            (second.start, second.stop),
-            (second.stop - 1, second.stop),
-            ((second.start + second.stop) // 2, (second.start + second.stop) // 2 + 1),
-            (0, 1),
-        ]
-        matches = {}
-        for seed in dict.fromkeys(seeds):
-            shifts = self._try_seed(*seed)
-            matches[seed] = len(shifts) - (seed[0] < first.stop)  # not counting itself
-            if 2 * len(shifts) >= first.stop:
-                return shifts
-        # If none matched, as when the first half is blank, the second can still use its own last frame.
-        return self._try_seed(*max(matches, key=lambda seed: (matches[seed], seed == seeds[2])))
-
-    def _try_seed(self, start: int, stop: int) -> NDArray[np.float64]:
-        seed = _Half(start, stop, self._halves[1].sums)
-        self._refer_to(seed, len(self._add(seed, None)))
-        return self._add(self._halves[0], np.zeros(2))
-
-    def _refer_to(self, half: _Half, frames: int) -> None:
-        """Make the mean of `half` the reference, unless no frame went into it."""
-        if frames:
-            self._call.map(_ratio, self._image, half.sums[0], half.sums[1])
-            self._preparation.run(self._block, self._image, self._kept, self._scratch)
-
-    def _add(self, half: _Half, centre: NDArray[np.float64] | None) -> NDArray[np.float64]:
-        """Sum the valid frames, aligned to `centre`, or all as they lie. Return the shifts applied."""
-        call, applied = self._call, [np.empty((0, 2))]
-        call.map(identity, half.sums, 0.0)
-        for start, stop in batches([(half.start, half.stop)], self._count):
-            raw = frames = self._reader.read(start, stop, self._buffer)
-            has_holes = self._estimator.options.mask is not None or self._preprocessor.finds_holes(
-                self._block, raw
-            )
-            if has_holes or self._estimator.cleans_all:
-                frames = self._matcher.fill(self._preprocessor, self._block, raw)
-            shifts, valid = np.zeros((stop - start, 2)), np.ones(stop - start, bool)
-            if centre is not None:
-                offsets = self._measure(frames)
-                shifts, valid = offsets.shift - centre, offsets.valid
-            applied.append(shifts[valid])
-            shifts[~valid] = 2 * max(self._reader.shape)  # out of the picture
-            counted = self._counted[: stop - start]
-            if has_holes:  # what fills them would blur the mean, where other frames have the real thing
-                self._matcher.mark_known(call, counted, raw)
-                call.map(_counts, counted, *self._shifter.move(counted, shifts))
-            moved = self._shifter.move(frames, shifts)
-            if not has_holes:
-                call.map(np.logical_and, counted, moved.rows, moved.columns)
-            unit = call.get(moved.units).max() if raw.dtype.kind == "f" else moved.units.dtype.type(1)
-            call.map(_if_counted, moved.values, *moved[:3], unit, counted)
-            self._fold(moved.values, half.sums[0], float(unit))
-            call.map(identity, moved.values, counted)
-            self._fold(moved.values, half.sums[1], 1.0)
-        return np.concatenate(applied)
-
-    def _measure(self, frames: Span) -> Offsets:
-        call, records, wraps = self._call, self._records[: len(frames)], self._estimator.wraps
-        self._matcher.measure(call, self._preprocessor.standardise(self._block, frames)[0], 1.0, records)
-        estimates = self._matcher.validate(call, records, self._estimates_work)
-        if wraps is not None:
-            wraps.check(call, self._estimates_work, self._image[0], frames.__getitem__, estimates)
-        return as_offsets(estimates)
-
-    def _fold(self, frames: Span, total: Span, unit: float) -> None:
-        """Add the frames to `total`, in pairs, which destroys them."""
-        count = len(frames)
-        while count > 1:
-            pairs = count // 2
-            self._call.map(np.add, frames[:pairs], frames[:pairs], frames[count - pairs : count])
-            count -= pairs
-        self._call.map(_added, total, total, frames[0], unit * summed_part(self._reader.count))
+    def mean(self, dtype: DType, *others: Sum, fills: bool = True) -> Any:
+        """With the frames of `others` too. A pixel that no frame covers is filled, or else NaN."""
+        mean = self._work.empty(self._work.shape, dtype)
+        self._work.run(_divide, mean, self._sums, *(other._sums for other in others), fills=fills)
+        return mean

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import arena.numpy as xp
 from arena.layout import Shape, working_dtype
 from arena.registration.bad_pixels import gap_value, marked
 from arena.registration.frames import Stack, on_host, pixel_dtype
+from arena.registration.workspace import Workspace, library_function
 
 
 def _image(name: str, given: Any, shape: Shape) -> NDArray[Any]:
@@ -42,13 +44,51 @@ class FlatField:
     def of(cls, shape: Shape, flat: Any, dark: Any) -> FlatField | None:
         return None if flat is None and dark is None else cls(shape, flat, dark)
 
+    def keep(self, work: Workspace) -> None:
+        """Spare each call the upload of the tables, if there is room."""
+        if work.on_gpu:
+            self.tables = work.copy(self.tables, self.tables.dtype)
+
+    def release(self) -> None:
+        if not isinstance(self.tables, np.ndarray):
+            self.tables.release()
+
+    def read(self, work: Workspace, stack: Stack) -> Stack:
+        """Corrected frames, of a stack that is not lazy."""
+        frames = work.frames(stack, 0, stack.count)
+        result = work.empty(frames.shape, working_dtype(work.dtype(stack)))
+        work.in_batches(
+            stack.count, 16, lambda part: work.run(_correct, result[part], frames[part], self.tables)
+        )
+        return Stack(result, stack.axes)
+
+    def undo(self, work: Workspace, image: Any) -> None:
+        """Turn a corrected image into what the camera would record of it."""
+        work.run(_undo, image, self.tables)
+
+
+def parts_read(work: Workspace, flat_field: FlatField | None, stack: Stack, *limits: int) -> Iterator[Stack]:
+    """As `Workspace.parts`, and corrected."""
+    for part in work.parts(stack, *limits):
+        yield part if flat_field is None else flat_field.read(work, part)
+
 
 def corrected(frames: Any, tables: Any = None) -> Any:
     """In a compiled function, the frames in their working dtype, with NaN for each pixel without a value."""
-    gap = gap_value(frames.dtype)
+    gap = gap_value(pixel_dtype(frames.dtype))
     x = frames.astype(gap.dtype)
     if gap == gap:
         x = xp.where(x == gap, np.nan, x)
     if tables is not None:
         x = ((x - tables[0]) / tables[1]).astype(gap.dtype)
     return xp.where(xp.isfinite(x), x, np.nan) if frames.dtype.kind == "f" or tables is not None else x
+
+
+@library_function
+def _correct(out: Any, frames: Any, tables: Any) -> None:
+    out[...] = corrected(frames, tables)
+
+
+@library_function
+def _undo(image: Any, tables: Any) -> None:
+    image[...] = tables[0] + xp.where(xp.isnan(tables[1]), 0, image * tables[1])
