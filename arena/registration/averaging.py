@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import arena.numpy as xp
-from arena.compiled.programs import staged
-from arena.layout import DType, working_dtype
+from arena.layout import DType
 from arena.registration.bad_pixels import may_have_holes
 from arena.registration.filling import filled
 from arena.registration.flat_field import corrected
-from arena.registration.frames import Reader, Stack
+from arena.registration.frames import Stack
 from arena.registration.options import Options
-from arena.registration.preprocessing import Preprocessor
+from arena.registration.preprocessing import despiked
 from arena.registration.ranges import are_plain, in_units
 from arena.registration.shifting import shifted
 from arena.registration.workspace import Workspace, library_function
@@ -26,8 +25,9 @@ BYTES_A_PIXEL = 64  # that adding may take, at the most
 
 
 def _add(sums: Any, values: Any, counted: Any, weight: Any, units: Any = 1.0) -> None:
-    sums[0] += (xp.where(counted, values, 0).astype(np.float64) * (units * weight)).sum(0)
-    sums[1] += xp.broadcast_to(counted, values.shape).sum(0, dtype=np.float32).astype(np.float64) * weight
+    total, cover = sums
+    total += (xp.where(counted, values, 0).astype(np.float64) * (units * weight)).sum(0)
+    cover += xp.broadcast_to(counted, values.shape).sum(0, dtype=cover.dtype)
 
 
 @library_function
@@ -44,32 +44,41 @@ def _add_plain(sums: Any, frames: Any, shifts: Any, weight: Any) -> Any:
 
 
 @library_function
-def _add_any(sums: Any, frames: Any, shifts: Any, weight: Any, good: Any, despiked: Any) -> None:
-    """Without `shifts`, as they lie. `despiked` are the same frames without spikes or holes, or None."""
+def _add_any(sums: Any, frames: Any, shifts: Any, weight: Any, good: Any, despike: bool) -> None:
+    """Without `shifts`, as they lie."""
     x, units = in_units(corrected(frames) if good is None else xp.where(good, corrected(frames), np.nan))
-    values, counted = x if despiked is None else despiked / units, x == x
+    values, counted = x, x == x
+    if despike:  # plane by plane
+        values = despiked(x.reshape(-1, *x.shape[-2:])).reshape(x.shape)
+    if despike or shifts is not None:
+        values = filled(values)
     if shifts is not None:
         # What fills the holes would blur the mean, where other frames have the real thing.
         counted = shifted(counted.astype(np.float32), shifts, "fourier")[0] > LEAST_KNOWN
-        values, inside = shifted(filled(x) if despiked is None else values, shifts, "fourier")
+        values, inside = shifted(values, shifts, "fourier")
         counted = counted & inside
     _add(sums, values, counted, weight, units.astype(np.float64))
 
 
 @library_function
 def _clear(sums: Any) -> None:
-    sums[...] = 0
+    for each in sums:
+        each[...] = 0
 
 
 @library_function
-def _divide(mean: Any, *sums: Any, fills: bool) -> None:
-    total = sum(sums[1:], sums[0])
-    ratio = (total[0] / total[1])[None]
-    if fills:
-        x, units = in_units(ratio)
-        ratio = filled(x) * units
+def _divide(mean: Any, weight: Any, *sums: Any) -> Any:
+    """Gives whether the mean has a value everywhere."""
+    total, cover = (sum(parts[1:], parts[0]) for parts in zip(*sums, strict=True))
     most = float(np.finfo(mean.dtype).max)
-    mean[...] = xp.clip(ratio[0], -most, most).astype(mean.dtype)
+    mean[...] = xp.clip(total / cover / weight, -most, most).astype(mean.dtype)
+    return cover.min() > 0
+
+
+@library_function
+def _fill(image: Any) -> None:
+    x, units = in_units(image[None])
+    image[...] = (filled(x) * units)[0]
 
 
 class Sum:
@@ -79,8 +88,8 @@ class Sum:
         self._work, self._despike, self._weight = work, options.despike, 0.5 ** most.bit_length()
         self._good = None if options.mask is None else work.copy(options.mask, options.mask.dtype)
         self._are_plain = options.mask is None and not options.despike
-        # The frames' sum and how many of them cover each pixel, both times a weight that keeps them finite.
-        self._sums = work.empty((2, *options.shape), float)
+        # The frames' sum, times a weight that keeps it finite, and how many of them cover each pixel.
+        self._sums = work.empty(options.shape, float), work.empty(options.shape, np.int32)
         self.clear()
 
     def clear(self) -> None:
@@ -97,26 +106,14 @@ class Sum:
             if shifts is not None and self._are_plain:
                 self._are_plain = bool(work.run(_add_plain, *operands))
             if shifts is None or not self._are_plain:
-                despiked = self._despiked(Stack(frames[part], stack.axes)) if self._despike else None
-                work.run(_add_any, *operands, self._good, despiked)
+                work.run(_add_any, *operands, self._good, self._despike)
 
         work.in_batches(stack.count, BYTES_A_PIXEL, add_batch)
-
-    def _despiked(self, stack: Stack) -> Any:
-        result = self._work.empty(stack.shape, working_dtype(self._work.dtype(stack)))
-        with self._work.call() as call:
-            reader, good = Reader(call, stack), None if self._good is None else call.source(self._good)
-            preprocessor = Preprocessor(call, reader.shape, reader.dtype, stack.count)
-            mask = None if good is None else staged(good, good.dtype)
-            block, buffer, mask = call.scratch(preprocessor.layout, reader.buffer_layout(stack.count), mask)
-            if good is not None:
-                call.load(mask, good)
-            frames = reader.read(0, stack.count, buffer)
-            call.store(call.borrow(result), preprocessor.fill(block, frames, mask, despike=True))
-        return result
 
     def mean(self, dtype: DType, *others: Sum, fills: bool = True) -> Any:
         """With the frames of `others` too. A pixel that no frame covers is filled, or else NaN."""
         mean = self._work.empty(self._work.shape, dtype)
-        self._work.run(_divide, mean, self._sums, *(other._sums for other in others), fills=fills)
+        covered = self._work.run(_divide, mean, self._weight, *(each._sums for each in (self, *others)))
+        if fills and not covered:
+            self._work.run(_fill, mean)
         return mean

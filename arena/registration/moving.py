@@ -90,9 +90,8 @@ class _Pass:
         dead_pixels = flat_field is not None and flat_field.good is not None
         self._fills = fills or dead_pixels
         self._surveys = may_have_holes(reader.dtype) and not copies and not dead_pixels
-        self.destination = Destination(
-            call, stack, out, reader.dtype if copies else working_dtype(reader.dtype)
-        )
+        given = np.dtype(bool) if getattr(stack.data, "dtype", None) == np.dtype(bool) else reader.dtype
+        self.destination = Destination(call, stack, out, given if copies else working_dtype(given))
 
     def _requests(self, first: int, count: int) -> list[Any]:
         """This also makes the steps for batches of `count`."""

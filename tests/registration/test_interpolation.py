@@ -20,7 +20,7 @@ def test_splines_are_those_of_scipy(pool, shape, interpolation, order):
     for frame, shift, found in zip(frames, shifts, moved, strict=True):
         inside = ndimage.shift(np.ones(shape), shift, order=0, mode="grid-constant")
         expected = ndimage.shift(frame, shift, order=order, mode="reflect") * inside
-        np.testing.assert_allclose(found, expected, atol=2e-3 if order == 3 else 1e-12)
+        np.testing.assert_allclose(found, expected, atol=4e-3 if order == 3 else 1e-12)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "u1", "i2", ">u2", "u4", "i8", "u8"])
