@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import arena.numpy as xp
-from arena.layout import DType
+from arena.layout import DType, Layout, Shape, working_dtype
 from arena.registration.bad_pixels import may_have_holes
 from arena.registration.filling import filled
 from arena.registration.flat_field import corrected
@@ -16,12 +16,13 @@ from arena.registration.frames import Stack
 from arena.registration.options import Options
 from arena.registration.preprocessing import despiked
 from arena.registration.ranges import are_plain, in_units
-from arena.registration.shifting import shifted
+from arena.registration.shifting import shifted, spectrum_bytes
 from arena.registration.workspace import Workspace, library_function
 
 # A moved pixel counts if this share of it comes from pixels that have a value.
 LEAST_KNOWN = 0.75
 BYTES_A_PIXEL = 64  # that adding may take, at the most
+SCRATCH_FRAMES = 5  # each with a transform's margin
 
 
 def _add(sums: Any, values: Any, counted: Any, weight: Any, units: Any = 1.0) -> None:
@@ -79,6 +80,12 @@ def _divide(mean: Any, weight: Any, *sums: Any) -> Any:
 def _fill(image: Any) -> None:
     x, units = in_units(image[None])
     image[...] = (filled(x) * units)[0]
+
+
+def adding_layouts(shape: Shape, dtype: DType) -> list[Layout]:
+    """Enough to add one frame to sums that lie on the host, without planning that."""
+    scratch = Layout.of((SCRATCH_FRAMES * spectrum_bytes(shape, working_dtype(dtype)),), np.uint8)
+    return [*(Layout.of(shape, each) for each in (dtype, float, float, np.int32, bool)), scratch]
 
 
 class Sum:

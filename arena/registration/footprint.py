@@ -9,16 +9,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from arena.arrays.arena import Arena
-from arena.layout import Layout, Shape
-from arena.registration.averaging import averaging_layouts
+from arena.layout import Layout, Shape, working_dtype
+from arena.registration.averaging import adding_layouts
 from arena.registration.bad_pixels import may_have_holes
 from arena.registration.frames import pixel_dtype
 from arena.registration.moving import moving_layouts
-from arena.registration.options import checked_options
 from arena.registration.preprocessing import Preprocessor
+from arena.registration.recipe import Recipe
 from arena.registration.translation.estimator import Estimator, Preparation
 from arena.registration.translation.masked_guess import MaskedGuess
 from arena.registration.translation.solver import solver_for
+from arena.registration.wide_search import searching_layouts
 from arena.runtime.call import Call
 
 # For rounding, debug guards, records, and a reduction's work area.
@@ -31,6 +32,7 @@ def bytes_needed(
     dtype: DTypeLike,
     *,
     masked: bool = False,
+    corrects: bool = False,
     align: bool = False,
     mean: bool = False,
     still: bool = True,
@@ -38,11 +40,13 @@ def bytes_needed(
 ) -> int:
     """A capacity for `Registration` and `measure`, and `align` and `build_reference` if asked.
 
-    `masked` stands for a mask that has not been read yet, and so may be the costliest. Without `still`,
-    it does only for frames that have no still structure.
+    `masked` stands for a mask that has not been read yet, and so may be the costliest, and `corrects` for
+    `flat` and `dark`. Without `still`, it does only for frames that have no still structure.
     """
     dtype, double = pixel_dtype(np.dtype(dtype)), np.dtype(np.float64)
-    checked = checked_options(shape, **options)
+    checked, bounds, flat_field = Recipe.checked(shape, **options)
+    raw, corrects = dtype, corrects or flat_field is not None
+    dtype, masked = working_dtype(raw) if corrects else raw, masked or (corrects and flat_field is None)
     frame = Layout.of(shape, dtype)
     with Call(pool._allocator, None, "bytes_needed") as call:
         estimator = Estimator(call, checked, None)
@@ -69,10 +73,12 @@ def bytes_needed(
         if guessed:
             steps[1].append(MaskedGuess(call, estimator.settings, 1).layout)
         if align:
-            steps.append([*kept, *moving_layouts(call, shape, dtype)])
+            tables = [Layout.of((2, *shape), double)] * corrects
+            steps.append([*kept, *tables, *moving_layouts(call, shape, raw, corrects)])
+        if bounds.are_wide:  # the overlap is measured beside the reference that is kept
+            steps += [[*kept, *searching_layouts(shape, bounds.ranges())], [*kept, *steps[0], *steps[1]]]
         if mean:
-            averaging = averaging_layouts(call, estimator, dtype, 1)
-            steps.append([*kept, frame, weights, *averaging, *scratch])
+            steps += [adding_layouts(shape, dtype), [*steps[1], *preparing]]
         if still:  # a second reference is prepared beside the one that is kept
             precise = solver_for(
                 call, dataclasses.replace(checked, method="precise").settings(checked.subpixel)
@@ -81,6 +87,4 @@ def bytes_needed(
             work = [frame, *precise.batch_layouts(1, guessed)]
             guess = [MaskedGuess(call, estimator.settings, 1).layout] if guessed else []
             steps.append([*kept, *second, *preparing, *guess, *work])
-            if mean:
-                steps.append([*second, weights, weights, *averaging, *work])
     return max(sum(layout.footprint for layout in step if layout) for step in steps) + SLACK

@@ -21,7 +21,7 @@ from arena.registration.flat_field import FlatField, corrected
 from arena.registration.frames import Reader, Stack, batches
 from arena.registration.ranges import are_plain, in_units, magnitude
 from arena.registration.rounding import Rounder, converted, misfits
-from arena.registration.shifting import Interpolation, continued_layout
+from arena.registration.shifting import Interpolation, spectrum_bytes
 from arena.runtime.allocator import Allocator
 from arena.runtime.call import Call
 
@@ -170,12 +170,11 @@ class _Pass:
         return are_plain(self._call.get(peaks))
 
 
-def moving_layouts(call: Call, shape: Shape, dtype: DType) -> list[Layout]:
+def moving_layouts(call: Call, shape: Shape, dtype: DType, corrects: bool) -> list[Layout]:
     """Enough to shift one frame into any dtype, without planning that."""
     work = working_dtype(dtype)
-    continued = max(continued_layout(shape, axis, work).nbytes for axis in range(len(shape)))
-    floats = [Layout.of(shape, work)] * (2 if may_have_holes(dtype) else 1)
-    scratch = Layout.of((SCRATCH_FRAMES * continued,), np.uint8)
+    floats = [Layout.of(shape, work)] * (2 if corrects or may_have_holes(dtype) else 1)
+    scratch = Layout.of((SCRATCH_FRAMES * spectrum_bytes(shape, work),), np.uint8)
     return [Layout.of(shape, dtype), Layout.of(shape, float), *floats, scratch, call.backend.reduce_work]
 
 

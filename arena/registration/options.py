@@ -25,6 +25,7 @@ class Options:
     limits: tuple[float, ...]  # the largest shift along each axis
     mask: NDArray[np.bool_] | None  # None if every pixel is good
     despike: bool
+    guessing: bool = True  # whether many holes call for a masked guess
 
     def refines(self, hole_share: float) -> bool:
         """Whether refining passes keep away from the holes. Filled holes alone pull "fast" toward zero."""
@@ -60,7 +61,7 @@ def checked_options(
     **unknown: Any,
 ) -> Options:
     if unknown:
-        known = "method, subpixel, max_shift, mask, despike, arena and stream"
+        known = "method, subpixel, max_shift, expected, mask, despike, flat, dark, arena and stream"
         raise TypeError(f"registration has no option {', '.join(unknown)}; it has {known}")
     if not isinstance(method, str) or method not in get_args(Method):
         raise ValueError(f"method is 'precise', 'fast' or 'phase', not {method!r}")

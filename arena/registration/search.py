@@ -16,6 +16,7 @@ from arena.registration.frames import Reader, Stack
 from arena.registration.options import Options, checked_options
 from arena.registration.still.edges import find_edges
 from arena.registration.still.structure import StillStructure
+from arena.registration.translation.masked_guess import MANY_HOLES
 from arena.registration.translation.measurer import Measurer
 from arena.registration.translation.single_batch import spare_layout
 from arena.registration.translation.stack_passes import prepare
@@ -45,7 +46,10 @@ def showing(work: Workspace, still: StillStructure | None, stack: Stack) -> NDAr
 def without(options: Options, pixels: NDArray[np.bool_]) -> Options:
     """Only "precise" keeps filled holes from pulling the shift."""
     good = ~pixels if options.mask is None else options.mask & ~pixels
-    return dataclasses.replace(options, method="precise", mask=good) if good.any() else options
+    # A masked guess would double the memory, unasked.
+    guessing = options.mask is not None and 1 - float(options.mask.mean()) > MANY_HOLES
+    masking = dataclasses.replace(options, method="precise", mask=good, guessing=guessing)
+    return masking if good.any() else options
 
 
 class Search:

@@ -12,7 +12,7 @@ import numpy as np
 import arena.numpy as xp
 from arena.arrays.indexing import gather, iota
 from arena.fft.sizes import fast_length
-from arena.layout import DType, Layout, Shape
+from arena.layout import DType, Shape
 from arena.ndimage.boundaries import along, counting
 
 Interpolation = Literal["fourier", "cubic", "linear", "nearest"]
@@ -38,9 +38,9 @@ def _continued_side(side: int) -> int:
     return fast_length(side + min(MARGIN, side // 2), largest_prime=5)
 
 
-def continued_layout(shape: Shape, axis: int, dtype: DType) -> Layout:
-    """As large as a frame's spectrum along that axis."""
-    return Layout.of((*shape[:axis], _continued_side(shape[axis]) + 2, *shape[axis + 1 :]), dtype)
+def spectrum_bytes(shape: Shape, dtype: DType) -> int:
+    """Of a frame's largest spectrum along one axis."""
+    return max(math.prod(shape) // side * (_continued_side(side) + 2) for side in shape) * dtype.itemsize
 
 
 def _continued(x: Any, axis: int) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 import arena.numpy as xp
 from arena.fft.sizes import fast_length
+from arena.layout import Layout, Shape
 from arena.ndimage import gaussian_filter
 from arena.ndimage.boundaries import counting
 from arena.registration.flat_field import corrected
@@ -21,6 +22,7 @@ FINE, COARSE = 1.0, 3.0
 SOFT_LIMIT = 2.0
 # What belongs to the instrument matches at zero, which the ordinary measurement has covered.
 STILL_RADIUS = 3
+SCRATCH_SURFACES = 6
 NOISE_FLOOR = 1e-5  # of the largest sum of squares, for the transforms' rounding
 
 
@@ -42,6 +44,18 @@ def _detail(image: Any, good: Any) -> Any:
     return detail / xp.maximum(xp.hypot(detail, limit), np.finfo(np.float32).tiny)
 
 
+def _lengths(shape: Shape, ranges: tuple[range, ...]) -> list[int]:
+    return [fast_length(side + max(-each[0], each[-1])) for side, each in zip(shape, ranges, strict=True)]
+
+
+def searching_layouts(shape: Shape, ranges: tuple[range, ...]) -> list[Layout]:
+    """Enough for `likeliest`, without planning it."""
+    return [
+        Layout.of((3, *shape), float),
+        Layout.of((SCRATCH_SURFACES, *_lengths(shape, ranges)), np.float32),
+    ]
+
+
 @library_function
 def likeliest(reference: Any, frame: Any, good: Any, ranges: tuple[range, ...]) -> Any:
     """Its place among the shifts in `ranges`, counted in C order.
@@ -49,11 +63,7 @@ def likeliest(reference: Any, frame: Any, good: Any, ranges: tuple[range, ...]) 
     The sum of products over the overlap is divided by the root of their sum of squares. That is a test of
     significance, and so it weighs a small good overlap against a large poor one.
     """
-    lengths = [
-        fast_length(side + max(-shifts[0], shifts[-1]))
-        for side, shifts in zip(reference.shape, ranges, strict=True)
-    ]
-    axes = tuple(range(reference.ndim))
+    lengths, axes = _lengths(reference.shape, ranges), tuple(range(reference.ndim))
 
     def correlation(fixed: Any, moved: Any) -> Any:
         product = xp.fft.rfftn(fixed, lengths, axes) * xp.fft.rfftn(moved, lengths, axes).conj()

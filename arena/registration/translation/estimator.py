@@ -61,7 +61,7 @@ class Estimator:
     def _allow_for_holes(self, good: NDArray[np.bool_], guessing: bool) -> float:
         """Set `weights` and `guess_mask`. Return the share of the pixels in use that are filled holes."""
         share = 1 - float(good.mean())
-        if guessing and MANY_HOLES < share < 1:
+        if guessing and self.options.guessing and MANY_HOLES < share < 1:
             self.guess_mask = good
         if self.options.refines(share):
             self.weights = weights_around(good)
