@@ -72,7 +72,8 @@ class Bounds:
         bounds = cls(shape, centre, tuple(None if limit is None else float(limit) for limit in limits))
         if bounds.overlap.is_too_small:
             raise ValueError(
-                f"expected={expected!r} leaves frames of shape {shape} less than {SHORTEST_AXIS} pixels of overlap"
+                f"expected={expected!r} leaves frames of shape {shape} "
+                f"less than {SHORTEST_AXIS} pixels of overlap"
             )
         return bounds
 

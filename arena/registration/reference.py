@@ -35,9 +35,9 @@ def _as_stack(work: Workspace, frames: Any) -> tuple[Stack, bool]:
     for item in frames:
         from_device |= on_device(item)
         gathered.append(work.on_host(Stack(item, None).data))
-        if gathered[-1].shape != gathered[0].shape:
+        if (shape := gathered[-1].shape) != gathered[0].shape:
             raise ValueError(
-                f"frame {len(gathered) - 1} has shape {gathered[-1].shape}, but frame 0 has {gathered[0].shape}"
+                f"frame {len(gathered) - 1} has shape {shape}, but frame 0 has {gathered[0].shape}"
             )
     return _as_stack(work, np.stack(gathered) if gathered else np.empty((0, 1, 1)))[0], from_device
 

@@ -57,7 +57,7 @@ def test_one_shift_serves_a_stack_in_any_form(pool):
             np.testing.assert_allclose(
                 registration.align(given, shift, interpolation="linear"), expected, atol=0.05
             )
-        with pytest.raises(ValueError, match="1 shifts.*2 frames"):
+        with pytest.raises(ValueError, match=r"1 shifts.*2 frames"):
             registration.align(frames, [(2, -1)])
         with pytest.raises(ValueError, match="'nearest', not 'bilinear'"):
             registration.align(frames, interpolation="bilinear")

@@ -113,7 +113,7 @@ def test_volumes_are_tracked_and_aligned(pool):
 
 
 def test_a_call_that_fails_has_no_effect(pool):
-    frames, shifts = changing(8)
+    frames, _ = changing(8)
     with Tracker(frames[0], arena=pool) as tracker:
         with pytest.raises(ValueError, match="frame 2 has shape"):
             tracker.measure([frames[1], pool.asarray(frames[2]), frames[3, 1:]])
