@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from arena.registration.fields.warping import warp
     from arena.registration.offsets import Offsets
     from arena.registration.reference import build_reference
+    from arena.registration.tracker import Tracker
     from arena.signal.correlation import convolve, correlate
     from arena.signal.correlator import Correlator
     from arena.signal.deconvolution import richardson_lucy
@@ -50,6 +51,7 @@ __all__ = [
     "Offsets",
     "Registration",
     "StaleArrayError",
+    "Tracker",
     "build_reference",
     "compile",
     "convolve",
@@ -73,6 +75,7 @@ _MODULES = {
     "registration.fields.warping": ("warp",),
     "registration.offsets": ("Offsets",),
     "registration.reference": ("build_reference",),
+    "registration.tracker": ("Tracker",),
     "signal.correlation": ("convolve", "correlate"),
     "signal.correlator": ("Correlator",),
     "signal.deconvolution": ("richardson_lucy",),
