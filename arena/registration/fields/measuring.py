@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.backends.protocol import Fence
+from arena.memory.records import Fence
 from arena.compiled.programs import Program, is_block, shared_scratch
 from arena.layout import Layout, Span
 from arena.registration.fields.detail import details

@@ -42,6 +42,7 @@ class _Sums(NamedTuple):
     bend_xx: Any
     steep_r: Any  # the squares of the slopes
     steep_f: Any
+    rfrf: Any
 
 
 def _smoothed(x: Any) -> Any:
@@ -71,7 +72,7 @@ def _sums(reference: Any, frames: Any, grid: Grid) -> _Sums:
     r, ry, rx, f, fy, fx = (xp.where(known, each, 0) for each in values)
     products = _Sums(
         *(known.astype(np.float32), r * r, f * f, r * f, (r * fy - f * ry) * 0.5, (r * fx - f * rx) * 0.5),
-        *(ry * fy, (ry * fx + rx * fy) * 0.5, rx * fx, ry * ry + rx * rx, fy * fy + fx * fx),
+        *(ry * fy, (ry * fx + rx * fy) * 0.5, rx * fx, ry * ry + rx * rx, fy * fy + fx * fx, xp.square(r * f)),
     )
     taper = _taper(down)[:, None]
     strips = [cut((each * taper).sum(2), 2, across) for each in products]
@@ -107,8 +108,10 @@ def _judged(sums: _Sums, top: _Top) -> tuple[Any, Any, Any]:
     power, steepness = xp.sqrt(sums.rr * sums.ff), xp.sqrt(sums.steep_r * sums.steep_f)
     score = xp.fmin(xp.fmax(top.height / power, 0), 1)
     steep_score = xp.minimum((sums.bend_yy + sums.bend_xx) / steepness, HIGHEST_SCORE)
-    # Fisher's z. A smooth window has few independent samples, and so matches by chance more easily.
-    samples = sums.weight * steepness / (2 * math.pi * power)
+    # Fisher's z. Chance matches more easily where a window has few independent samples: where it is smooth,
+    # or where its likeness lies in a spot or two, which raises the fourth moment above a Gaussian's 3.
+    pixels = xp.minimum(sums.weight, 3 * sums.rf * sums.rf / sums.rfrf)
+    samples = pixels * steepness / (2 * math.pi * power)
     significance = xp.arctanh(xp.minimum(score, steep_score)) * xp.sqrt(samples)
     # What the two do not share is noise. It moves the top by its product with the scene, and with itself.
     noise, steep_noise = (1 - score) * power, (1 - steep_score) * steepness
