@@ -1,0 +1,183 @@
+"""The motion to within a pixel of the coarsest level, with no guess to start from.
+
+The magnitude of a spectrum turns and shrinks with its image, and does not see a shift. In log-polar
+coordinates both are translations, so a correlation proposes angles and scales (Reddy and Chatterji's
+Fourier-Mellin method). A magnitude is the same after a half-turn, and the highest peak may be chance, so
+several proposals are each undone both ways and phase-correlated with the reference.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import arena.numpy as xp
+from arena.fft.sizes import fast_length
+from arena.layout import Shape
+from arena.ndimage.splines import Spline, sampled
+from arena.registration.rigid.pyramid import bell, blurred, or_zero, places, program
+
+LARGEST_SCALE = 2.0  # and its inverse is the smallest
+LOWEST, HIGHEST = 0.03, 0.42  # the frequencies compared, in cycles a pixel
+ANGLES, RADII, PADDED_RADII = 256, 128, 192
+LOG_STEP = math.log(HIGHEST / LOWEST) / RADII
+PROPOSALS = 3  # that are tried at a time
+LOCAL = 4.0  # in pixels: detail is what differs from the mean over this distance
+CONTRAST_FLOOR = 0.3  # of a frame's mean contrast
+TAPERED = 0.5  # of a window's radius
+EDGE = 0.25
+POLAR_WHITENING = 0.5
+POLAR_BLUR = 1.0
+CUT = 1.0
+
+_LINEAR = Spline(1, "constant", False)
+
+
+def _ramp(inside: Any) -> Any:
+    """From 0 where `inside` is 0 or less, smoothly to 1 where it is 1 or more."""
+    t = xp.clip(inside, 0, 1)
+    return t * t * (3 - 2 * t)
+
+
+def _from_centre(like: Any, shape: Shape) -> list[Any]:
+    """Each row and column, from -1 at one edge to 1 at the other."""
+    return [(places(like, shape, axis) - (side - 1) / 2) * (2 / side) for axis, side in enumerate(shape)]
+
+
+def _tapered(x: Any) -> Any:
+    rows, columns = (_ramp((1 - abs(each)) / EDGE) for each in _from_centre(x, x.shape[-2:]))
+    return x * (rows * columns)
+
+
+def _lengths(shape: Shape) -> Shape:
+    return tuple(fast_length(side, even=True) for side in shape[-2:])
+
+
+def _signed(index: Any, length: int) -> Any:
+    return xp.where(2 * index > length, index - length, index)
+
+
+def _power(spectrum: Any) -> Any:
+    return xp.real(spectrum) ** 2 + xp.imag(spectrum) ** 2
+
+
+def _squared_frequencies(like: Any, lengths: Shape) -> Any:
+    """Of half a spectrum, in radians a pixel."""
+    shape = lengths[0], lengths[1] // 2 + 1
+    rows, columns = _signed(places(like, shape, 0), lengths[0]), places(like, shape, 1)
+    return (rows * (2 * math.pi / lengths[0])) ** 2 + (columns * (2 * math.pi / lengths[1])) ** 2
+
+
+def _detail(x: Any) -> Any:
+    """Without the lighting, and with contrast evened out, so that no one feature decides. Holes are 0."""
+    half = bell(LOCAL, round(2 * LOCAL))
+    fine = x - blurred(x, half)
+    contrast = or_zero(blurred(abs(fine), half))
+    return or_zero(fine / (contrast + CONTRAST_FLOOR * contrast.mean((1, 2), keepdims=True)))
+
+
+def _polar_spectrum(detail: Any, blur: Any) -> Any:
+    """The transform of the magnitudes in log-polar coordinates, each ring of them relative to its mean."""
+    rows, columns = _from_centre(detail, detail.shape[1:])
+    window = _ramp((1 - xp.sqrt(rows * rows + columns * columns)) / TAPERED)  # round, so that it can turn
+    lengths = _lengths(detail.shape)
+    magnitudes = xp.sqrt(xp.sqrt(_power(xp.fft.rfft2(detail * window, lengths))))
+    shape = 1, ANGLES, RADII
+    angle, ring = places(detail, shape, 1) * (math.pi / ANGLES), places(detail, shape, 2)
+    radius = LOWEST * xp.exp(ring * LOG_STEP)
+    at = [radius * xp.cos(angle) * lengths[0], radius * xp.sin(angle) * lengths[1]]
+    polar = sampled(magnitudes, magnitudes.dtype, at, Spline(1, "grid-wrap", False), 0.0)
+    # A longer ring holds more independent values, until the scene sinks into the noise.
+    weight = radius * xp.exp(-0.5 * CUT * (2 * math.pi * radius * blur) ** 2) * _ramp((RADII - ring) / 8)
+    relative = or_zero(polar / polar.mean(1, keepdims=True) - 1)
+    return xp.fft.rfft2(relative * weight, (ANGLES, PADDED_RADII))
+
+
+def _phases(spectrum: Any) -> Any:
+    power = _power(spectrum)
+    return spectrum * xp.where(power > 0, 1 / xp.sqrt(power), 0)
+
+
+@program
+def spectra(reference: Any, blur: Any) -> tuple[Any, Any]:
+    """What `profile` and `matches` multiply by. `blur` is how much the reference needs against its noise."""
+    detail, lengths = _detail(reference), _lengths(reference.shape)
+    squared = _squared_frequencies(detail, lengths)
+    weight = xp.exp(-0.5 * (blur * blur + 0.5) * squared) * (1 - xp.exp(-0.5 * LOCAL**2 * squared))
+    weight = weight / xp.sqrt(2 * (weight * weight).sum())  # so that chance gives a correlation of about 1
+    phases = _phases(xp.fft.rfft2(_tapered(detail), lengths))
+    return xp.conj(_polar_spectrum(detail, blur)), xp.conj(phases) * weight
+
+
+def _vertex(before: Any, top: Any, after: Any) -> Any:
+    """How far beyond the middle one a parabola through three values has its top."""
+    bend = 2 * top - before - after
+    return xp.clip(xp.where(bend > 0, 0.5 * (after - before) / bend, 0), -0.5, 0.5)
+
+
+@program
+def profile(frames: Any, polar: Any, blur: Any, *, scales: bool) -> tuple[Any, Any]:
+    """The frames' detail, and (n, 2, ANGLES): each angle's best correlation, and the log of its scale."""
+    detail = _detail(frames)
+    cross = _polar_spectrum(detail, blur) * polar
+    lengths = ANGLES, PADDED_RADII
+    cross = cross * (_power(cross) + 1e-30) ** (-POLAR_WHITENING / 2)
+    cross = cross * xp.exp(-0.5 * POLAR_BLUR**2 * _squared_frequencies(detail, lengths))
+    surface = xp.fft.irfft2(cross, lengths)
+    if not scales:
+        return _tapered(detail), xp.stack([surface[..., 0], xp.zeros_like(surface[..., 0])], 1)
+    reach = math.ceil(math.log(LARGEST_SCALE) / LOG_STEP)
+    surface = xp.roll(surface, reach + 1, 2)[..., : 2 * reach + 3]
+    best = surface[..., 1:-1].argmax(2, keepdims=True)
+    around = [_picked(surface, best + step)[..., 0] for step in range(3)]
+    lag = (best[..., 0] - reach).astype(np.float32) + _vertex(*around)
+    return _tapered(detail), xp.stack([around[1], lag * LOG_STEP], 1)
+
+
+def _picked(lines: Any, index: Any) -> Any:
+    """`take_along_axis` along the last axis, without the check that would wait for the device."""
+    flat = lines.reshape(-1, lines.shape[-1])
+    at = index.reshape(len(flat), -1).astype(np.float32)
+    return sampled(flat, lines.dtype, [at], Spline(0, "nearest", False), 0.0).reshape(index.shape)
+
+
+def proposals(profiles: NDArray[np.float32], count: int) -> NDArray[np.complex128]:
+    """(n, count) linear maps from the reference to each frame: none, and then the highest peaks."""
+    heights, logs = profiles[:, 0], profiles[:, 1]
+    before, after = np.roll(heights, 1, 1), np.roll(heights, -1, 1)
+    peaks = np.where((heights > before) & (heights >= after), heights, -np.inf)
+    chosen = np.arange(len(peaks))[:, None], np.argsort(-peaks, 1, kind="stable")[:, : count - 1]
+    bend = 2 * heights[chosen] - before[chosen] - after[chosen]
+    angles = chosen[1] + 0.5 * (after[chosen] - before[chosen]) / np.where(bend > 0, bend, np.inf)
+    found = np.exp(1j * np.pi / ANGLES * angles - logs[chosen])
+    return np.concatenate([np.ones((len(found), 1)), np.nan_to_num(found, nan=1)], 1)
+
+
+@program
+def matches(detail: Any, maps: Any, limits: Any, phases: Any) -> Any:
+    """(n, k, 3): the height, row and column of the peak, once each frame is turned back by each of its maps.
+
+    `maps`, (n, k, 4), are a linear map's real and imaginary parts, and the row and column of its centre.
+    `limits` bound the centre's shift along the frame's axes.
+    """
+    (count, tried, _), shape, lengths = maps.shape, detail.shape[1:], _lengths(detail.shape)
+    cos, sin, *centre = (maps[:, :, part, None, None] for part in range(4))
+    y, x = (places(detail, shape, axis) - centre[axis] for axis in range(2))
+    at = [centre[0] + cos * y - sin * x, centre[1] + sin * y + cos * x]
+    turned = _tapered(sampled(detail, detail.dtype, at, _LINEAR, 0.0))
+    surface = xp.fft.irfft2(_phases(xp.fft.rfft2(turned, lengths)) * phases, lengths, norm="forward")
+    y, x = (_signed(places(detail, lengths, axis), lengths[axis]) for axis in range(2))
+    allowed = (abs(cos * y - sin * x) <= limits[0]) & (abs(sin * y + cos * x) <= limits[1])
+    best = xp.where(allowed, surface, -math.inf).reshape(count, tried, -1).argmax(2, keepdims=True)
+    row, column, flat = best // lengths[1], best % lengths[1], surface.reshape(count, tried, -1)
+
+    def near(down: int, right: int) -> Any:
+        return _picked(flat, (row + down) % lengths[0] * lengths[1] + (column + right) % lengths[1])
+
+    top = near(0, 0)
+    y = _signed(row, lengths[0]).astype(np.float32) + _vertex(near(-1, 0), top, near(1, 0))
+    x = _signed(column, lengths[1]).astype(np.float32) + _vertex(near(0, -1), top, near(0, 1))
+    return xp.concatenate([top, y, x], 2)

@@ -1,0 +1,157 @@
+"""A batch of frames from their pixels to their motions: the search, and then the fit from coarse to fine."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arena.layout import DType
+from arena.registration.bad_pixels import may_have_holes
+from arena.registration.options import Options
+from arena.registration.rigid import fit, newton, pyramid, search
+from arena.registration.rigid.newton import Model, Motions
+from arena.registration.rigid.workspace import Slot, Workspace
+from arena.runtime.call import Data
+
+SEARCH_ROUNDS = 4
+CONVINCING = 12.0  # a match that ends the search, in standard errors of chance
+# In a symmetric scene several turns match alike. A half-turn must match this much better than none.
+HALF_TURN_PENALTY = 0.05
+MOST_STEPS = 12  # at each level
+# A fit ends with a step under this many pixels of its level. Newton's method then leaves a tenth of that.
+SETTLED, SETTLED_COARSELY = 0.02, 0.1
+LONGEST_STEP = 1.0
+
+
+class Fit(NamedTuple):
+    motions: Motions
+    match: NDArray[Any]  # the search's peak, in standard errors of chance
+    variance: NDArray[Any]  # of the worst corner, in pixels squared
+    last_step: NDArray[Any]
+    correlation: NDArray[Any]
+
+
+class Levels:
+    """`count` frames, read and cleaned, at each level."""
+
+    def __init__(self, space: Workspace, options: Options, dtype: DType, count: int) -> None:
+        self._call, self._mask, shape = space.call, options.mask, options.shape
+        self.factors = pyramid.factors_for(shape)
+        self._pixels = space.slot((count, *shape), dtype)
+        self._good = space.slot(() if options.mask is None else shape, bool)
+        self._standardise = space.step(pyramid.standardised, self._pixels, self._good)
+        self.with_holes, self._known = self._standardise.results
+        holed = options.mask is not None or may_have_holes(dtype)
+        self._bridge = space.step(pyramid.bridged, self.with_holes) if holed else None
+        self.images, self._steps = [self._bridge.results[0] if self._bridge else self.with_holes], []
+        for fine, coarse in zip(self.factors, self.factors[1:], strict=False):
+            self._steps.append(space.step(pyramid.coarser, self.images[-1], step=coarse // fine))
+            self.images += self._steps[-1].results
+
+    def set_up(self) -> None:
+        self._call.load(self._good.span, np.array(True) if self._mask is None else self._mask)
+
+    def read(self, frames: Data) -> None:
+        """Rows beyond these frames keep what they held, and their results mean nothing."""
+        self._call.load(self._pixels.span[: len(frames)], frames)
+        self._standardise()
+        if self._bridge is not None:
+            if (self._call.get(self._known.span)[: len(frames)] < math.prod(frames.shape[1:])).any():
+                self._bridge()
+            else:
+                self._call.store(self.images[0].span, self.with_holes.span)
+        for step in self._steps:
+            step()
+
+
+class Preparation:
+    """From the reference to what a `Solver` reads of it, which is in the slots of `kept`."""
+
+    def __init__(self, space: Workspace, options: Options, dtype: DType) -> None:
+        self._levels = levels = Levels(space, options, dtype, 1)
+        holes = [levels.with_holes, *levels.images[1:]]
+        self._steps = [space.step(fit.template, *each) for each in zip(levels.images, holes, strict=True)]
+        planes, blur = [step.results[0] for step in self._steps], self._steps[-1].results[1]
+        self._steps.append(space.step(search.spectra, levels.images[-1], blur))
+        self.kept = [*self._steps[-1].results, blur, *planes]
+        space.slots = [slot for slot in space.slots if slot not in self.kept]
+
+    def run(self, reference: Data) -> None:
+        self._levels.set_up()
+        self._levels.read(reference)
+        for step in self._steps:
+            step()
+
+
+class Solver:
+    """The device makes the passes, and the host decides between them. A frame that is done stays as it is,
+    so that its result does not depend on its company."""
+
+    def __init__(
+        self, space: Workspace, options: Options, model: Model, kept: list[Slot], dtype: DType, count: int
+    ) -> None:
+        self._call, self._model, self._limits = space.call, model, options.limits
+        self._levels = levels = Levels(space, options, dtype, count)
+        polar, phases, blur, *planes = kept
+        self._profile = space.step(search.profile, levels.images[-1], polar, blur, scales=model.scales)
+        self._tried, self._reach = space.slot((count, 2 * search.PROPOSALS, 4), "f4"), space.slot((2,), "f4")
+        self._match = space.step(search.matches, self._profile.results[0], self._tried, self._reach, phases)
+        self._maps = space.slot((count, 4), "f4")
+        self._passes = [
+            space.step(fit.sums, image, self._maps, own)
+            for image, own in zip(levels.images, planes, strict=True)
+        ]
+
+    def set_up(self) -> None:
+        self._levels.set_up()
+        # Looking a pixel further tells a peak at the limit from the flank of one beyond it.
+        self._call.load(self._reach.span, np.array(self._limits, "f4") / self._levels.factors[-1] + 1)
+
+    def solve(self, frames: Data) -> Fit:
+        self._levels.read(frames)
+        motions, match = self._searched(len(frames))
+        for level in reversed(range(len(self._passes))):
+            motions, step = self._fitted(motions, level)
+        return Fit(motions, match, step.variance(), step.length, step.correlation())
+
+    def _searched(self, count: int) -> tuple[Motions, NDArray[Any]]:
+        call, factor, frames = self._call, self._levels.factors[-1], np.arange(count)
+        self._profile()
+        profiles = call.get(self._profile.results[1].span)[:count]
+        proposed = search.proposals(profiles, SEARCH_ROUNDS * search.PROPOSALS)
+        linear, shift, best = np.ones(count, complex), np.zeros(count, complex), np.zeros(count)
+        for some in np.split(proposed, SEARCH_ROUNDS, 1):
+            tried = np.concatenate([some, -some], 1)
+            maps = np.stack([tried, np.full_like(tried, self._model.centre / factor)], -1)
+            call.load(self._tried.span[:count], maps.astype(np.complex64).view(np.float32))
+            self._match()
+            peaks = np.nan_to_num(call.get(self._match.results[0].span)[:count].astype(float))
+            heights = peaks[..., 0] * (1 - HALF_TURN_PENALTY / np.pi * abs(np.angle(tried)))
+            chosen = frames, heights.argmax(1)
+            better = (heights[chosen] > best) & (best < CONVINCING)
+            found = -factor * tried[chosen] * (peaks[chosen][:, 1] + 1j * peaks[chosen][:, 2])
+            linear[better], shift[better] = tried[chosen][better], found[better]
+            best[better] = heights[chosen][better]
+            if (best >= CONVINCING).all():
+                break
+        return Motions(linear, shift.real * self._model.free[0] + 1j * shift.imag * self._model.free[1]), best
+
+    def _fitted(self, motions: Motions, level: int) -> tuple[Motions, newton.Step]:
+        """The motions after the last step, and that step."""
+        call, factor, count = self._call, self._levels.factors[level], len(motions.shift)
+        longest, earlier = np.full(count, LONGEST_STEP), None
+        for _ in range(MOST_STEPS):
+            call.load(self._maps.span[:count], newton.maps(self._model, motions, factor))
+            self._passes[level]()
+            step = newton.Step(self._model, motions, factor, call.get(self._passes[level].results[0].span)[:count])
+            if earlier is not None:
+                longest[step.reverses(earlier)] /= 2
+            share = longest / np.maximum(step.length, longest)
+            moving = step.length >= (SETTLED_COARSELY if level else SETTLED)
+            if not moving.any():
+                break
+            motions, earlier = step.taken(share * moving), step
+        return step.taken(share * ~moving), step
