@@ -18,13 +18,15 @@ from arena.layout import Shape
 from arena.ndimage.boundaries import region
 from arena.ndimage.running import stored
 from arena.ndimage.splines import Spline, sampled
-from arena.registration.rigid.pyramid import blurred, moved, or_zero, places, program
+from arena.registration.rigid.pyramid import blurred, moved, or_zero, places, program, stacked
 
-TILES, LEAST_TILE = 256, 8
+TILES, SHORTEST_TILE, LONGEST_TILE = 64, 8, 64  # how many are wanted, and their sides in pixels
 BLURS, LEAST_BLUR, BLUR_RATIO, BLUR_RADIUS = 6, 0.5, math.sqrt(2), 7
 SPLINE_VARIANCE = 2 / 3  # the blur of the B-spline and of a central difference, in pixels squared
 NOISE_FROM = 0.7 * math.pi  # the frequency beyond which a spectrum is taken for noise
 LEAST_MISMATCH = 1e-4  # of the frame's variance, so that a clean frame's empty tiles do not outweigh the rest
+LEAST_VARIANCE = 1e-6  # under which an image is flat over a tile, but for rounding
+LIGHT = "y", "x"  # besides a constant
 
 # The rows of `sums`. Those of a symmetric matrix are yy, yx and xx.
 PULL, CURVATURE, SCATTER, NOISE = slice(0, 2), slice(2, 5), slice(5, 8), slice(8, 11)
@@ -40,7 +42,7 @@ _MARGIN = 2
 
 def _tiling(shape: Shape) -> tuple[Shape, Shape]:
     """How many tiles lie along each axis, and their sides."""
-    side = max(math.sqrt(math.prod(shape) / TILES), LEAST_TILE)
+    side = min(max(math.sqrt(math.prod(shape) / TILES), SHORTEST_TILE), LONGEST_TILE)
     counts = tuple(max(round(each / side), 4) for each in shape)
     return counts, tuple(4 * math.ceil(each / count / 4) for each, count in zip(shape, counts, strict=True))
 
@@ -73,7 +75,7 @@ def template(reference: Any, holes: Any) -> tuple[Any, Any]:
     smooth = blurred(reference, [xp.exp(-0.5 * (k / blur) ** 2) for k in range(BLUR_RADIUS + 1)])
     slopes = [(moved(smooth, y, x) - moved(smooth, -y, -x)) * 0.5 for y, x in ((1, 0), (0, 1))]
     unknown = 0 * (holes + slopes[0] + slopes[1] + moved(reference, 1, 1) + moved(reference, -1, -1))
-    planes = xp.concatenate([blurred(reference, _AS_THE_SPLINE) + unknown, *slopes])
+    planes = stacked([blurred(reference, _AS_THE_SPLINE) + unknown, *slopes], 1)[0]
     whole = tuple(map(math.prod, zip(*_tiling(reference.shape[1:]), strict=True)))
     return region(planes, (0, 0, 0), (3, *whole), "constant", math.nan), blur
 
@@ -97,27 +99,39 @@ def _resampled(frames: Any, maps: Any, shape: Shape) -> list[Any]:
 
 
 class _Tiles:
-    """Sums of products of images over each tile, where all are known."""
+    """The covariances of images over each tile, where all are known."""
 
-    def __init__(self, shape: Shape, **images: Any) -> None:
-        (self._rows, self._columns), self._sides = _tiling(shape)
-        known = ~xp.isnan(sum(images[name] for name in ("r", "fy", "fx", "f")))
-        self._images = {name: xp.where(known, image, 0) for name, image in images.items()}
-        self.pixels = self._total(known.astype(np.float32))
+    def __init__(self, shape: Shape, known: Any, images: dict[str, Any]) -> None:
+        (rows, columns), (height, width) = _tiling(shape)
+        split = len(known), rows, height, columns, width
+        known = known.reshape(split)
+        self._images = {name: x.reshape(-1, *split[1:]) for name, x in images.items()}
+        self._images |= {"y": places(known, split, 2), "x": places(known, split, 4)}
+        self._images = {name: xp.where(known, x, 0) for name, x in self._images.items()}
+        self.centres = [
+            (places(known, (rows, columns), axis) + 0.5) * side - 0.5
+            for axis, side in enumerate((height, width))
+        ]
+        self.pixels = known.astype(np.float32).sum((2, 4), dtype=float)
         self._share = 1 / xp.maximum(self.pixels, 1)
-        self._sums = {name: self._total(image) for name, image in self._images.items()}
+        self._sums = {name: x.sum((2, 4), dtype=float) for name, x in self._images.items()}
+        self._known: dict[tuple[str, ...], Any] = {}
 
-    def _total(self, x: Any) -> Any:
-        tiles = x.reshape(len(x), self._rows, self._sides[0], self._columns, self._sides[1])
-        return tiles.sum((2, 4), dtype=float)
+    def covariance(self, first: str, second: str, *beyond: str) -> Any:
+        """Times the pixels. What the images named in `beyond` explain of the two is left out."""
+        key = *sorted((first, second)), *beyond
+        if key not in self._known:
+            self._known[key] = self._partial(first, second, *beyond) if beyond else self._plain(first, second)
+        return self._known[key]
 
-    def covariance(self, first: str, second: str) -> Any:
-        products = self._total(self._images[first] * self._images[second])
+    def _plain(self, first: str, second: str) -> Any:
+        products = (self._images[first] * self._images[second]).sum((2, 4), dtype=float)
         return products - self._sums[first] * self._sums[second] * self._share
 
-    def centres(self, axis: int) -> Any:
-        counts = self._rows, self._columns
-        return (places(self.pixels, counts, axis) + 0.5) * self._sides[axis] - 0.5
+    def _partial(self, first: str, second: str, last: str, *others: str) -> Any:
+        own, with_first, with_second = (self.covariance(last, each, *others) for each in (last, first, second))
+        inverse = xp.where(own > LEAST_VARIANCE * self.pixels, 1 / own, 0)
+        return self.covariance(first, second, *others) - with_first * inverse * with_second
 
 
 @program
@@ -126,33 +140,30 @@ def sums(frames: Any, maps: Any, planes: Any) -> Any:
 
     `maps`, (n, 4), are a linear map's real and imaginary parts, and the row and column to which it takes 0.
     """
-    f, fy, fx = _resampled(frames, maps, planes.shape[1:])
-    tiles = _Tiles(frames.shape[1:], r=planes[0], gy=planes[1], gx=planes[2], f=f, fy=fy, fx=fx)
-    pixels, rr, rf, ff = tiles.pixels, *(tiles.covariance(*pair) for pair in ("rr", "rf", "ff"))
-    inverse = xp.where(rr > 1e-6 * pixels, 1 / rr, 0)
+    (r, gy, gx), (f, fy, fx) = planes, _resampled(frames, maps, planes.shape[1:])
+    images = {"r": r, "gy": gy, "gx": gx, "f": f, "fy": fy, "fx": fx}
+    tiles = _Tiles(frames.shape[1:], ~xp.isnan(r + f + fy + fx), images)
+    pixels, (rr, rf, ff) = tiles.pixels, (tiles.covariance(*pair, *LIGHT) for pair in ("rr", "rf", "ff"))
 
     def left(first: str, second: str) -> Any:
-        """The covariance that the reference's own values do not explain."""
-        explained = tiles.covariance("r", first) * tiles.covariance("r", second) * inverse
-        return tiles.covariance(first, second) - explained
+        """The covariance that neither the lighting nor the reference's own values explain."""
+        return tiles.covariance(first, second, "r", *LIGHT)
 
-    def total(x: Any) -> Any:
-        return x.sum((1, 2), keepdims=True)
+    def mean(x: Any) -> Any:
+        return x.sum((1, 2), keepdims=True) / pixels.sum((1, 2), keepdims=True)
 
-    mismatch = xp.maximum(ff - rf * abs(rf) * inverse, 0) / xp.maximum(pixels, 1)
-    floor = LEAST_MISMATCH * total(ff) / total(pixels)
-    typical = xp.exp(total(pixels * xp.log(mismatch + floor)) / total(pixels))
+    mismatch = xp.maximum(left("f", "f"), 0) / xp.maximum(pixels, 1)
+    typical = xp.exp(mean(pixels * xp.log(mismatch + LEAST_MISMATCH * mean(ff))))
     weight = typical / (mismatch + typical)
     y, x = (weight * left(slope, "f") for slope in ("gy", "gx"))
     across = (left("gy", "fx") + left("gx", "fy")) * 0.5
     rows = [
-        y,
-        x,
+        *(y, x),
         *(weight * each for each in (left("gy", "fy"), across, left("gx", "fx"))),
         *(y * y, y * x, x * x),
         *(weight * weight * mismatch * left(*pair) for pair in (("gy", "gy"), ("gy", "gx"), ("gx", "gx"))),
         *(weight * each for each in (rf, rr, ff)),
         pixels,
     ]
-    powers = xp.stack([tiles.centres(0) ** down * tiles.centres(1) ** right for down, right in MOMENTS])
-    return xp.stack([(row[:, None] * powers).sum((2, 3)) for row in rows], 1)
+    powers = stacked([tiles.centres[0] ** down * tiles.centres[1] ** right for down, right in MOMENTS], 0)
+    return stacked([(row[:, None] * powers).sum((2, 3)) for row in rows], 1)

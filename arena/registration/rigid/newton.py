@@ -117,7 +117,7 @@ class Step:
         response, peaked = self._response_to([_TURN, _ZOOM, _STRETCH, _SHEAR])
         misfit = self._squared_distance((-response @ self._pull)[..., 0] - self._change)
         misfit = np.maximum(misfit - MISFIT_ERRORS**2 * self._variance(response), 0)
-        return np.where(self.peaked, self._variance(self._response) + np.where(peaked, misfit, 0), np.inf)
+        return np.where(self.peaked & peaked, self._variance(self._response) + misfit, np.inf)
 
     def correlation(self) -> Any:
         totals = self._sums[:, :, 0]

@@ -43,6 +43,15 @@ def places(like: Any, shape: Shape, axis: int) -> Any:
     return counting(like, shape, axis).astype(np.float32)
 
 
+def stacked(arrays: Sequence[Any], axis: int) -> Any:
+    """`xp.stack` of arrays that broadcast, as one kernel however many they are."""
+    whole, *others = (xp.expand_dims(x, axis) for x in arrays)
+    place = counting(whole, (len(arrays),) * whole.ndim, axis)
+    for index, x in enumerate(others, 1):
+        whole = xp.where(place == index, x, whole)
+    return whole
+
+
 def or_zero(x: Any) -> Any:
     return xp.where(xp.isnan(x), 0, x)
 

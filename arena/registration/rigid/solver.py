@@ -95,10 +95,10 @@ class Solver:
     ) -> None:
         self._call, self._model, self._limits = space.call, model, options.limits
         self._levels = levels = Levels(space, options, dtype, count)
-        polar, phases, blur, *planes = kept
-        self._profile = space.step(search.profile, levels.images[-1], polar, blur, scales=model.scales)
+        polar, phases, broad, blur, *planes = kept
+        self._profile = space.step(search.profile, levels.images[-1], polar, broad, blur, scales=model.scales)
         self._tried, self._reach = space.slot((count, 2 * search.PROPOSALS, 4), "f4"), space.slot((2,), "f4")
-        self._match = space.step(search.matches, self._profile.results[0], self._tried, self._reach, phases)
+        self._match = space.step(search.matches, *self._profile.results[:2], self._tried, self._reach, phases)
         self._maps = space.slot((count, 4), "f4")
         self._passes = [
             space.step(fit.sums, image, self._maps, own)
@@ -120,7 +120,7 @@ class Solver:
     def _searched(self, count: int) -> tuple[Motions, NDArray[Any]]:
         call, factor, frames = self._call, self._levels.factors[-1], np.arange(count)
         self._profile()
-        profiles = call.get(self._profile.results[1].span)[:count]
+        profiles = call.get(self._profile.results[2].span)[:count]
         proposed = search.proposals(profiles, SEARCH_ROUNDS * search.PROPOSALS)
         linear, shift, best = np.ones(count, complex), np.zeros(count, complex), np.zeros(count)
         for some in np.split(proposed, SEARCH_ROUNDS, 1):
