@@ -16,7 +16,7 @@ from arena.registration.packing import largest
 from arena.registration.rigid.newton import Model
 from arena.registration.rigid.solver import Preparation, Solver
 from arena.registration.rigid.validity import COLUMNS, judged
-from arena.registration.rigid.workspace import Slot, Workspace, place, room_for
+from arena.registration.rigid.chain import Slot, Chain, place, room_for
 from arena.runtime.allocator import Allocator
 from arena.runtime.call import Call, NewArray
 
@@ -39,12 +39,12 @@ class RigidMeasurer:
     def keep(self, stream: Any) -> None:
         """Prepare the reference once, and no longer read the caller's image, which may change."""
         with Call(self._allocator, stream, LABEL) as call:
-            space, image = Workspace(call), Reader(call, self._image)
-            preparation = Preparation(space, self._options, image.dtype)
+            chain, image = Chain(call), Reader(call, self._image)
+            preparation = Preparation(chain, self._options, image.dtype)
             kept = NewArray(room_for(preparation.kept), kept=True)
-            block, scratch = call.scratch(kept, room_for(space.slots))
+            block, scratch = call.scratch(kept, room_for(chain.slots))
             place(preparation.kept, block)
-            place(space.slots, scratch)
+            place(chain.slots, scratch)
             preparation.run(image.data(0, 1))
         self._kept = kept.array, [slot.layout for slot in preparation.kept]
 
@@ -65,27 +65,27 @@ class RigidMeasurer:
 
     def _solver(self, call: Call, frames: Reader) -> tuple[int, Solver]:
         """For the largest batch that fits, with all memory taken in one request."""
-        preparing, reference = Workspace(call), None
+        preparing, reference = Chain(call), None
         if self._kept is None:
             image = Reader(call, self._image)
             preparation = Preparation(preparing, self._options, image.dtype)
             kept = preparation.kept
         else:
             reference, kept = call.span(self._kept[0]), [Slot(x.shape, x.dtype) for x in self._kept[1]]
-        planned: dict[int, tuple[Workspace, Solver]] = {}
+        planned: dict[int, tuple[Chain, Solver]] = {}
 
         def requests(count: int) -> list[Any]:
-            space = Workspace(call)
-            planned[count] = space, Solver(space, self._options, self._model, kept, frames.dtype, count)
-            return [reference or room_for(kept), largest(room_for(space.slots), room_for(preparing.slots))]
+            chain = Chain(call)
+            planned[count] = chain, Solver(chain, self._options, self._model, kept, frames.dtype, count)
+            return [reference or room_for(kept), largest(room_for(chain.slots), room_for(preparing.slots))]
 
         count, (block, scratch) = call.scratch_batches(self._batch_size(call, frames.count), requests)
-        space, solver = planned[count]
+        chain, solver = planned[count]
         place(kept, block)
         if reference is None:
             place(preparing.slots, scratch)
             preparation.run(image.data(0, 1))
-        place(space.slots, scratch)
+        place(chain.slots, scratch)
         solver.set_up()
         return count, solver
 

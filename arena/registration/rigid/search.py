@@ -18,7 +18,7 @@ import arena.numpy as xp
 from arena.fft.sizes import fast_length
 from arena.layout import Shape
 from arena.ndimage.splines import Spline, sampled
-from arena.registration.rigid.pyramid import bell, blurred, or_zero, places, program
+from arena.registration.rigid.pyramid import bell, blurred, or_zero, places, program, stacked
 
 LARGEST_SCALE = 2.0  # and its inverse is the smallest
 LOWEST, HIGHEST = 0.03, 0.42  # the frequencies compared, in cycles a pixel
@@ -106,7 +106,7 @@ def _phases(spectrum: Any) -> Any:
 
 @program
 def spectra(reference: Any, blur: Any) -> tuple[Any, Any, Any]:
-    """What the frames' spectra are multiplied by: for `profile`, for `matches`, and for the `_ceiling`.
+    """What the frames' spectra are multiplied by: for `profile`, for `matches`, and for `_at_rest`.
 
     `blur` is how much the reference needs against its noise. Chance alone gives correlations of about 1.
     """
@@ -115,18 +115,19 @@ def spectra(reference: Any, blur: Any) -> tuple[Any, Any, Any]:
     high_pass = 1 - xp.exp(-0.5 * LOCAL**2 * squared)
     fine, broad = (xp.exp(-0.5 * width**2 * squared) * high_pass for width in (blur + 0.3, blur + BROADER))
     fine = fine / xp.sqrt(2 * (fine * fine).sum())
-    broad = broad * (2 * fine.sum() / broad.sum())
+    broad = broad * (fine.sum() / broad.sum())
     phases = xp.conj(_phases(xp.fft.rfft2(_tapered(detail), lengths)))
     return xp.conj(_polar_spectrum(detail, blur)), phases * fine, phases * broad
 
 
-def _ceiling(tapered: Any, broad: Any) -> Any:
-    """The most that each frame may match by lying still.
+def _at_rest(tapered: Any, phases: Any, broad: Any) -> Any:
+    """(n, 2): how well each frame matches as it lies, and the most of that which can be the scene's.
 
     A sensor's fixed pattern matches there too, but unlike a scene it does so only in its fine detail.
     """
-    agreement = xp.real(_phases(xp.fft.rfft2(tapered, _lengths(tapered.shape))) * broad).sum((1, 2))
-    return FINE_OVER_BROAD * agreement + xp.sqrt(_power(broad).sum())
+    own = _phases(xp.fft.rfft2(tapered, _lengths(tapered.shape)))
+    fine, coarse = (2 * xp.real(own * each).sum((1, 2)) for each in (phases, broad))
+    return stacked([fine, FINE_OVER_BROAD * coarse + 2 * xp.sqrt(_power(broad).sum())], 1)
 
 
 def _vertex(before: Any, top: Any, after: Any) -> Any:
@@ -136,24 +137,24 @@ def _vertex(before: Any, top: Any, after: Any) -> Any:
 
 
 @program
-def profile(frames: Any, polar: Any, broad: Any, blur: Any, *, scales: bool) -> tuple[Any, Any, Any]:
-    """For `matches` the frames' detail and ceilings, and then (n, 2, ANGLES): each angle's best correlation,
+def profile(frames: Any, polar: Any, phases: Any, broad: Any, blur: Any, *, scales: bool) -> tuple[Any, Any, Any]:
+    """For `matches` the frames' detail and match at rest, and then (n, 2, ANGLES): each angle's best correlation,
     and the log of the scale that gives it."""
     detail = _detail(frames)
-    for_matches = (tapered := _tapered(detail)), _ceiling(tapered, broad)
+    for_matches = (tapered := _tapered(detail)), _at_rest(tapered, phases, broad)
     cross = _polar_spectrum(detail, blur) * polar
     lengths = ANGLES, PADDED_RADII
     cross = cross * (_power(cross) + 1e-30) ** (-POLAR_WHITENING / 2)
     cross = cross * xp.exp(-0.5 * POLAR_BLUR**2 * _squared_frequencies(detail, lengths))
     surface = xp.fft.irfft2(cross, lengths)
     if not scales:
-        return *for_matches, xp.stack([surface[..., 0], xp.zeros_like(surface[..., 0])], 1)
+        return *for_matches, stacked([surface[..., 0], 0 * surface[..., 0]], 1)
     reach = math.ceil(math.log(LARGEST_SCALE) / LOG_STEP)
     surface = xp.roll(surface, reach + 1, 2)[..., : 2 * reach + 3]
     best = surface[..., 1:-1].argmax(2, keepdims=True)
     around = [_picked(surface, best + step)[..., 0] for step in range(3)]
     lag = (best[..., 0] - reach).astype(np.float32) + _vertex(*around)
-    return *for_matches, xp.stack([around[1], lag * LOG_STEP], 1)
+    return *for_matches, stacked([around[1], lag * LOG_STEP], 1)
 
 
 def _picked(lines: Any, index: Any) -> Any:
@@ -176,7 +177,7 @@ def proposals(profiles: NDArray[np.float32], count: int) -> NDArray[np.complex12
 
 
 @program
-def matches(detail: Any, ceilings: Any, maps: Any, limits: Any, phases: Any) -> Any:
+def matches(detail: Any, at_rest: Any, maps: Any, limits: Any, phases: Any) -> Any:
     """(n, k, 3): the height, row and column of the peak, once each frame is turned back by each of its maps.
 
     `maps`, (n, k, 4), are a linear map's real and imaginary parts, and the row and column of its centre.
@@ -190,7 +191,7 @@ def matches(detail: Any, ceilings: Any, maps: Any, limits: Any, phases: Any) -> 
     surface = xp.fft.irfft2(_phases(xp.fft.rfft2(turned, lengths)) * phases, lengths, norm="forward")
     y, x = (_signed(places(detail, lengths, axis), lengths[axis]) for axis in range(2))
     still = (xp.hypot(cos - 1, sin) * (math.hypot(*shape) / 2) < 2 * STILL) & (y * y + x * x < STILL**2)
-    surface = xp.where(still, xp.minimum(surface, ceilings[:, None, None, None]), surface)
+    surface = xp.where(still, xp.minimum(surface, at_rest[:, 1, None, None, None]), surface)
     allowed = (abs(cos * y - sin * x) <= limits[0]) & (abs(sin * y + cos * x) <= limits[1])
     best = xp.where(allowed, surface, -math.inf).reshape(count, tried, -1).argmax(2, keepdims=True)
     row, column, flat = best // lengths[1], best % lengths[1], surface.reshape(count, tried, -1)
@@ -201,4 +202,4 @@ def matches(detail: Any, ceilings: Any, maps: Any, limits: Any, phases: Any) -> 
     top = near(0, 0)
     y = _signed(row, lengths[0]).astype(np.float32) + _vertex(near(-1, 0), top, near(1, 0))
     x = _signed(column, lengths[1]).astype(np.float32) + _vertex(near(0, -1), top, near(0, 1))
-    return xp.concatenate([top, y, x], 2)
+    return stacked([top, y, x], 2)[..., 0]

@@ -8,18 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.layout import DType
-from arena.registration.bad_pixels import may_have_holes
+from arena.layout import DType, working_dtype
+from arena.registration.bad_pixels import gap_value, has_value, may_have_holes
 from arena.registration.options import Options
+from arena.registration.preprocessing import Preprocessor
 from arena.registration.rigid import fit, newton, pyramid, search
 from arena.registration.rigid.newton import Model, Motions
-from arena.registration.rigid.workspace import Slot, Workspace
+from arena.registration.rigid.chain import Slot, Chain
 from arena.runtime.call import Data
 
 SEARCH_ROUNDS = 4
 CONVINCING = 12.0  # a match that ends the search, in standard errors of chance
 # In a symmetric scene several turns match alike. A half-turn must match this much better than none.
 HALF_TURN_PENALTY = 0.05
+# A frame that stays at rest, and matches this much better there than a scene could, shows only the sensor.
+PATTERN_EXCESS = 1.1
 MOST_STEPS = 12  # at each level
 # A fit ends with a step under this many pixels of its level. Newton's method then leaves a tenth of that.
 SETTLED, SETTLED_COARSELY = 0.02, 0.1
@@ -34,21 +37,30 @@ class Fit(NamedTuple):
     correlation: NDArray[Any]
 
 
+def _with_holes_of(pixel: Any, gap: Any, cleaned: Any) -> Any:
+    return np.where(has_value(pixel, gap, True), cleaned, gap * np.nan)
+
+
 class Levels:
     """`count` frames, read and cleaned, at each level."""
 
-    def __init__(self, space: Workspace, options: Options, dtype: DType, count: int) -> None:
-        self._call, self._mask, shape = space.call, options.mask, options.shape
+    def __init__(self, chain: Chain, options: Options, dtype: DType, count: int) -> None:
+        self._call, self._mask, shape = chain.call, options.mask, options.shape
         self.factors = pyramid.factors_for(shape)
-        self._pixels = space.slot((count, *shape), dtype)
-        self._good = space.slot(() if options.mask is None else shape, bool)
-        self._standardise = space.step(pyramid.standardised, self._pixels, self._good)
+        self._pixels = chain.slot((count, *shape), dtype)
+        self._good = chain.slot(() if options.mask is None else shape, bool)
+        self._cleaner = Preprocessor(chain.call, shape, dtype, count) if options.despike else None
+        self._values = self._pixels
+        if self._cleaner is not None:
+            self._block = chain.slot(self._cleaner.layout.shape, self._cleaner.layout.dtype)
+            self._values = chain.slot((count, *shape), working_dtype(dtype))
+        self._standardise = chain.step(pyramid.standardised, self._values, self._good)
         self.with_holes, self._known = self._standardise.results
         holed = options.mask is not None or may_have_holes(dtype)
-        self._bridge = space.step(pyramid.bridged, self.with_holes) if holed else None
+        self._bridge = chain.step(pyramid.bridged, self.with_holes) if holed else None
         self.images, self._steps = [self._bridge.results[0] if self._bridge else self.with_holes], []
         for fine, coarse in zip(self.factors, self.factors[1:], strict=False):
-            self._steps.append(space.step(pyramid.coarser, self.images[-1], step=coarse // fine))
+            self._steps.append(chain.step(pyramid.coarser, self.images[-1], step=coarse // fine))
             self.images += self._steps[-1].results
 
     def set_up(self) -> None:
@@ -57,6 +69,10 @@ class Levels:
     def read(self, frames: Data) -> None:
         """Rows beyond these frames keep what they held, and their results mean nothing."""
         self._call.load(self._pixels.span[: len(frames)], frames)
+        if self._cleaner is not None:
+            raw, good = self._pixels.span[: len(frames)], None if self._mask is None else self._good.span
+            cleaned = self._cleaner.fill(self._block.span, raw, good, despike=True)
+            self._call.map(_with_holes_of, self._values.span[: len(frames)], raw, gap_value(raw.dtype), cleaned)
         self._standardise()
         if self._bridge is not None:
             if (self._call.get(self._known.span)[: len(frames)] < math.prod(frames.shape[1:])).any():
@@ -70,14 +86,14 @@ class Levels:
 class Preparation:
     """From the reference to what a `Solver` reads of it, which is in the slots of `kept`."""
 
-    def __init__(self, space: Workspace, options: Options, dtype: DType) -> None:
-        self._levels = levels = Levels(space, options, dtype, 1)
+    def __init__(self, chain: Chain, options: Options, dtype: DType) -> None:
+        self._levels = levels = Levels(chain, options, dtype, 1)
         holes = [levels.with_holes, *levels.images[1:]]
-        self._steps = [space.step(fit.template, *each) for each in zip(levels.images, holes, strict=True)]
+        self._steps = [chain.step(fit.template, *each) for each in zip(levels.images, holes, strict=True)]
         planes, blur = [step.results[0] for step in self._steps], self._steps[-1].results[1]
-        self._steps.append(space.step(search.spectra, levels.images[-1], blur))
+        self._steps.append(chain.step(search.spectra, levels.images[-1], blur))
         self.kept = [*self._steps[-1].results, blur, *planes]
-        space.slots = [slot for slot in space.slots if slot not in self.kept]
+        chain.slots = [slot for slot in chain.slots if slot not in self.kept]
 
     def run(self, reference: Data) -> None:
         self._levels.set_up()
@@ -91,17 +107,17 @@ class Solver:
     so that its result does not depend on its company."""
 
     def __init__(
-        self, space: Workspace, options: Options, model: Model, kept: list[Slot], dtype: DType, count: int
+        self, chain: Chain, options: Options, model: Model, kept: list[Slot], dtype: DType, count: int
     ) -> None:
-        self._call, self._model, self._limits = space.call, model, options.limits
-        self._levels = levels = Levels(space, options, dtype, count)
+        self._call, self._model, self._limits = chain.call, model, options.limits
+        self._levels = levels = Levels(chain, options, dtype, count)
         polar, phases, broad, blur, *planes = kept
-        self._profile = space.step(search.profile, levels.images[-1], polar, broad, blur, scales=model.scales)
-        self._tried, self._reach = space.slot((count, 2 * search.PROPOSALS, 4), "f4"), space.slot((2,), "f4")
-        self._match = space.step(search.matches, *self._profile.results[:2], self._tried, self._reach, phases)
-        self._maps = space.slot((count, 4), "f4")
+        self._profile = chain.step(search.profile, levels.images[-1], polar, phases, broad, blur, scales=model.scales)
+        self._tried, self._reach = chain.slot((count, 2 * search.PROPOSALS, 4), "f4"), chain.slot((2,), "f4")
+        self._match = chain.step(search.matches, *self._profile.results[:2], self._tried, self._reach, phases)
+        self._maps = chain.slot((count, 4), "f4")
         self._passes = [
-            space.step(fit.sums, image, self._maps, own)
+            chain.step(fit.sums, image, self._maps, own)
             for image, own in zip(levels.images, planes, strict=True)
         ]
 
@@ -115,6 +131,9 @@ class Solver:
         motions, match = self._searched(len(frames))
         for level in reversed(range(len(self._passes))):
             motions, step = self._fitted(motions, level)
+        whole, scenes = self._call.get(self._profile.results[1].span)[: len(frames)].T
+        farthest = abs(motions.shift) + abs((motions.linear - 1) * self._model.centre)
+        match[(whole > PATTERN_EXCESS * scenes) & (farthest < self._levels.factors[-1])] = 0
         return Fit(motions, match, step.variance(), step.length, step.correlation())
 
     def _searched(self, count: int) -> tuple[Motions, NDArray[Any]]:

@@ -42,7 +42,7 @@ class Step:
         self.program.run(self._scratch.span, *(slot.span for slot in (*self._operands, *self.results)))
 
 
-class Workspace:
+class Chain:
     """Its steps run in turn, and share their scratch."""
 
     def __init__(self, call: Call) -> None:
