@@ -8,7 +8,9 @@ where the images differ by more.
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,9 +30,12 @@ LEAST_MISMATCH = 1e-4  # of the frame's variance, so that a clean frame's empty 
 LEAST_VARIANCE = 1e-6  # under which an image is flat over a tile, but for rounding
 LIGHT = "y", "x"  # besides a constant
 
-# The rows of `sums`. Those of a symmetric matrix are yy, yx and xx.
-PULL, CURVATURE, SCATTER, NOISE = slice(0, 2), slice(2, 5), slice(5, 8), slice(8, 11)
-COVARIANCE, REFERENCE_VARIANCE, FRAME_VARIANCE, PIXELS = range(11, 15)
+# A tile can move along y and x, and turn and grow about its middle. These are the pairs of those four ways.
+WAYS = 4
+PAIRS = list(itertools.combinations_with_replacement(range(WAYS), 2))
+# The rows of `sums`: one for each way, three times one for each pair, and three more.
+PULL, CURVATURE, SCATTER, NOISE = slice(0, 4), slice(4, 14), slice(14, 24), slice(24, 34)
+COVARIANCE, REFERENCE_VARIANCE, FRAME_VARIANCE = range(34, 37)
 # Its columns: the totals over the tiles, times these powers of their row and column.
 MOMENTS = ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2))
 
@@ -99,18 +104,24 @@ def _resampled(frames: Any, maps: Any, shape: Shape) -> list[Any]:
 
 
 class _Tiles:
-    """The covariances of images over each tile, where all are known."""
+    """The covariances of images over each tile, where all are known.
 
-    def __init__(self, shape: Shape, known: Any, images: dict[str, Any]) -> None:
-        (rows, columns), (height, width) = _tiling(shape)
-        split = len(known), rows, height, columns, width
-        known = known.reshape(split)
-        self._images = {name: x.reshape(-1, *split[1:]) for name, x in images.items()}
-        self._images |= {"y": places(known, split, 2), "x": places(known, split, 4)}
-        self._images = {name: xp.where(known, x, 0) for name, x in self._images.items()}
+    They are the reference "r" and the frames "f", their changes "r0" to "f3" for each way to move, and "y"
+    and "x".
+    """
+
+    def __init__(self, shape: Shape, reference: Sequence[Any], frames: Sequence[Any]) -> None:
+        (rows, columns), self.sides = _tiling(shape)
+        split = -1, rows, self.sides[0], columns, self.sides[1]
+        known = ~xp.isnan(sum(frames, reference[0])).reshape(split)
+        y, x = (places(known, known.shape, axis) - (known.shape[axis] - 1) / 2 for axis in (2, 4))
+        self._images = {"y": xp.where(known, y, 0), "x": xp.where(known, x, 0)}
+        for name, planes in (("r", reference), ("f", frames)):
+            self._images[name], down, right = (xp.where(known, each.reshape(split), 0) for each in planes)
+            for way, change in enumerate((down, right, y * right - x * down, y * down + x * right)):
+                self._images[f"{name}{way}"] = change
         self.centres = [
-            (places(known, (rows, columns), axis) + 0.5) * side - 0.5
-            for axis, side in enumerate((height, width))
+            (places(known, (rows, columns), axis) + 0.5) * side - 0.5 for axis, side in enumerate(self.sides)
         ]
         self.pixels = known.astype(np.float32).sum((2, 4), dtype=float)
         self._share = 1 / xp.maximum(self.pixels, 1)
@@ -140,9 +151,7 @@ def sums(frames: Any, maps: Any, planes: Any) -> Any:
 
     `maps`, (n, 4), are a linear map's real and imaginary parts, and the row and column to which it takes 0.
     """
-    (r, gy, gx), (f, fy, fx) = planes, _resampled(frames, maps, planes.shape[1:])
-    images = {"r": r, "gy": gy, "gx": gx, "f": f, "fy": fy, "fx": fx}
-    tiles = _Tiles(frames.shape[1:], ~xp.isnan(r + f + fy + fx), images)
+    tiles = _Tiles(frames.shape[1:], list(planes), _resampled(frames, maps, planes.shape[1:]))
     pixels, (rr, rf, ff) = tiles.pixels, (tiles.covariance(*pair, *LIGHT) for pair in ("rr", "rf", "ff"))
 
     def left(first: str, second: str) -> Any:
@@ -155,15 +164,16 @@ def sums(frames: Any, maps: Any, planes: Any) -> Any:
     mismatch = xp.maximum(left("f", "f"), 0) / xp.maximum(pixels, 1)
     typical = xp.exp(mean(pixels * xp.log(mismatch + LEAST_MISMATCH * mean(ff))))
     weight = typical / (mismatch + typical)
-    y, x = (weight * left(slope, "f") for slope in ("gy", "gx"))
-    across = (left("gy", "fx") + left("gx", "fy")) * 0.5
+    pulls = [weight * left(f"r{way}", "f") for way in range(WAYS)]
+    noise = {(i, j): weight * weight * mismatch * left(f"r{i}", f"r{j}") for i, j in ((0, 0), (0, 1), (1, 1))}
+    # Near enough, and it spares a fifth of the sums.
+    noise[2, 2] = noise[3, 3] = (noise[0, 0] + noise[1, 1]) * (math.prod(tiles.sides) / 12)
     rows = [
-        *(y, x),
-        *(weight * each for each in (left("gy", "fy"), across, left("gx", "fx"))),
-        *(y * y, y * x, x * x),
-        *(weight * weight * mismatch * left(*pair) for pair in (("gy", "gy"), ("gy", "gx"), ("gx", "gx"))),
+        *pulls,
+        *(weight * left(f"r{i}", f"f{j}") for i, j in PAIRS),
+        *(pulls[i] * pulls[j] for i, j in PAIRS),
+        *(noise.get(pair, 0 * weight) for pair in PAIRS),
         *(weight * each for each in (rf, rr, ff)),
-        pixels,
     ]
     powers = stacked([tiles.centres[0] ** down * tiles.centres[1] ** right for down, right in MOMENTS], 0)
     return stacked([(row[:, None] * powers).sum((2, 3)) for row in rows], 1)

@@ -20,7 +20,7 @@ MISFIT_ERRORS = 2.5
 
 # An affine displacement has six coefficients: of 1, y and x for the row, and the same for the column.
 _PRODUCT = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])  # the place in MOMENTS of the product of two of those
-_ENTRY = np.array([[0, 1], [1, 2]])
+_PAIR = np.array([[fit.PAIRS.index((min(i, j), max(i, j))) for j in range(fit.WAYS)] for i in range(fit.WAYS)])
 _TURN, _ZOOM = (0, 0, -1, 0, 1, 0), (0, 1, 0, 0, 0, 1)
 _STRETCH, _SHEAR = (0, 1, 0, 0, 0, -1), (0, 0, 1, 0, 1, 0)
 
@@ -67,19 +67,21 @@ class Step:
         self._radius, corner = abs(model.centre) / factor, model.centre / abs(model.centre)
         centring = np.diag([1, 1 / self._radius, 1 / self._radius])
         centring[1:, 0] = -corner.real, -corner.imag
-        self._centring = np.kron(np.eye(2), centring)
+        # From each coefficient to how it moves a tile in each way, as multiples of the tile's 1, y and x.
+        self._on_tiles = np.zeros((6, 3 * fit.WAYS))
+        self._on_tiles[:, :6] = np.kron(np.eye(2), centring)
+        self._on_tiles[:, 6::3] = np.transpose([_TURN, _ZOOM]) / (2 * self._radius)
         places = [(1, corner.real * y, corner.imag * x) for y in (-1, 1) for x in (-1, 1)]
         self._corners = np.array([np.kron(np.eye(2), place) for place in places])
-        self._pull = sums[:, fit.PULL, :3].reshape(-1, 6, 1)
-        self._pull = self._centring @ self._pull
+        self._pull = self._on_tiles @ sums[:, fit.PULL, :3].reshape(len(sums), -1, 1)
         self._curvature = self._matrix(fit.CURVATURE)
         self._response, self.peaked = self._response_to([_TURN, _ZOOM][: 1 + model.scales])
         self._change = (-self._response @ self._pull)[..., 0]
         self.length = np.sqrt(self._squared_distance(self._change))
 
     def _matrix(self, rows: slice) -> Any:
-        blocks = self._sums[:, rows][:, _ENTRY[:, None, :, None], _PRODUCT[None, :, None, :]]
-        return self._centring @ blocks.reshape(-1, 6, 6) @ self._centring.T
+        blocks = self._sums[:, rows][:, _PAIR[:, None, :, None], _PRODUCT[None, :, None, :]]
+        return self._on_tiles @ blocks.reshape(len(blocks), 3 * fit.WAYS, -1) @ self._on_tiles.T
 
     def _response_to(self, shapes: list[Any]) -> tuple[Any, Any]:
         """The inverse curvature within these displacements and the free shifts, and whether it is a peak."""
@@ -114,10 +116,14 @@ class Step:
 
     def variance(self) -> Any:
         """Of the worst corner, with any stretch or shear that the motion cannot express."""
-        response, peaked = self._response_to([_TURN, _ZOOM, _STRETCH, _SHEAR])
-        misfit = self._squared_distance((-response @ self._pull)[..., 0] - self._change)
-        misfit = np.maximum(misfit - MISFIT_ERRORS**2 * self._variance(response), 0)
-        return np.where(self.peaked & peaked, self._variance(self._response) + misfit, np.inf)
+        wider = [[_TURN, _ZOOM, _STRETCH, _SHEAR], [_TURN, _ZOOM]][: 2 - self._model.scales]
+        misfit = np.max([self._misfit(shapes) for shapes in wider], 0)
+        return np.where(self.peaked, self._variance(self._response) + misfit, np.inf)
+
+    def _misfit(self, shapes: list[Any]) -> Any:
+        response = self._response_to(shapes)[0]
+        further = self._squared_distance((-response @ self._pull)[..., 0] - self._change)
+        return np.maximum(further - MISFIT_ERRORS**2 * self._variance(response), 0)
 
     def correlation(self) -> Any:
         totals = self._sums[:, :, 0]
