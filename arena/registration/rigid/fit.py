@@ -27,6 +27,7 @@ BLURS, LEAST_BLUR, BLUR_RATIO, BLUR_RADIUS = 6, 0.5, math.sqrt(2), 7
 SPLINE_VARIANCE = 2 / 3  # the blur of the B-spline and of a central difference, in pixels squared
 NOISE_FROM = 0.7 * math.pi  # the frequency beyond which a spectrum is taken for noise
 LEAST_MISMATCH = 1e-4  # of the frame's variance, so that a clean frame's empty tiles do not outweigh the rest
+FAINT = 0.3  # the correlation at which a tile counts half
 LEAST_VARIANCE = 1e-6  # under which an image is flat over a tile, but for rounding
 LIGHT = "y", "x"  # besides a constant
 
@@ -163,9 +164,12 @@ def sums(frames: Any, maps: Any, planes: Any) -> Any:
 
     mismatch = xp.maximum(left("f", "f"), 0) / xp.maximum(pixels, 1)
     typical = xp.exp(mean(pixels * xp.log(mismatch + LEAST_MISMATCH * mean(ff))))
-    weight = typical / (mismatch + typical)
+    fitting = typical / (mismatch + typical)
+    # Between stars or beads, a tile adds nothing but noise.
+    shared = xp.where(rf > 0, rf * rf, 0)
+    weight = fitting * xp.where(shared > 0, shared / (shared + FAINT**2 * abs(rr * ff)), 0)
     pulls = [weight * left(f"r{way}", "f") for way in range(WAYS)]
-    noise = {(i, j): weight * weight * mismatch * left(f"r{i}", f"r{j}") for i, j in ((0, 0), (0, 1), (1, 1))}
+    noise = {(i, j): weight * weight * (mismatch + 0.01 * typical) * left(f"r{i}", f"r{j}") for i, j in ((0, 0), (0, 1), (1, 1))}
     # Near enough, and it spares a fifth of the sums.
     noise[2, 2] = noise[3, 3] = (noise[0, 0] + noise[1, 1]) * (math.prod(tiles.sides) / 12)
     rows = [
@@ -173,7 +177,7 @@ def sums(frames: Any, maps: Any, planes: Any) -> Any:
         *(weight * left(f"r{i}", f"f{j}") for i, j in PAIRS),
         *(pulls[i] * pulls[j] for i, j in PAIRS),
         *(noise.get(pair, 0 * weight) for pair in PAIRS),
-        *(weight * each for each in (rf, rr, ff)),
+        *(fitting * each for each in (rf, rr, ff)),
     ]
     powers = stacked([tiles.centres[0] ** down * tiles.centres[1] ** right for down, right in MOMENTS], 0)
     return stacked([(row[:, None] * powers).sum((2, 3)) for row in rows], 1)

@@ -5,6 +5,7 @@ Places are complex numbers, row + 1j * column, so that a turn with a change of s
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from arena.registration.rigid import fit
 
 # Interpolation spreads the noise of a pixel, so its variance understates what the slopes pick up.
 NOISE_FACTOR = 3.0
+# Even clean features seem displaced by this many pixels, which a small or round scene magnifies at the corners.
+ALIASING = 0.0015
 # A stretch or a shear counts as error as far as it exceeds this many of its own standard errors.
 MISFIT_ERRORS = 2.5
 
@@ -101,8 +104,15 @@ class Step:
     def _variance(self, response: Any) -> Any:
         """At the worst corner: by the tiles' scatter, or by the noise where too few tiles hold the scene."""
         gains = self._corners @ response[:, None]
-        spreads = self._matrix(fit.SCATTER), NOISE_FACTOR * self._matrix(fit.NOISE)
-        return np.max([(gains @ each[:, None] * gains).sum((2, 3)).max(1) for each in spreads], 0)
+        return np.max([(gains @ each[:, None] * gains).sum((2, 3)).max(1) for each in self._spreads], 0)
+
+    @cached_property
+    def _spreads(self) -> tuple[Any, Any]:
+        """Two estimates of the pull's covariance."""
+        noise = self._matrix(fit.NOISE)
+        along, curved = (each[:, 0, 0] + each[:, 3, 3] for each in (noise, self._curvature))
+        least = (ALIASING * curved / 2) ** 2 / np.where(along > 0, along, np.inf)
+        return self._matrix(fit.SCATTER), noise * np.maximum(least, NOISE_FACTOR)[:, None, None]
 
     def taken(self, share: Any) -> Motions:
         """The motions after that share of each step."""

@@ -20,7 +20,7 @@ from arena.runtime.call import Data
 SEARCH_ROUNDS = 4
 CONVINCING = 12.0  # a match that ends the search, in standard errors of chance
 # In a symmetric scene several turns match alike. A half-turn must match this much better than none.
-HALF_TURN_PENALTY = 0.05
+HALF_TURN_PENALTY = 3.0
 # A frame that stays at rest, and matches this much better there than a scene could, shows only the sensor.
 PATTERN_EXCESS = 1.1
 MOST_STEPS = 12  # at each level
@@ -148,7 +148,7 @@ class Solver:
             call.load(self._tried.span[:count], maps.astype(np.complex64).view(np.float32))
             self._match()
             peaks = np.nan_to_num(call.get(self._match.results[0].span)[:count].astype(float))
-            heights = peaks[..., 0] * (1 - HALF_TURN_PENALTY / np.pi * abs(np.angle(tried)))
+            heights = peaks[..., 0] - HALF_TURN_PENALTY / np.pi * abs(np.angle(tried))
             chosen = frames, heights.argmax(1)
             better = (heights[chosen] > best) & (best < CONVINCING)
             found = -factor * tried[chosen] * (peaks[chosen][:, 1] + 1j * peaks[chosen][:, 2])
