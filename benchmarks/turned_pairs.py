@@ -47,7 +47,9 @@ def _spline(name: str, blur: float) -> np.ndarray:
 
 
 def _view(spline: np.ndarray, matrix: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    return ndimage.affine_transform(spline, matrix, output_shape=shape, order=5, mode="mirror", prefilter=False)
+    return ndimage.affine_transform(
+        spline, matrix, output_shape=shape, order=5, mode="mirror", prefilter=False
+    )
 
 
 def turned_pairs(
@@ -76,3 +78,11 @@ def turned_pairs(
         both = np.array([reference, _view(spline, crop @ np.linalg.inv(matrix), shape)])
         both += deviation / snr * rng.standard_normal(both.shape)
         yield TurnedPair(*both.astype(np.float32), matrix)
+
+
+def stackreg(reference: np.ndarray, frame: np.ndarray, motion: str) -> np.ndarray:
+    """The matrix that pystackreg finds, with rows before columns."""
+    from pystackreg import StackReg
+
+    kind = {"rigid": StackReg.RIGID_BODY, "similarity": StackReg.SCALED_ROTATION}[motion]
+    return StackReg(kind).register(reference, frame)[np.ix_([1, 0, 2], [1, 0, 2])]

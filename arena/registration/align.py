@@ -11,7 +11,9 @@ from arena.arrays.arena import Arena
 from arena.layout import Shape
 from arena.registration.flat_field import FlatField
 from arena.registration.frames import allocator_for_frames, on_host
-from arena.registration.offsets import Offsets
+from arena.registration.offsets import Offsets, RigidOffsets
+from arena.registration.rigid.poses import checked_poses
+from arena.registration.rigid.turning import posed
 from arena.registration.shifting import Interpolation, checked_interpolation, shifted
 from arena.registration.streaming import Motion, moved
 
@@ -32,6 +34,8 @@ def motion_for(offsets: Any, shape: Shape, interpolation: Interpolation) -> Moti
     rows = shifts.reshape(-1, axes)
     if (wrong := np.flatnonzero(~np.isfinite(rows).all(1))).size:
         raise ValueError(f"the shift of frame {wrong[0]} is not finite: {rows[wrong[0]]}")
+    if isinstance(offsets, RigidOffsets):
+        return Motion(posed, checked_poses(offsets, shifts, shape), interpolation, shared=shifts.ndim == 1)
     return Motion(shifted, shifts, interpolation, shared=shifts.ndim == 1, whole=_are_whole)
 
 

@@ -21,10 +21,9 @@ from arena.registration.frames import (
 )
 from arena.registration.offsets import Offsets
 from arena.registration.recipe import Recipe
-from arena.registration.search import Search
 from arena.registration.shifting import Interpolation, checked_interpolation
 from arena.registration.streaming import Motion, moved
-from arena.registration.translation.validity import Estimates, as_offsets
+from arena.registration.translation.validity import Estimates
 from arena.registration.workspace import Workspace
 from arena.runtime.allocator import Allocator
 
@@ -49,20 +48,20 @@ class _Comparison:
     """Measures frames against a reference, after correcting both."""
 
     def __init__(self, allocator: Allocator, stream: Any, image: Stack, recipe: Recipe, keep: bool) -> None:
-        self._allocator, self._flat_field, self._shape = allocator, recipe.flat_field, image.shape
+        self._allocator, self._recipe, self._shape = allocator, recipe, image.shape
         work = Workspace(allocator, stream, image.shape)
         if recipe.flat_field is not None:
             recipe.flat_field.keep(work)
-        self.search = Search(work, recipe.image(work, image), recipe.options, recipe.bounds, keep)
+        self.search = recipe.search(work, recipe.image(work, image), keep=keep)
 
     def offsets(self, stream: Any, frames: Any) -> Offsets:
         def measure(stack: Stack) -> Estimates:
-            if self._flat_field is None or not stack.count:
+            if (flat_field := self._recipe.flat_field) is None or not stack.count:
                 return self.search.estimates(stream, stack)
-            parts = parts_read(Workspace(self._allocator, stream, self._shape), self._flat_field, stack)
+            parts = parts_read(Workspace(self._allocator, stream, self._shape), flat_field, stack)
             return np.concatenate([self.search.estimates(stream, part) for part in parts])
 
-        return as_offsets(estimates_of(frames, self._shape, measure))
+        return self._recipe.offsets(estimates_of(frames, self._shape, measure))
 
 
 class Aligner:
@@ -120,7 +119,8 @@ class Aligner:
     def __repr__(self) -> str:
         options, state = self._recipe.options, ", closed" if self._closed else ""
         where = self._allocator.backend_name
-        return f"<{type(self).__name__} {options.shape}, {options.method}, on {where}{state}>"
+        how = options.method if self._recipe.motion == "shift" else self._recipe.motion
+        return f"<{type(self).__name__} {options.shape}, {how}, on {where}{state}>"
 
 
 class Registration(Aligner):
@@ -137,6 +137,9 @@ class Registration(Aligner):
     a pixel or two. With `flat` or `dark`, the reference and the frames are read as
     ``(frame - dark) / (flat - dark)``.
 
+    `motion` is "shift", or for images "rigid", which also finds an angle, or "similarity", which finds a
+    scale too.
+
     It is a context manager, and safe to call from several threads.
     """
 
@@ -146,6 +149,7 @@ class Registration(Aligner):
         self,
         reference: Any,
         *,
+        motion: Literal["shift", "rigid", "similarity"] | str = "shift",
         method: Literal["precise", "fast", "phase"] | str = "precise",
         subpixel: bool = True,
         max_shift: float | Sequence[float | None] | None = None,
@@ -161,6 +165,7 @@ class Registration(Aligner):
         self._allocator = allocator_for(arena, reference, mask)
         self._recipe = Recipe.checked(
             shape,
+            motion=motion,
             method=method,
             subpixel=subpixel,
             max_shift=max_shift,

@@ -16,7 +16,8 @@ from arena.registration.frames import Stack
 from arena.registration.options import Options
 from arena.registration.preprocessing import despiked
 from arena.registration.ranges import are_plain, in_units
-from arena.registration.shifting import shifted, spectrum_bytes
+from arena.registration.rigid.turning import posed
+from arena.registration.shifting import spectrum_bytes
 from arena.registration.workspace import Workspace, library_function
 
 # A moved pixel counts if this share of it comes from pixels that have a value.
@@ -35,7 +36,7 @@ def _add(sums: Any, values: Any, counted: Any, weight: Any, units: Any = 1.0) ->
 def _add_plain(sums: Any, frames: Any, shifts: Any, weight: Any) -> Any:
     """Gives whether it could: if any frame has holes or an extreme scale, nothing is added."""
     x = corrected(frames)
-    values, inside = shifted(x, shifts, "fourier")
+    values, inside = posed(x, shifts, "fourier")
     if not may_have_holes(frames.dtype):
         _add(sums, values, inside, weight)
         return True
@@ -55,8 +56,8 @@ def _add_any(sums: Any, frames: Any, shifts: Any, weight: Any, good: Any, despik
         values = filled(values)
     if shifts is not None:
         # What fills the holes would blur the mean, where other frames have the real thing.
-        counted = shifted(counted.astype(np.float32), shifts, "fourier")[0] > LEAST_KNOWN
-        values, inside = shifted(values, shifts, "fourier")
+        counted = posed(counted.astype(np.float32), shifts, "fourier")[0] > LEAST_KNOWN
+        values, inside = posed(values, shifts, "fourier")
         counted = counted & inside
     _add(sums, values, counted, weight, units.astype(np.float64))
 

@@ -16,6 +16,7 @@ from arena.registration.frames import pixel_dtype
 from arena.registration.moving import moving_layouts
 from arena.registration.preprocessing import Preprocessor
 from arena.registration.recipe import Recipe
+from arena.registration.rigid.measurer import measuring_layouts
 from arena.registration.translation.estimator import Estimator, Preparation
 from arena.registration.translation.masked_guess import MaskedGuess
 from arena.registration.translation.solver import solver_for
@@ -44,7 +45,7 @@ def bytes_needed(
     `flat` and `dark`. Without `still`, it does only for frames that have no still structure.
     """
     dtype, double = pixel_dtype(np.dtype(dtype)), np.dtype(np.float64)
-    checked, bounds, flat_field = Recipe.checked(shape, **options)
+    checked, bounds, flat_field, motion = Recipe.checked(shape, **options)
     raw, corrects = dtype, corrects or flat_field is not None
     dtype, masked = working_dtype(raw) if corrects else raw, masked or (corrects and flat_field is None)
     frame = Layout.of(shape, dtype)
@@ -87,4 +88,6 @@ def bytes_needed(
             work = [frame, *precise.batch_layouts(1, guessed)]
             guess = [MaskedGuess(call, estimator.settings, 1).layout] if guessed else []
             steps.append([*kept, *second, *preparing, *guess, *work])
+        if motion != "shift":
+            steps.append(measuring_layouts(shape, dtype))
     return max(sum(layout.footprint for layout in step if layout) for step in steps) + SLACK

@@ -61,7 +61,7 @@ def checked_options(
     **unknown: Any,
 ) -> Options:
     if unknown:
-        known = "method, subpixel, max_shift, expected, mask, despike, flat, dark, arena and stream"
+        known = "motion, method, subpixel, max_shift, expected, mask, despike, flat, dark, arena and stream"
         raise TypeError(f"registration has no option {', '.join(unknown)}; it has {known}")
     if not isinstance(method, str) or method not in get_args(Method):
         raise ValueError(f"method is 'precise', 'fast' or 'phase', not {method!r}")

@@ -18,7 +18,8 @@ from arena.registration.averaging import Sum
 from arena.registration.flat_field import parts_read
 from arena.registration.frames import Stack, allocator_for_frames, frame_shape, is_iterable_of_frames
 from arena.registration.recipe import Recipe
-from arena.registration.search import Search, without
+from arena.registration.rigid.poses import relative
+from arena.registration.search import without
 from arena.registration.still.stacks import Overlay, find_overlay
 from arena.registration.translation.measurer import estimator_for
 from arena.registration.translation.validity import SIGMA, VALID
@@ -101,12 +102,13 @@ class _Averager:
         options, self._dtype = recipe.options, working_dtype(work.dtype(stack))
         if holes is not None:
             options = dataclasses.replace(without(options, holes), method=options.method, guessing=True)
-        self._options, self._search = options, None
+        self._options = options
+        self._search: Any = None
         self._halves = range(stack.count // 2), range(stack.count // 2, stack.count)
         self._sums = [Sum(work, recipe.options, stack.count) for _ in self._halves]
 
     def mean(self, rounds: int) -> Any:
-        shifts = zero = np.zeros((1, len(self._work.shape)))
+        shifts = zero = self._recipe.rest[None]
         used = 0
         if rounds and self._halves[0]:
             shifts = self._start(zero)
@@ -151,7 +153,7 @@ class _Averager:
         if frames:
             work, self._search = self._work, None
             image = Stack(self._sums[half].mean(self._dtype), None)
-            self._search = Search(work, image, self._options, self._recipe.bounds, keep=False)
+            self._search = self._recipe._replace(options=self._options).search(work, image)
 
     def _parts(self, half: int, frames: range) -> Any:
         self._sums[half].clear()
@@ -167,7 +169,7 @@ class _Averager:
         applied = []
         for part in map(self._work.uploaded, self._parts(half, self._halves[half])):
             estimates = self._search.estimates(self._work.stream, part)
-            shifts, valid = estimates[:, :SIGMA] - centre, estimates[:, VALID] == 1
+            shifts, valid = relative(estimates[:, :SIGMA], centre), estimates[:, VALID] == 1
             self._sums[half].add(part, shifts, valid)
             applied.append(shifts[valid])
         return np.concatenate(applied)

@@ -20,9 +20,10 @@ from arena.registration.flat_field import corrected, parts_read
 from arena.registration.frames import Stack, on_host
 from arena.registration.offsets import Offsets
 from arena.registration.recipe import Recipe
-from arena.registration.search import Search, showing, still_structure, without
+from arena.registration.rigid.poses import chained, relative
+from arena.registration.search import showing, still_structure, without
 from arena.registration.translation.pairs import measure_pairs, ring_table
-from arena.registration.translation.validity import SIGMA, VALID, Estimates, as_offsets, estimates_layout
+from arena.registration.translation.validity import SIGMA, VALID, Estimates, estimates_layout
 from arena.registration.workspace import Workspace, library_function
 
 # Without refining passes, a step of over this share of a side is measured alone, to see if it has wrapped.
@@ -65,7 +66,7 @@ def _chained(history: tuple[_Frame, ...], steps: Estimates) -> Estimates:
     """The estimates to the first frame, of steps that follow one another from the mean of `history`."""
     # Neighbours share most of their error, so a mean of them has about as much.
     rows, doubt = steps.copy(), np.mean([frame.sigma for frame in history])
-    rows[:, :SIGMA] = history[-1].shift + np.cumsum(steps[:, :SIGMA], 0)
+    rows[:, :SIGMA] = chained(history[-1].shift, steps[:, :SIGMA])
     rows[:, SIGMA] = np.sqrt(doubt**2 + np.cumsum(steps[:, SIGMA] ** 2))
     return rows
 
@@ -94,11 +95,9 @@ class Tracker(Aligner):
         if recipe.flat_field is not None:
             recipe.flat_field.keep(work)
         image = recipe.image(work, given)
-        start = _Frame(
-            work.copy(work.frames(image, 0, 1)[0], work.dtype(image)), 0, np.zeros(len(shape)), 0.0
-        )
+        start = _Frame(work.copy(work.frames(image, 0, 1)[0], work.dtype(image)), 0, recipe.rest, 0.0)
         plain = recipe.options.mask is None and not recipe.options.despike and not recipe.bounds.centre.any()
-        self._track = _Track((start,), quick=plain and self._window == 1)
+        self._track = _Track((start,), quick=plain and recipe.motion == "shift" and self._window == 1)
         self._settings = recipe.options.settings(weighted=False)
         rings = ring_table(self._settings)
         self._rings = work.copy(rings, rings.dtype) if self._track.quick and work.on_gpu else rings
@@ -112,13 +111,13 @@ class Tracker(Aligner):
 
             def follow(stack: Stack) -> Estimates:
                 nonlocal track
-                rows = [np.empty(estimates_layout(0, len(shape)).shape)]
+                rows = [np.empty(estimates_layout(0, len(self._recipe.rest)).shape)]
                 for part in parts_read(work, self._recipe.flat_field, stack):
                     track, estimates = self._follow(work, track, work.uploaded(part))
                     rows.append(estimates)
                 return np.concatenate(rows)
 
-            offsets = as_offsets(estimates_of(frames, shape, follow))
+            offsets = self._recipe.offsets(estimates_of(frames, shape, follow))
             self._track = track
             return offsets
 
@@ -130,7 +129,7 @@ class Tracker(Aligner):
 
     def _follow(self, work: Workspace, track: _Track, stack: Stack) -> tuple[_Track, Estimates]:
         frames, first = work.frames(stack, 0, stack.count), track.last.number + 1
-        estimates, done = np.empty(estimates_layout(stack.count, stack.axes).shape), 0
+        estimates, done = np.empty(estimates_layout(stack.count, len(self._recipe.rest)).shape), 0
         steps = self._quick_steps(work, track.last.image, frames) if track.quick else None
         track = track._replace(quick=steps is not None)
         while done < stack.count:
@@ -211,6 +210,10 @@ class Tracker(Aligner):
                 options = without(options, still.pixels)
             total = Sum(work, options, len(history))
             for each in history:
-                total.add(Stack(each.image, frame.axes), (each.shift - newest.shift)[None])
+                total.add(Stack(each.image, frame.axes), relative(each.shift, newest.shift)[None])
             reference = Stack(total.mean(working_dtype(work.dtype(reference)), fills=False), None)
-        return Search(work, reference, options, bounds, keep=False).estimates(work.stream, frame)
+        return (
+            self._recipe._replace(options=options, bounds=bounds)
+            .search(work, reference)
+            .estimates(work.stream, frame)
+        )

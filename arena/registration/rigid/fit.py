@@ -20,7 +20,8 @@ from arena.layout import Shape
 from arena.ndimage.boundaries import region
 from arena.ndimage.running import stored
 from arena.ndimage.splines import Spline, sampled
-from arena.registration.rigid.pyramid import blurred, moved, or_zero, places, program, stacked
+from arena.registration.rigid.pyramid import blurred, moved, or_zero, places, stacked
+from arena.registration.workspace import library_function
 
 TILES, SHORTEST_TILE, LONGEST_TILE = 64, 8, 64  # how many are wanted, and their sides in pixels
 BLURS, LEAST_BLUR, BLUR_RATIO, BLUR_RADIUS = 6, 0.5, math.sqrt(2), 7
@@ -71,7 +72,7 @@ def _best_blur(reference: Any) -> Any:
     return xp.where(variance == variance.min(), blurs[:, 0, 0], LEAST_BLUR).max()
 
 
-@program
+@library_function
 def template(reference: Any, holes: Any) -> tuple[Any, Any]:
     """The reference and its slopes along both axes, in whole tiles; and the blur of the slopes.
 
@@ -141,12 +142,14 @@ class _Tiles:
         return products - self._sums[first] * self._sums[second] * self._share
 
     def _partial(self, first: str, second: str, last: str, *others: str) -> Any:
-        own, with_first, with_second = (self.covariance(last, each, *others) for each in (last, first, second))
+        own, with_first, with_second = (
+            self.covariance(last, each, *others) for each in (last, first, second)
+        )
         inverse = xp.where(own > LEAST_VARIANCE * self.pixels, 1 / own, 0)
         return self.covariance(first, second, *others) - with_first * inverse * with_second
 
 
-@program
+@library_function
 def sums(frames: Any, maps: Any, planes: Any) -> Any:
     """(n, rows, MOMENTS), with places counted from the level's first pixel.
 
@@ -169,7 +172,10 @@ def sums(frames: Any, maps: Any, planes: Any) -> Any:
     shared = xp.where(rf > 0, rf * rf, 0)
     weight = fitting * xp.where(shared > 0, shared / (shared + FAINT**2 * abs(rr * ff)), 0)
     pulls = [weight * left(f"r{way}", "f") for way in range(WAYS)]
-    noise = {(i, j): weight * weight * (mismatch + 0.01 * typical) * left(f"r{i}", f"r{j}") for i, j in ((0, 0), (0, 1), (1, 1))}
+    noise = {
+        (i, j): weight * weight * (mismatch + 0.01 * typical) * left(f"r{i}", f"r{j}")
+        for i, j in ((0, 0), (0, 1), (1, 1))
+    }
     # Near enough, and it spares a fifth of the sums.
     noise[2, 2] = noise[3, 3] = (noise[0, 0] + noise[1, 1]) * (math.prod(tiles.sides) / 12)
     rows = [

@@ -23,7 +23,9 @@ MISFIT_ERRORS = 2.5
 
 # An affine displacement has six coefficients: of 1, y and x for the row, and the same for the column.
 _PRODUCT = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])  # the place in MOMENTS of the product of two of those
-_PAIR = np.array([[fit.PAIRS.index((min(i, j), max(i, j))) for j in range(fit.WAYS)] for i in range(fit.WAYS)])
+_PAIR = np.array(
+    [[fit.PAIRS.index((min(i, j), max(i, j))) for j in range(fit.WAYS)] for i in range(fit.WAYS)]
+)
 _TURN, _ZOOM = (0, 0, -1, 0, 1, 0), (0, 1, 0, 0, 0, 1)
 _STRETCH, _SHEAR = (0, 1, 0, 0, 0, -1), (0, 0, 1, 0, 1, 0)
 
@@ -40,7 +42,7 @@ class Model(NamedTuple):
 
     shape: Shape
     scales: bool
-    free: tuple[bool, bool]  # whether the centre may move along each of the frame's axes
+    limits: tuple[float, ...]  # of the centre's shift, along each of the frame's axes
 
     @property
     def centre(self) -> complex:
@@ -89,7 +91,7 @@ class Step:
     def _response_to(self, shapes: list[Any]) -> tuple[Any, Any]:
         """The inverse curvature within these displacements and the free shifts, and whether it is a peak."""
         back = abs(self._motions.linear) / self._motions.linear
-        along = [way * back for way, free in zip((1, 1j), self._model.free, strict=True) if free]
+        along = [way * back for way, limit in zip((1, 1j), self._model.limits, strict=True) if limit]
         basis = np.zeros((len(back), 6, len(along) + len(shapes)))
         for column, way in enumerate(along):
             basis[:, 0, column], basis[:, 3, column] = way.real, way.imag

@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 import arena.numpy as xp
-from arena.compiled.function import Compiled
 from arena.layout import Shape
 from arena.ndimage.boundaries import counting, region
 from arena.ndimage.separable import symmetric
-from arena.registration.bad_pixels import gap_value, has_value
+from arena.registration.flat_field import corrected
+from arena.registration.preprocessing import despiked
+from arena.registration.workspace import library_function
 
 # The coarsest level keeps at least this many pixels, and this many along its shorter side.
 LEAST_AREA, LEAST_SIDE = 100 * 100, 48
@@ -26,8 +27,6 @@ LARGEST_STEP = 4  # from one level to the next; a fit must start within a pixel 
 LEAST_KNOWN = 0.25  # of the pixels under a blur
 
 _DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
-
-program = functools.partial(Compiled, warns=False)
 
 
 def factors_for(shape: Shape) -> list[int]:
@@ -77,23 +76,24 @@ def blurred(x: Any, half: Sequence[Any], step: int = 1) -> Any:
     return xp.where(known > LEAST_KNOWN * whole, total(or_zero(x)) / known, math.nan)
 
 
-@program
-def standardised(frames: Any, good: Any) -> tuple[Any, Any]:
+@library_function
+def standardised(frames: Any, good: Any, *, despike: bool) -> tuple[Any, Any]:
     """Float32 frames of mean 0 and mean deviation 1, and how many pixels of each have a value."""
-    gap = gap_value(frames.dtype)
-    known, values = has_value(frames, gap, good), frames.astype(gap.dtype)
+    values = xp.where(good, corrected(frames), math.nan)
+    values = despiked(values) if despike else values
+    known = values == values
     count = known.sum((1, 2), dtype=float, keepdims=True)
     part = 0.5 ** math.prod(frames.shape[1:]).bit_length()  # which keeps a sum finite, and rounds nothing
 
     def mean(x: Any) -> Any:
         total = xp.where(known, x.astype(float) * part, 0).sum((1, 2), keepdims=True)
-        return (total / (count * part)).astype(gap.dtype)
+        return (total / (count * part)).astype(values.dtype)
 
     centred = values - mean(values)
     return xp.where(known, centred / mean(abs(centred)), math.nan).astype(np.float32), count
 
 
-@program
+@library_function
 def bridged(x: Any) -> Any:
     """With each narrow hole filled from pixels on opposite sides, which moves no edge. Wide ones stay."""
 
@@ -106,6 +106,6 @@ def bridged(x: Any) -> Any:
     return xp.where(x == x, x, xp.where(near == near, near, between(2)))
 
 
-@program
+@library_function
 def coarser(x: Any, *, step: int) -> Any:
     return blurred(x, bell(0.45 * step, step), step)

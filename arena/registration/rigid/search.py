@@ -18,7 +18,8 @@ import arena.numpy as xp
 from arena.fft.sizes import fast_length
 from arena.layout import Shape
 from arena.ndimage.splines import Spline, sampled
-from arena.registration.rigid.pyramid import bell, blurred, or_zero, places, program, stacked
+from arena.registration.rigid.pyramid import bell, blurred, or_zero, places, stacked
+from arena.registration.workspace import library_function
 
 LARGEST_SCALE = 2.0  # and its inverse is the smallest
 LOWEST, HIGHEST = 0.03, 0.42  # the frequencies compared, in cycles a pixel
@@ -104,7 +105,7 @@ def _phases(spectrum: Any) -> Any:
     return spectrum * xp.where(power > 0, 1 / xp.sqrt(power), 0)
 
 
-@program
+@library_function
 def spectra(reference: Any, blur: Any) -> tuple[Any, Any, Any]:
     """What the frames' spectra are multiplied by: for `profile`, for `matches`, and for `_at_rest`.
 
@@ -136,8 +137,10 @@ def _vertex(before: Any, top: Any, after: Any) -> Any:
     return xp.clip(xp.where(bend > 0, 0.5 * (after - before) / bend, 0), -0.5, 0.5)
 
 
-@program
-def profile(frames: Any, polar: Any, phases: Any, broad: Any, blur: Any, *, scales: bool) -> tuple[Any, Any, Any]:
+@library_function
+def profile(
+    frames: Any, polar: Any, phases: Any, broad: Any, blur: Any, *, scales: bool
+) -> tuple[Any, Any, Any]:
     """For `matches` the frames' detail and match at rest, and then (n, 2, ANGLES): each angle's best correlation,
     and the log of the scale that gives it."""
     detail = _detail(frames)
@@ -176,7 +179,7 @@ def proposals(profiles: NDArray[np.float32], count: int) -> NDArray[np.complex12
     return np.concatenate([np.ones((len(found), 1)), np.nan_to_num(found, nan=1)], 1)
 
 
-@program
+@library_function
 def matches(detail: Any, at_rest: Any, maps: Any, limits: Any, phases: Any) -> Any:
     """(n, k, 3): the height, row and column of the peak, once each frame is turned back by each of its maps.
 

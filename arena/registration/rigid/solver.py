@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.layout import DType, working_dtype
-from arena.registration.bad_pixels import gap_value, has_value, may_have_holes
+from arena.layout import DType
+from arena.registration.bad_pixels import may_have_holes
 from arena.registration.options import Options
-from arena.registration.preprocessing import Preprocessor
 from arena.registration.rigid import fit, newton, pyramid, search
+from arena.registration.rigid.chain import Chain, Slot
 from arena.registration.rigid.newton import Model, Motions
-from arena.registration.rigid.chain import Slot, Chain
 from arena.runtime.call import Data
 
 SEARCH_ROUNDS = 4
-CONVINCING = 12.0  # a match that ends the search, in standard errors of chance
+# In standard errors of chance: the least match that counts, and one that ends the search.
+LEAST_MATCH, CONVINCING = 6.0, 12.0
 # In a symmetric scene several turns match alike. A half-turn must match this much better than none.
 HALF_TURN_PENALTY = 3.0
 # A frame that stays at rest, and matches this much better there than a scene could, shows only the sensor.
@@ -31,14 +31,10 @@ LONGEST_STEP = 1.0
 
 class Fit(NamedTuple):
     motions: Motions
-    match: NDArray[Any]  # the search's peak, in standard errors of chance
+    matched: NDArray[np.bool_]  # the others are left where they lie
     variance: NDArray[Any]  # of the worst corner, in pixels squared
     last_step: NDArray[Any]
     correlation: NDArray[Any]
-
-
-def _with_holes_of(pixel: Any, gap: Any, cleaned: Any) -> Any:
-    return np.where(has_value(pixel, gap, True), cleaned, gap * np.nan)
 
 
 class Levels:
@@ -49,14 +45,11 @@ class Levels:
         self.factors = pyramid.factors_for(shape)
         self._pixels = chain.slot((count, *shape), dtype)
         self._good = chain.slot(() if options.mask is None else shape, bool)
-        self._cleaner = Preprocessor(chain.call, shape, dtype, count) if options.despike else None
-        self._values = self._pixels
-        if self._cleaner is not None:
-            self._block = chain.slot(self._cleaner.layout.shape, self._cleaner.layout.dtype)
-            self._values = chain.slot((count, *shape), working_dtype(dtype))
-        self._standardise = chain.step(pyramid.standardised, self._values, self._good)
+        self._standardise = chain.step(
+            pyramid.standardised, self._pixels, self._good, despike=options.despike
+        )
         self.with_holes, self._known = self._standardise.results
-        holed = options.mask is not None or may_have_holes(dtype)
+        holed = options.mask is not None or options.despike or may_have_holes(dtype)
         self._bridge = chain.step(pyramid.bridged, self.with_holes) if holed else None
         self.images, self._steps = [self._bridge.results[0] if self._bridge else self.with_holes], []
         for fine, coarse in zip(self.factors, self.factors[1:], strict=False):
@@ -69,10 +62,6 @@ class Levels:
     def read(self, frames: Data) -> None:
         """Rows beyond these frames keep what they held, and their results mean nothing."""
         self._call.load(self._pixels.span[: len(frames)], frames)
-        if self._cleaner is not None:
-            raw, good = self._pixels.span[: len(frames)], None if self._mask is None else self._good.span
-            cleaned = self._cleaner.fill(self._block.span, raw, good, despike=True)
-            self._call.map(_with_holes_of, self._values.span[: len(frames)], raw, gap_value(raw.dtype), cleaned)
         self._standardise()
         if self._bridge is not None:
             if (self._call.get(self._known.span)[: len(frames)] < math.prod(frames.shape[1:])).any():
@@ -109,10 +98,12 @@ class Solver:
     def __init__(
         self, chain: Chain, options: Options, model: Model, kept: list[Slot], dtype: DType, count: int
     ) -> None:
-        self._call, self._model, self._limits = chain.call, model, options.limits
+        self._call, self._model = chain.call, model
         self._levels = levels = Levels(chain, options, dtype, count)
         polar, phases, broad, blur, *planes = kept
-        self._profile = chain.step(search.profile, levels.images[-1], polar, phases, broad, blur, scales=model.scales)
+        self._profile = chain.step(
+            search.profile, levels.images[-1], polar, phases, broad, blur, scales=model.scales
+        )
         self._tried, self._reach = chain.slot((count, 2 * search.PROPOSALS, 4), "f4"), chain.slot((2,), "f4")
         self._match = chain.step(search.matches, *self._profile.results[:2], self._tried, self._reach, phases)
         self._maps = chain.slot((count, 4), "f4")
@@ -124,17 +115,17 @@ class Solver:
     def set_up(self) -> None:
         self._levels.set_up()
         # Looking a pixel further tells a peak at the limit from the flank of one beyond it.
-        self._call.load(self._reach.span, np.array(self._limits, "f4") / self._levels.factors[-1] + 1)
+        self._call.load(self._reach.span, np.array(self._model.limits, "f4") / self._levels.factors[-1] + 1)
 
     def solve(self, frames: Data) -> Fit:
         self._levels.read(frames)
-        motions, match = self._searched(len(frames))
+        motions, matched = self._searched(len(frames))
         for level in reversed(range(len(self._passes))):
-            motions, step = self._fitted(motions, level)
+            motions, step = self._fitted(motions, matched, level)
         whole, scenes = self._call.get(self._profile.results[1].span)[: len(frames)].T
         farthest = abs(motions.shift) + abs((motions.linear - 1) * self._model.centre)
-        match[(whole > PATTERN_EXCESS * scenes) & (farthest < self._levels.factors[-1])] = 0
-        return Fit(motions, match, step.variance(), step.length, step.correlation())
+        matched &= (whole <= PATTERN_EXCESS * scenes) | (farthest >= self._levels.factors[-1])
+        return Fit(motions, matched, step.variance(), step.length, step.correlation())
 
     def _searched(self, count: int) -> tuple[Motions, NDArray[Any]]:
         call, factor, frames = self._call, self._levels.factors[-1], np.arange(count)
@@ -156,21 +147,27 @@ class Solver:
             best[better] = heights[chosen][better]
             if (best >= CONVINCING).all():
                 break
-        return Motions(linear, shift.real * self._model.free[0] + 1j * shift.imag * self._model.free[1]), best
+        linear[best <= LEAST_MATCH], shift[best <= LEAST_MATCH] = 1, 0
+        along_y, along_x = (limit > 0 for limit in self._model.limits)
+        return Motions(linear, shift.real * along_y + 1j * shift.imag * along_x), best > LEAST_MATCH
 
-    def _fitted(self, motions: Motions, level: int) -> tuple[Motions, newton.Step]:
+    def _fitted(
+        self, motions: Motions, matched: NDArray[np.bool_], level: int
+    ) -> tuple[Motions, newton.Step]:
         """The motions after the last step, and that step."""
         call, factor, count = self._call, self._levels.factors[level], len(motions.shift)
         longest, earlier = np.full(count, LONGEST_STEP), None
         for _ in range(MOST_STEPS):
             call.load(self._maps.span[:count], newton.maps(self._model, motions, factor))
             self._passes[level]()
-            step = newton.Step(self._model, motions, factor, call.get(self._passes[level].results[0].span)[:count])
+            step = newton.Step(
+                self._model, motions, factor, call.get(self._passes[level].results[0].span)[:count]
+            )
             if earlier is not None:
                 longest[step.reverses(earlier)] /= 2
             share = longest / np.maximum(step.length, longest)
-            moving = step.length >= (SETTLED_COARSELY if level else SETTLED)
+            moving = matched & (step.length > (SETTLED_COARSELY if level else SETTLED))
             if not moving.any():
                 break
             motions, earlier = step.taken(share * moving), step
-        return step.taken(share * ~moving), step
+        return step.taken(share * (matched & ~moving)), step

@@ -1,51 +1,38 @@
-"""Moving each frame of a batch by its own matrix, in a compiled function."""
+"""Moving each frame of a batch by its own pose, in a compiled function."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import arena.numpy as xp
 from arena.arrays.indexing import gather
-from arena.layout import Shape
 from arena.ndimage.boundaries import counting
 from arena.ndimage.splines import Spline, sampled
-from arena.registration.offsets import RigidOffsets
-from arena.registration.shifting import Interpolation
+from arena.registration.rigid.poses import COLUMNS
+from arena.registration.shifting import Interpolation, shifted
 
-# A turn has no Fourier shift, and the cubic spline comes closest to one.
+# A turn is no product in the spectrum. The cubic spline comes closest to what "fourier" does for a shift.
 _ORDERS = {"fourier": 3, "cubic": 3, "linear": 1}
 
 
-def checked_matrices(offsets: RigidOffsets, shape: Shape) -> NDArray[np.float64]:
-    """The first two rows of each matrix."""
-    sides = 2 * np.reshape(offsets.centre, (-1, 2)) + 1
-    if len(shape) != 2 or (sides != shape).any():
-        measured = tuple(int(side) for side in sides[0]) if len(sides) else "(rows, columns)"
-        raise ValueError(f"these offsets turn frames of shape {measured}, but the frames have shape {shape}")
-    frames = np.shape(offsets.shift)[:-1]
-    if not np.shape(offsets.angle) == np.shape(offsets.scale) == frames:
-        raise ValueError(f"the offsets need an angle and a scale for each shift, in arrays of shape {frames}")
-    angles, scales = np.ravel(offsets.angle), np.ravel(offsets.scale)
-    if (wrong := np.flatnonzero(~(np.isfinite(angles) & np.isfinite(scales) & (scales > 0)))).size:
-        raise ValueError(
-            f"frame {wrong[0]} has angle {angles[wrong[0]]} and scale {scales[wrong[0]]}: "
-            "both must be finite, and the scale above 0"
-        )
-    return offsets.matrix[..., :2, :]
-
-
-def turned(frames: Any, matrices: Any, interpolation: Interpolation) -> tuple[Any, Any]:
-    """The moved frames, and where they come from at most half a pixel outside."""
-    y, x = (counting(frames, frames.shape, axis) for axis in (1, 2))
-    entries, sides = matrices[..., None, None], frames.shape[1:]
-    at = [entries[:, axis, 0] * y + entries[:, axis, 2] + entries[:, axis, 1] * x for axis in range(2)]
-    down, across = ((each >= -0.5) & (each <= side - 0.5) for each, side in zip(at, sides, strict=True))
-    at = [xp.clip(each, 0, side - 1) for each, side in zip(at, sides, strict=True)]
+def posed(frames: Any, poses: Any, interpolation: Interpolation) -> tuple[Any, Any]:
+    """As `shifted`, for poses with or without an angle."""
+    if poses.shape[1] != COLUMNS:
+        return shifted(frames, poses, interpolation)
+    down, right, angle, log_scale = (poses[:, column, None, None] for column in range(COLUMNS))
+    cos, sin = (wave(angle * (math.pi / 180)) * xp.exp(-log_scale) for wave in (xp.cos, xp.sin))
+    ends = [side - 1 for side in frames.shape[1:]]
+    y, x = (counting(frames, frames.shape, axis) - end / 2 for axis, end in enumerate(ends, 1))
+    at = [(ends[0] / 2 - down + cos * y) + sin * x, (ends[1] / 2 - right - sin * y) + cos * x]
+    in_rows, in_columns = ((each >= -0.5) & (each <= end + 0.5) for each, end in zip(at, ends, strict=True))
+    # Unlike `clip`, this turns NaN into a limit.
+    at = [xp.where(each > 0, xp.minimum(each, end), 0) for each, end in zip(at, ends, strict=True)]
     if interpolation == "nearest":
         rows, columns = (xp.floor(each + 0.5).astype(np.int64) for each in at)
-        return gather(frames, [counting(frames, frames.shape, 0), rows, columns]), down & across
-    spline = Spline(_ORDERS[interpolation], "constant", prefilter=True)
-    return sampled(frames, frames.dtype, at, spline, 0.0), down & across
+        values = gather(frames, [counting(frames, frames.shape, 0), rows, columns])
+    else:
+        values = sampled(frames, frames.dtype, at, Spline(_ORDERS[interpolation], "constant", True), 0.0)
+    return values, in_rows & in_columns
