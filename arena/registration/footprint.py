@@ -89,5 +89,5 @@ def bytes_needed(
             guess = [MaskedGuess(call, estimator.settings, 1).layout] if guessed else []
             steps.append([*kept, *second, *preparing, *guess, *work])
         if motion != "shift":
-            steps.append(measuring_layouts(shape, dtype))
+            steps.append([*measuring_layouts(shape, dtype)])
     return max(sum(layout.footprint for layout in step if layout) for step in steps) + SLACK

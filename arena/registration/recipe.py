@@ -41,7 +41,7 @@ def _check_motion(motion: Any, options: Options, expected: Any) -> None:
         raise ValueError(f"{what} is always fitted to a fraction of a pixel, in one way: leave out {given}")
     if expected is not None:
         raise ValueError(
-            f"{what} takes no expected=, since it needs frames that mostly overlap: crop both to their overlap"
+            f"{what} takes no expected=, and needs frames that mostly overlap: crop both to the overlap"
         )
 
 

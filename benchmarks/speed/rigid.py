@@ -14,7 +14,7 @@ ALLOWED = 0.03  # pixels at the worst corner
 
 
 def turning(count: int, scales: tuple[float, float]) -> tuple:
-    """On the GPU, noisy views of a texture, white noise blurred by 1.5 px; and the matrices that undo them."""
+    """On the GPU, noisy views of white noise blurred by 1.5 px; and the matrices that undo them."""
     import cupy
     from cupyx.scipy import ndimage
 

@@ -41,7 +41,7 @@ COVARIANCE, REFERENCE_VARIANCE, FRAME_VARIANCE = range(34, 37)
 # Its columns: the totals over the tiles, times these powers of their row and column.
 MOMENTS = ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2))
 
-# Without its prefilter the B-spline smooths a little, alike in all directions, and the reference follows suit.
+# Without its prefilter the B-spline smooths a little, alike in all directions. The reference follows suit.
 _CUBIC = Spline(3, "constant", False)
 _AS_THE_SPLINE = [4.0, 1.0]
 _MARGIN = 2
@@ -58,7 +58,7 @@ def _best_blur(reference: Any) -> Any:
     """The Gaussian under which the slopes give the least error, by the spectrum of the pixels' steps."""
     shape = reference.shape[1:]
     steps = [or_zero(moved(reference, *side) - reference)[0] for side in ((1, 0), (0, 1))]
-    power = sum(abs(xp.fft.rfft2(each)) ** 2 for each in steps)
+    power = abs(xp.fft.rfft2(steps[0])) ** 2 + abs(xp.fft.rfft2(steps[1])) ** 2
     y, x = (places(reference, power.shape, axis) * (2 * math.pi / shape[axis]) for axis in range(2))
     y = xp.minimum(y, 2 * math.pi - y)
     squared, white = y * y + x * x, 4 - 2 * xp.cos(y) - 2 * xp.cos(x)

@@ -16,7 +16,7 @@ from arena.registration.rigid import fit
 
 # Interpolation spreads the noise of a pixel, so its variance understates what the slopes pick up.
 NOISE_FACTOR = 3.0
-# Even clean features seem displaced by this many pixels, which a small or round scene magnifies at the corners.
+# Even clean features seem this many pixels off, which a small or round scene magnifies at the corners.
 ALIASING = 0.0015
 # A stretch or a shear counts as error as far as it exceeds this many of its own standard errors.
 MISFIT_ERRORS = 2.5

@@ -1,4 +1,4 @@
-"""A frame's motion as a row of numbers: its shift, and with `motion=` also its angle and the log of its scale.
+"""A frame's motion as a row of numbers: its shift, and with `motion=` its angle and the log of its scale.
 
 Zeros are no motion. Places are complex numbers, row + 1j * column, counted from the frame's centre: the
 reference at `p` is the frame at `linear * p - shift`.
@@ -21,7 +21,8 @@ COLUMNS = 4  # which no plain shift has
 
 
 def poses_from(linear: Any, shift: Any) -> Poses:
-    return np.stack([shift.real, shift.imag, -np.angle(linear, deg=True), -np.log(abs(linear))], -1) + 0.0
+    columns = shift.real, shift.imag, -np.angle(linear, deg=True), -np.log(abs(linear))
+    return np.asarray(np.stack(columns, -1) + 0.0)  # without negative zeros
 
 
 def _linear(poses: Poses) -> Any:

@@ -141,8 +141,10 @@ def _vertex(before: Any, top: Any, after: Any) -> Any:
 def profile(
     frames: Any, polar: Any, phases: Any, broad: Any, blur: Any, *, scales: bool
 ) -> tuple[Any, Any, Any]:
-    """For `matches` the frames' detail and match at rest, and then (n, 2, ANGLES): each angle's best correlation,
-    and the log of the scale that gives it."""
+    """The frames' detail, their match `_at_rest`, and (n, 2, ANGLES).
+
+    The last has each angle's best correlation, and the log of the scale that gives it.
+    """
     detail = _detail(frames)
     for_matches = (tapered := _tapered(detail)), _at_rest(tapered, phases, broad)
     cross = _polar_spectrum(detail, blur) * polar

@@ -54,7 +54,9 @@ def test_scales_are_found_and_a_rigid_fit_owns_up_to_them(pool):
 
 def test_sigma_follows_the_error_at_the_corners(pool):
     for level in (0.1, 0.5):
-        found = [rigid(pool, noisy(REFERENCE, level, 10 + seed), noisy(FRAMES, level, seed)) for seed in range(4)]
+        found = [
+            rigid(pool, noisy(REFERENCE, level, 10 + seed), noisy(FRAMES, level, seed)) for seed in range(4)
+        ]
         error = np.sqrt(np.mean([errors(each, MATRICES) ** 2 for each in found]))
         assert np.mean([each.sigma for each in found]) == pytest.approx(error, rel=0.4)
 
@@ -113,7 +115,9 @@ def test_a_surround_is_masked_unasked(pool):
 def test_despike_ignores_hot_pixels(pool):
     rng = np.random.default_rng(0)
     hot = rng.random(SHAPE) < 0.004
-    reference, frames = (x + hot * rng.uniform(50, 90, x.shape).astype(np.float32) for x in (REFERENCE, FRAMES))
+    reference, frames = (
+        x + hot * rng.uniform(50, 90, x.shape).astype(np.float32) for x in (REFERENCE, FRAMES)
+    )
     assert_found(rigid(pool, reference, frames, despike=True), MATRICES, 0.03)
 
 
@@ -149,7 +153,10 @@ def test_a_frame_does_not_depend_on_its_form_or_company(pool):
 
 def test_the_least_arena_does_for_any_number_of_frames(pool):
     capacity = bytes_needed(pool, SHAPE, np.float32, motion="rigid", align=True)
-    with Arena(capacity, backend=pool.backend) as small, Registration(REFERENCE, motion="rigid", arena=small) as turning:
+    with (
+        Arena(capacity, backend=pool.backend) as small,
+        Registration(REFERENCE, motion="rigid", arena=small) as turning,
+    ):
         assert_found(turning.measure(FRAMES), MATRICES)
 
 
@@ -165,7 +172,10 @@ def test_build_reference_undoes_turns(pool):
 @pytest.mark.parametrize("window", [1, 2])
 def test_a_tracker_follows_a_turning_scene_that_changes(pool, window):
     matrices = np.array([matrix_of(70 * step, 1.05**step, (step, -1.5 * step)) for step in range(5)])
-    frames = [view(each, seed=step) + view(each, seed=step + 1) + view(each, seed=step + 2) for step, each in enumerate(matrices)]
+    frames = [
+        view(each, seed=step) + view(each, seed=step + 1) + view(each, seed=step + 2)
+        for step, each in enumerate(matrices)
+    ]
     with Tracker(frames[0], motion="similarity", window=window, arena=pool) as tracker:
         found = tracker.measure([*frames[1:3], 0 * frames[0], *frames[3:]])
     assert found.valid.tolist() == [True, True, False, True, True]
