@@ -35,11 +35,11 @@ class Step:
     """A compiled function from slots to slots of its own."""
 
     def __init__(self, program: Program, scratch: Slot, operands: tuple[Slot, ...]) -> None:
-        self.program, self._scratch, self._operands = program, scratch, operands
+        self._program, self._scratch, self._operands = program, scratch, operands
         self.results = [Slot(each.shape, each.dtype) for each in program.results]
 
     def __call__(self) -> None:
-        self.program.run(self._scratch.span, *(slot.span for slot in (*self._operands, *self.results)))
+        self._program.run(self._scratch.span, *(slot.span for slot in (*self._operands, *self.results)))
 
 
 class Chain:

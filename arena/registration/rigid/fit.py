@@ -8,6 +8,7 @@ where the images differ by more.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ from arena.layout import Shape
 from arena.ndimage.boundaries import region
 from arena.ndimage.running import stored
 from arena.ndimage.splines import Spline, sampled
-from arena.registration.rigid.pyramid import blurred, moved, or_zero, places, stacked
+from arena.registration.rigid.pyramid import blurred, inset, moved, or_zero, places, stacked
 from arena.registration.workspace import library_function
 
 TILES, SHORTEST_TILE, LONGEST_TILE = 64, 8, 64  # how many are wanted, and their sides in pixels
@@ -72,17 +73,18 @@ def _best_blur(reference: Any) -> Any:
     return xp.where(variance == variance.min(), blurs[:, 0, 0], LEAST_BLUR).max()
 
 
-@library_function
-def template(reference: Any, holes: Any) -> tuple[Any, Any]:
+def template(reference: Any, counted: Any) -> tuple[Any, Any]:
     """The reference and its slopes along both axes, in whole tiles; and the blur of the slopes.
 
-    The first is NaN where a pixel does not count, as where `holes` is.
+    The first is NaN where a pixel does not count.
     """
     blur = _best_blur(reference)
     smooth = blurred(reference, [xp.exp(-0.5 * (k / blur) ** 2) for k in range(BLUR_RADIUS + 1)])
     slopes = [(moved(smooth, y, x) - moved(smooth, -y, -x)) * 0.5 for y, x in ((1, 0), (0, 1))]
-    unknown = 0 * (holes + slopes[0] + slopes[1] + moved(reference, 1, 1) + moved(reference, -1, -1))
-    planes = stacked([blurred(reference, _AS_THE_SPLINE) + unknown, *slopes], 1)[0]
+    unknown = slopes[0] + slopes[1] + moved(reference, 1, 1) + moved(reference, -1, -1)
+    planes = stacked(
+        [xp.where(counted & (unknown == unknown), blurred(reference, _AS_THE_SPLINE), math.nan), *slopes], 1
+    )[0]
     whole = tuple(map(math.prod, zip(*_tiling(reference.shape[1:]), strict=True)))
     return region(planes, (0, 0, 0), (3, *whole), "constant", math.nan), blur
 
@@ -95,9 +97,7 @@ def _resampled(frames: Any, maps: Any, shape: Shape) -> list[Any]:
     at = [origin[0] + cos * y - sin * x, origin[1] + sin * y + cos * x]
     values = stored(sampled(frames, frames.dtype, at, _CUBIC, math.nan))
 
-    def near(down: int, right: int) -> Any:
-        return values[:, _MARGIN + down :, _MARGIN + right :][:, : shape[0], : shape[1]]
-
+    near = functools.partial(inset, values, _MARGIN)
     slopes = (
         (near(y, x) - near(-y, -x)) * (2 / 3) - (near(2 * y, 2 * x) - near(-2 * y, -2 * x)) * (1 / 12)
         for y, x in ((1, 0), (0, 1))

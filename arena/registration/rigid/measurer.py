@@ -118,7 +118,7 @@ class _Measurer:
             count, solver = self._solver(call, frames)
             for start, stop in batches([(0, stack.count)], count):
                 if wanted[start:stop].any():
-                    rows[start:stop] = judged(solver.solve(frames.data(start, stop)), self._model.limits)
+                    rows[start:stop] = judged(solver.solve(frames.data(start, stop)), self._model)
         return rows
 
     def _solver(self, call: Call, frames: Reader) -> tuple[int, Solver]:

@@ -5,7 +5,7 @@ Places are complex numbers, row + 1j * column, so that a turn with a change of s
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,22 +62,30 @@ def _inverse(matrices: Any) -> tuple[Any, Any]:
     return vectors / np.maximum(abs(values), least)[:, None] @ vectors.mT, (values > least).all(1)
 
 
+@lru_cache(maxsize=64)
+def _geometry(centre: complex) -> tuple[Any, Any]:
+    """What each coefficient does: to a tile in each way, in multiples of its 1, y and x; and to each corner.
+
+    For the coefficients, places count from the centre, and the corners lie at a distance of 1.
+    """
+    radius, corner = abs(centre), centre / abs(centre)
+    centring = np.diag([1, 1 / radius, 1 / radius])
+    centring[1:, 0] = -corner.real, -corner.imag
+    on_tiles = np.zeros((6, 3 * fit.WAYS))
+    on_tiles[:, :6] = np.kron(np.eye(2), centring)
+    on_tiles[:, 6::3] = np.transpose([_TURN, _ZOOM]) / (2 * radius)
+    places = [(1, corner.real * y, corner.imag * x) for y in (-1, 1) for x in (-1, 1)]
+    return on_tiles, np.array([np.kron(np.eye(2), place) for place in places])
+
+
 class Step:
     """The Newton step of each frame. Distances are in the level's pixels."""
 
     def __init__(self, model: Model, motions: Motions, factor: int, sums: NDArray[np.float64]) -> None:
         self._model, self._motions, self._factor = model, motions, factor
-        self._sums = sums = np.nan_to_num(sums, posinf=0, neginf=0)
-        # Counted from the centre, with the corners at a distance of 1.
-        self._radius, corner = abs(model.centre) / factor, model.centre / abs(model.centre)
-        centring = np.diag([1, 1 / self._radius, 1 / self._radius])
-        centring[1:, 0] = -corner.real, -corner.imag
-        # From each coefficient to how it moves a tile in each way, as multiples of the tile's 1, y and x.
-        self._on_tiles = np.zeros((6, 3 * fit.WAYS))
-        self._on_tiles[:, :6] = np.kron(np.eye(2), centring)
-        self._on_tiles[:, 6::3] = np.transpose([_TURN, _ZOOM]) / (2 * self._radius)
-        places = [(1, corner.real * y, corner.imag * x) for y in (-1, 1) for x in (-1, 1)]
-        self._corners = np.array([np.kron(np.eye(2), place) for place in places])
+        self._sums = sums = np.where(np.isfinite(sums), sums, 0)
+        self._radius = abs(model.centre) / factor
+        self._on_tiles, self._corners = _geometry(model.centre / factor)
         self._pull = self._on_tiles @ sums[:, fit.PULL, :3].reshape(len(sums), -1, 1)
         self._curvature = self._matrix(fit.CURVATURE)
         self._response, self.peaked = self._response_to([_TURN, _ZOOM][: 1 + model.scales])

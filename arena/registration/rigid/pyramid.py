@@ -6,6 +6,7 @@ Pixel `i` of a level lies at pixel `factor * i` of the frame.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -16,7 +17,9 @@ import numpy as np
 import arena.numpy as xp
 from arena.layout import Shape
 from arena.ndimage.boundaries import counting, region
+from arena.ndimage.running import stored
 from arena.ndimage.separable import symmetric
+from arena.registration.bad_pixels import may_have_holes
 from arena.registration.flat_field import corrected
 from arena.registration.preprocessing import despiked
 from arena.registration.workspace import library_function
@@ -60,6 +63,13 @@ def moved(x: Any, down: int, right: int) -> Any:
     return region(x, (0, down, right), x.shape, "constant", math.nan)
 
 
+def inset(room: Any, margin: int, down: int = 0, right: int = 0) -> Any:
+    """The same for frames that have a margin, and without it."""
+    return room[
+        :, margin + down : room.shape[1] - margin + down, margin + right : room.shape[2] - margin + right
+    ]
+
+
 def bell(sigma: float, radius: int) -> list[float]:
     """Half of a Gaussian, from its centre on. Its sum is no matter to `blurred`."""
     return [math.exp(-0.5 * (distance / sigma) ** 2) for distance in range(radius + 1)]
@@ -76,36 +86,44 @@ def blurred(x: Any, half: Sequence[Any], step: int = 1) -> Any:
     return xp.where(known > LEAST_KNOWN * whole, total(or_zero(x)) / known, math.nan)
 
 
-@library_function
-def standardised(frames: Any, good: Any, *, despike: bool) -> tuple[Any, Any]:
-    """Float32 frames of mean 0 and mean deviation 1, and how many pixels of each have a value."""
-    values = xp.where(good, corrected(frames), math.nan)
-    values = despiked(values) if despike else values
+def _standardised(values: Any) -> Any:
+    """Float32 frames of mean 0 and mean deviation 1."""
     known = values == values
     count = known.sum((1, 2), dtype=float, keepdims=True)
-    part = 0.5 ** math.prod(frames.shape[1:]).bit_length()  # which keeps a sum finite, and rounds nothing
+    part = 0.5 ** math.prod(values.shape[1:]).bit_length()  # which keeps a sum finite, and rounds nothing
 
     def mean(x: Any) -> Any:
         total = xp.where(known, x.astype(float) * part, 0).sum((1, 2), keepdims=True)
         return (total / (count * part)).astype(values.dtype)
 
     centred = values - mean(values)
-    return xp.where(known, centred / mean(abs(centred)), math.nan).astype(np.float32), count
+    return (centred / mean(abs(centred))).astype(np.float32)
 
 
-@library_function
-def bridged(x: Any) -> Any:
+def _bridged(x: Any) -> Any:
     """With each narrow hole filled from pixels on opposite sides, which moves no edge. Wide ones stay."""
+    room = stored(region(x, (0, -2, -2), (len(x), x.shape[1] + 4, x.shape[2] + 4), "constant", math.nan))
 
     def between(reach: int) -> Any:
-        pairs = [moved(x, reach * y, reach * z) + moved(x, -reach * y, -reach * z) for y, z in _DIRECTIONS]
+        pairs = [
+            inset(room, 2, reach * y, reach * z) + inset(room, 2, -reach * y, -reach * z)
+            for y, z in _DIRECTIONS
+        ]
         count = functools.reduce(operator.add, ((pair == pair).astype(np.float32) for pair in pairs))
         return functools.reduce(operator.add, map(or_zero, pairs)) / (2 * count)
 
-    near = between(1)
-    return xp.where(x == x, x, xp.where(near == near, near, between(2)))
+    own, near = inset(room, 2), between(1)
+    return xp.where(own == own, own, xp.where(near == near, near, between(2)))
 
 
 @library_function
-def coarser(x: Any, *, step: int) -> Any:
-    return blurred(x, bell(0.45 * step, step), step)
+def levels(frames: Any, good: Any, *, despike: bool) -> list[Any]:
+    """From the finest to the coarsest. `good` is a mask, or one True."""
+    values = xp.where(good, corrected(frames), math.nan)
+    found = [_standardised(despiked(values) if despike else values)]
+    if good.ndim or despike or may_have_holes(frames.dtype):
+        found = [_bridged(found[0])]
+    for fine, coarse in itertools.pairwise(factors_for(frames.shape[1:])):
+        step = coarse // fine
+        found.append(blurred(found[-1], bell(0.45 * step, step), step))
+    return found

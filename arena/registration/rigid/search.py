@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 import arena.numpy as xp
 from arena.fft.sizes import fast_length
 from arena.layout import Shape
+from arena.ndimage.running import stored
 from arena.ndimage.splines import Spline, sampled
 from arena.registration.rigid.pyramid import bell, blurred, or_zero, places, stacked
 from arena.registration.workspace import library_function
@@ -28,14 +29,11 @@ LOG_STEP = math.log(HIGHEST / LOWEST) / RADII
 PROPOSALS = 3  # that are tried at a time
 LOCAL = 4.0  # in pixels: detail is what differs from the mean over this distance
 CONTRAST_FLOOR = 0.3  # of a frame's mean contrast
-TAPERED = 0.5  # of a window's radius
-EDGE = 0.25
-POLAR_WHITENING = 0.5
-POLAR_BLUR = 1.0
-CUT = 1.0
-STILL = 1.5
-BROADER = 2.0
-FINE_OVER_BROAD = 1.2
+ROUND_TAPER, EDGE_TAPER = 0.5, 0.25  # of the way from the edge to the centre
+# A match counts the detail that the reference's blur leaves, and this many pixels more; or the broad detail.
+FINE, BROAD = 0.3, 2.0
+FINE_OVER_BROAD = 1.2  # the most by which a scene's phases agree better in the first
+AT_REST = 1.5  # in pixels, how far a match at rest reaches
 
 _LINEAR = Spline(1, "constant", False)
 
@@ -52,7 +50,7 @@ def _from_centre(like: Any, shape: Shape) -> list[Any]:
 
 
 def _tapered(x: Any) -> Any:
-    rows, columns = (_ramp((1 - abs(each)) / EDGE) for each in _from_centre(x, x.shape[-2:]))
+    rows, columns = (_ramp((1 - abs(each)) / EDGE_TAPER) for each in _from_centre(x, x.shape[-2:]))
     return x * (rows * columns)
 
 
@@ -86,7 +84,7 @@ def _detail(x: Any) -> Any:
 def _polar_spectrum(detail: Any, blur: Any) -> Any:
     """The transform of the magnitudes in log-polar coordinates, each ring of them relative to its mean."""
     rows, columns = _from_centre(detail, detail.shape[1:])
-    window = _ramp((1 - xp.sqrt(rows * rows + columns * columns)) / TAPERED)  # round, so that it can turn
+    window = _ramp((1 - xp.sqrt(rows * rows + columns * columns)) / ROUND_TAPER)  # round, so that it can turn
     lengths = _lengths(detail.shape)
     magnitudes = xp.sqrt(xp.sqrt(_power(xp.fft.rfft2(detail * window, lengths))))
     shape = 1, ANGLES, RADII
@@ -95,7 +93,7 @@ def _polar_spectrum(detail: Any, blur: Any) -> Any:
     at = [radius * xp.cos(angle) * lengths[0], radius * xp.sin(angle) * lengths[1]]
     polar = sampled(magnitudes, magnitudes.dtype, at, Spline(1, "grid-wrap", False), 0.0)
     # A longer ring holds more independent values, until the scene sinks into the noise.
-    weight = radius * xp.exp(-0.5 * CUT * (2 * math.pi * radius * blur) ** 2) * _ramp((RADII - ring) / 8)
+    weight = radius * xp.exp(-0.5 * (2 * math.pi * radius * blur) ** 2) * _ramp((RADII - ring) / 8)
     relative = or_zero(polar / polar.mean(1, keepdims=True) - 1)
     return xp.fft.rfft2(relative * weight, (ANGLES, PADDED_RADII))
 
@@ -105,7 +103,6 @@ def _phases(spectrum: Any) -> Any:
     return spectrum * xp.where(power > 0, 1 / xp.sqrt(power), 0)
 
 
-@library_function
 def spectra(reference: Any, blur: Any) -> tuple[Any, Any, Any]:
     """What the frames' spectra are multiplied by: for `profile`, for `matches`, and for `_at_rest`.
 
@@ -114,7 +111,7 @@ def spectra(reference: Any, blur: Any) -> tuple[Any, Any, Any]:
     detail, lengths = _detail(reference), _lengths(reference.shape)
     squared = _squared_frequencies(detail, lengths)
     high_pass = 1 - xp.exp(-0.5 * LOCAL**2 * squared)
-    fine, broad = (xp.exp(-0.5 * width**2 * squared) * high_pass for width in (blur + 0.3, blur + BROADER))
+    fine, broad = (xp.exp(-0.5 * width**2 * squared) * high_pass for width in (blur + FINE, blur + BROAD))
     fine = fine / xp.sqrt(2 * (fine * fine).sum())
     broad = broad * (fine.sum() / broad.sum())
     phases = xp.conj(_phases(xp.fft.rfft2(_tapered(detail), lengths)))
@@ -149,8 +146,8 @@ def profile(
     for_matches = (tapered := _tapered(detail)), _at_rest(tapered, phases, broad)
     cross = _polar_spectrum(detail, blur) * polar
     lengths = ANGLES, PADDED_RADII
-    cross = cross * (_power(cross) + 1e-30) ** (-POLAR_WHITENING / 2)
-    cross = cross * xp.exp(-0.5 * POLAR_BLUR**2 * _squared_frequencies(detail, lengths))
+    cross = cross / xp.sqrt(xp.sqrt(_power(cross) + 1e-30))  # half-way to its phases, for a sharper peak
+    cross = cross * xp.exp(-0.5 * _squared_frequencies(detail, lengths))
     surface = xp.fft.irfft2(cross, lengths)
     if not scales:
         return *for_matches, stacked([surface[..., 0], 0 * surface[..., 0]], 1)
@@ -165,7 +162,7 @@ def profile(
 def _picked(lines: Any, index: Any) -> Any:
     """`take_along_axis` along the last axis, without the check that would wait for the device."""
     flat = lines.reshape(-1, lines.shape[-1])
-    at = index.reshape(len(flat), -1).astype(np.float32)
+    at = index.reshape(len(flat), -1).astype(float)
     return sampled(flat, lines.dtype, [at], Spline(0, "nearest", False), 0.0).reshape(index.shape)
 
 
@@ -192,10 +189,10 @@ def matches(detail: Any, at_rest: Any, maps: Any, limits: Any, phases: Any) -> A
     cos, sin, *centre = (maps[:, :, part, None, None] for part in range(4))
     y, x = (places(detail, shape, axis) - centre[axis] for axis in range(2))
     at = [centre[0] + cos * y - sin * x, centre[1] + sin * y + cos * x]
-    turned = _tapered(sampled(detail, detail.dtype, at, _LINEAR, 0.0))
+    turned = stored(_tapered(sampled(detail, detail.dtype, at, _LINEAR, 0.0)))
     surface = xp.fft.irfft2(_phases(xp.fft.rfft2(turned, lengths)) * phases, lengths, norm="forward")
     y, x = (_signed(places(detail, lengths, axis), lengths[axis]) for axis in range(2))
-    still = (xp.hypot(cos - 1, sin) * (math.hypot(*shape) / 2) < 2 * STILL) & (y * y + x * x < STILL**2)
+    still = (xp.hypot(cos - 1, sin) * (math.hypot(*shape) / 2) < 2 * AT_REST) & (y * y + x * x < AT_REST**2)
     surface = xp.where(still, xp.minimum(surface, at_rest[:, 1, None, None, None]), surface)
     allowed = (abs(cos * y - sin * x) <= limits[0]) & (abs(sin * y + cos * x) <= limits[1])
     best = xp.where(allowed, surface, -math.inf).reshape(count, tried, -1).argmax(2, keepdims=True)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+import arena.numpy as xp
 from arena.layout import DType
-from arena.registration.bad_pixels import may_have_holes
+from arena.registration.flat_field import corrected
 from arena.registration.options import Options
 from arena.registration.rigid import fit, newton, pyramid, search
 from arena.registration.rigid.chain import Chain, Slot
 from arena.registration.rigid.newton import Model, Motions
+from arena.registration.workspace import library_function
 from arena.runtime.call import Data
 
 SEARCH_ROUNDS = 4
@@ -41,35 +42,30 @@ class Levels:
     """`count` frames, read and cleaned, at each level."""
 
     def __init__(self, chain: Chain, options: Options, dtype: DType, count: int) -> None:
-        self._call, self._mask, shape = chain.call, options.mask, options.shape
-        self.factors = pyramid.factors_for(shape)
-        self._pixels = chain.slot((count, *shape), dtype)
-        self._good = chain.slot(() if options.mask is None else shape, bool)
-        self._standardise = chain.step(
-            pyramid.standardised, self._pixels, self._good, despike=options.despike
+        self._call, self._mask = chain.call, np.array(True) if options.mask is None else options.mask
+        self.pixels, self.good = (
+            chain.slot((count, *options.shape), dtype),
+            chain.slot(self._mask.shape, bool),
         )
-        self.with_holes, self._known = self._standardise.results
-        holed = options.mask is not None or options.despike or may_have_holes(dtype)
-        self._bridge = chain.step(pyramid.bridged, self.with_holes) if holed else None
-        self.images, self._steps = [self._bridge.results[0] if self._bridge else self.with_holes], []
-        for fine, coarse in zip(self.factors, self.factors[1:], strict=False):
-            self._steps.append(chain.step(pyramid.coarser, self.images[-1], step=coarse // fine))
-            self.images += self._steps[-1].results
+        self._step = chain.step(pyramid.levels, self.pixels, self.good, despike=options.despike)
+        self.images, self.factors = self._step.results, pyramid.factors_for(options.shape)
 
     def set_up(self) -> None:
-        self._call.load(self._good.span, np.array(True) if self._mask is None else self._mask)
+        self._call.load(self.good.span, self._mask)
 
     def read(self, frames: Data) -> None:
         """Rows beyond these frames keep what they held, and their results mean nothing."""
-        self._call.load(self._pixels.span[: len(frames)], frames)
-        self._standardise()
-        if self._bridge is not None:
-            if (self._call.get(self._known.span)[: len(frames)] < math.prod(frames.shape[1:])).any():
-                self._bridge()
-            else:
-                self._call.store(self.images[0].span, self.with_holes.span)
-        for step in self._steps:
-            step()
+        self._call.load(self.pixels.span[: len(frames)], frames)
+        self._step()
+
+
+@library_function
+def _prepared(pixels: Any, good: Any, *levels: Any) -> list[Any]:
+    # A hole that was bridged has nothing of its own to compare.
+    measured = good & ~xp.isnan(corrected(pixels))
+    templates = [fit.template(image, True if level else measured) for level, image in enumerate(levels)]
+    blur = templates[-1][1]
+    return [*search.spectra(levels[-1], blur), blur, *(planes for planes, _ in templates)]
 
 
 class Preparation:
@@ -77,18 +73,14 @@ class Preparation:
 
     def __init__(self, chain: Chain, options: Options, dtype: DType) -> None:
         self._levels = levels = Levels(chain, options, dtype, 1)
-        holes = [levels.with_holes, *levels.images[1:]]
-        self._steps = [chain.step(fit.template, *each) for each in zip(levels.images, holes, strict=True)]
-        planes, blur = [step.results[0] for step in self._steps], self._steps[-1].results[1]
-        self._steps.append(chain.step(search.spectra, levels.images[-1], blur))
-        self.kept = [*self._steps[-1].results, blur, *planes]
+        self._step = chain.step(_prepared, levels.pixels, levels.good, *levels.images)
+        self.kept = self._step.results
         chain.slots = [slot for slot in chain.slots if slot not in self.kept]
 
     def run(self, reference: Data) -> None:
         self._levels.set_up()
         self._levels.read(reference)
-        for step in self._steps:
-            step()
+        self._step()
 
 
 class Solver:
