@@ -30,30 +30,35 @@ from arena.signal.checks import (
 )
 from arena.signal.filters import combined
 from arena.signal.modes import Geometry
-from arena.signal.spectra import forward, inverse, large_unit, safe_unit, transfer
+from arena.signal.spectra import large_unit, safe_unit
+from arena.signal.tiles import in_tiles
 
 # Pixels of which the image sees less than this share take shorter steps, or they would follow rounding.
 LEAST_SEEN = 1e-3
 # A PSF made by an FFT or an interpolation dips below zero by about this share of its peak.
 PSF_ROUNDING = 1e-6
 ROUNDS_AT_ONCE = 16
+JOINED_COST = 0.7  # of an FFT filter whose passes along rows join those of its neighbours
 
 
 @compile
-def _round(estimate: Any, image: Any, psf: Any, background: Any, scale: float, rounding: float) -> None:
-    """All on the FFT's grid, where the image lies behind a margin. What no round changes is done once."""
-    grid, sides = estimate.shape, zip(estimate.shape, image.shape, psf.shape, strict=True)
+def _round(
+    estimate: Any, image: Any, psf: Any, background: Any, scale: float, rounding: float, blur: Geometry
+) -> None:
+    """All on one grid, where the image lies behind a margin. What no round changes is done once."""
+    sides = zip(estimate.shape, image.shape, psf.shape, strict=True)
     margins = [(m - 1, length - n - m + 1) for length, n, m in sides]
-    seen, otf = xp.pad(xp.ones_like(image, bool), margins), transfer(psf, grid)
+    back = blur._replace(correlates=True, start=tuple(m - 1 if blur.tile else 0 for m in psf.shape))
     if background.size > 1:
         background = xp.pad(xp.broadcast_to(background, image.shape), margins)
 
+    seen = xp.pad(xp.ones_like(image, bool), margins)
     light = xp.maximum(xp.pad(image, margins).astype(psf.dtype) * scale, 0)
-    model = xp.maximum(inverse(forward(estimate, grid) * otf, grid), 0) + background * scale
+    model = xp.maximum(combined(estimate, psf, blur, psf.dtype), 0) + background * scale
     # The usual ratio less 1: it vanishes as the loop converges, and so does its FFT's rounding.
     excess = xp.where(seen, (light - model) / (model + rounding), 0)
-    correction = inverse(forward(excess, grid) * otf.conj(), grid)
-    estimate *= xp.maximum(1 + correction * _steps(psf, image.shape, grid), 0)
+    correction = combined(excess, psf, back, psf.dtype)
+    estimate *= xp.maximum(1 + correction * _steps(psf, image.shape, estimate.shape), 0)
 
 
 def _steps(psf: Any, shape: Shape, grid: Shape) -> Any:
@@ -61,9 +66,9 @@ def _steps(psf: Any, shape: Shape, grid: Shape) -> Any:
     rows = min(len(psf), shape[0])
     short = Geometry.of((rows, *shape[1:]), psf.shape, "full", correlates=True)
     steps = 1 / xp.maximum(combined(xp.ones_like(psf, shape=short.shape), psf, short, psf.dtype), LEAST_SEEN)
-    middle = xp.broadcast_to(steps[rows - 1], (shape[0] - rows, *steps.shape[1:]))
-    steps = xp.concat([steps[:rows], middle, steps[rows:]])
-    return xp.pad(steps, [(0, length - side) for length, side in zip(grid, steps.shape, strict=True)])
+    row = xp.arange(grid[0])
+    steps = xp.pad(steps, [(0, 1), *((0, n - m) for n, m in zip(grid[1:], steps.shape[1:], strict=True))])
+    return xp.take(steps, xp.maximum(xp.minimum(row, rows - 1), row - (shape[0] - rows)), 0, mode="clip")
 
 
 def richardson_lucy(
@@ -99,12 +104,15 @@ def richardson_lucy(
         output = Output(call, out, Layout.of(source.shape, dtype), on_device(image, psf, background))
         weights = _normalised(call.get(spread) if isinstance(spread, Span) else spread)
         scene = Geometry.of(source.shape, spread.shape, "full", correlates=False)
+        tile = in_tiles(scene, dtype, call.backend.traits, JOINED_COST).tile
+        grid = scene.out_shape if tile else scene.lengths
+        blur = Geometry(grid, spread.shape, grid, scene.start, False, not tile, tile)
         rooms = [
-            Layout.of(scene.lengths, dtype),
+            Layout.of(grid, dtype),
             Layout.of(source.shape, dtype) if output.overlaps_a_source else staged(source, dtype),
             *(Layout.of(each.shape or (1,), dtype) for each in (spread, offset)),
         ]
-        loop, checks = Program(call, _round, *rooms, 1.0, 1.0, repeats=True), Checks(call)
+        loop, checks = Program(call, _round, *rooms, 1.0, 1.0, repeats=True, blur=blur), Checks(call)
         result, slots, scratch, *arrays = call.scratch(output.buffer, checks.layout, loop.scratch, *rooms)
         estimate, pixels, _, level = arrays
         for room, data in zip(arrays[1:], (source, weights, offset), strict=True):
