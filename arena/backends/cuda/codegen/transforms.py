@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from arena.backends.cuda.codegen.bodies import CHUNK, KEPT, LANE, Body, Parameters, indented
+from arena.backends.cuda.codegen.folds import WARP
 from arena.backends.cuda.codegen.generated import Launch, combiner, launch_of, neutral
 from arena.backends.cuda.codegen.kernels import pieces
 from arena.backends.cuda.codegen.tiles import Tile
@@ -19,13 +20,22 @@ from arena.graph.schedule import Kernel, Lines, Loop, Storage
 
 # A multiprocessor holds this many threads if each keeps to 128 registers.
 RESIDENT_THREADS, REGISTER_BYTES = 512, 1 << 18
+SCHEDULERS = 4  # each with its share of those registers, and of the warps
 # A transform keeps about this many times its points in registers, and these bytes besides.
 BUSY_FACTOR, BUSY_BYTES = 3, 96
+LARGE_OPERANDS = 8 << 20  # bytes, which the cache would lose between one frame and the next
 
 
-def blocks_of(tiles: Mapping[Lines, Tile]) -> int:
+def _run_of(kernel: Kernel, lines: Lines, tile: Tile) -> int:
+    """How many lines follow each other in memory. A block stays within a row that has a gap after it."""
+    gapped = any(each.gap for each in (*kernel.reads, *kernel.writes))
+    return kernel.row if kernel.row and gapped else lines.outer * lines.inner
+
+
+def blocks_of(kernel: Kernel, tiles: Mapping[Lines, Tile]) -> int:
     lines, tile = next(iter(tiles.items()))
-    return pieces(lines.outer * lines.inner, tile.lines)
+    run = _run_of(kernel, lines, tile)
+    return lines.outer * lines.inner // run * pieces(run, tile.lines)
 
 
 def transforming(
@@ -34,11 +44,14 @@ def transforming(
     """With two `tiles`, a block has a whole frame. Each block leaves its totals in `partials`."""
     parameters, names = Parameters(), {lines: "columns" if lines.inner > 1 else "rows" for lines in tiles}
     lines, tile = next(iter(tiles.items()))
-    count = lines.outer * lines.length * lines.inner
-    point, threads = c_type(lines.complex_dtype), tile.threads
+    count = max(each.outer * each.length * each.inner for each in tiles)
+    point, threads = c_type(lines.complex_dtype), max(each.threads for each in tiles.values())
     statements = [f"{point}* const shared = dynamic_memory<{point}>();"]
     # Every other kernel runs backwards, and so starts on what the last one left in the cache.
-    statements.append(f"const unsigned block = {'gridDim.x - 1 - ' * odd}blockIdx.x;")
+    block, blocks = "(gridDim.x - 1 - blockIdx.x)" if odd else "blockIdx.x", blocks_of(kernel, tiles)
+    if (frames := _frames_in_turn(kernel)) > 1 and not blocks % frames:
+        block = f"{block} % {frames} * {blocks // frames} + {block} / {frames}"
+    statements += [f"const unsigned block = {block};", f"__builtin_assume(threadIdx.x < {threads});"]
     for each, name in names.items():
         passes = ", ".join(f"Pass<{radix}, {gap}>" for radix, gap in tiles[each].passes)
         length, points, _, together, pitch, _ = tiles[each]
@@ -56,22 +69,39 @@ def transforming(
     statements += writers[0].statements()
     # What the later loops read is fetched during the first transform, as far as registers are spare.
     busy = BUSY_FACTOR * tile.points * lines.complex_dtype.itemsize + BUSY_BYTES
-    spare = REGISTER_BYTES // max(threads, RESIDENT_THREADS) - busy
+    # Whole frames meet many barriers, so they gain more from other blocks than from registers.
+    is_light = len(tiles) > 1 and tile.points * lines.complex_dtype.itemsize <= 64
+    resident = max(RESIDENT_THREADS * (1 + is_light) // threads, 1)
+    spare = (
+        REGISTER_BYTES // (pieces(resident * pieces(threads, WARP), SCHEDULERS) * SCHEDULERS * WARP) - busy
+    )
     for writer in writers[1:]:
         fetched, spare = writer.fetch_early(spare)
         statements += fetched
     for transform, (earlier, writer) in zip(kernel.transforms, itertools.pairwise(writers), strict=True):
         following, inverse = transform.attributes
-        statements += [f"{earlier.name}.hand_over(points, {writer.name});"] * (earlier.name != writer.name)
+        if earlier.name != writer.name:
+            statements.append(f"rows.to_{writer.name}<{max(each.inner for each in tiles)}>(points, columns);")
         statements += [f"{writer.name}.{_method(following, inverse)}(points);", *writer.statements()]
     for number, fold in enumerate(kernel.folds):
         statements += [
             f"total{number} = block_total<{threads}>(shared, total{number}, combine{number});",
             f"if (!threadIdx.x) {parameters.array(partials[fold], fold.dtype)}[blockIdx.x] = total{number};",
         ]
-    bounds = f"{threads}, {max(RESIDENT_THREADS // threads, 1)}"
-    launch = launch_of(parameters, blocks_of(tiles), count, statements, "lines.cuh", bounds)
+    bounds = f"{threads}, {resident}"
+    launch = launch_of(parameters, blocks, count, statements, "lines.cuh", bounds)
     return launch._replace(threads=threads, shared=max(each.shared for each in tiles.values()))
+
+
+def _frames_in_turn(kernel: Kernel) -> int:
+    """Where a stack's frames share large operands, neighbouring blocks take the same row of each frame."""
+    frames = kernel.loops[0].shape[0]
+    common = {
+        load.attributes[0]
+        for loop, load in kernel.loads
+        if loop.shape[:1] == (frames,) and 0 not in load.attributes[1].variables
+    }
+    return frames if not kernel.row and sum(each.nbytes for each in common) > LARGE_OPERANDS else 1
 
 
 def _method(lines: Lines, inverse: bool) -> str:
@@ -99,6 +129,7 @@ class _LoopWriter:
         lines = (before or kernel.transforms[0]).attributes[0]
         self.name, tile = "columns" if lines.inner > 1 else "rows", tiles[lines]
         self._early: dict[Node, str] = {}
+        self._has_spare_threads = any(each.threads > tile.threads for each in tiles.values())
         self._kernel, self._loop, self._lines, self._tile = kernel, loop, lines, tile
         self._parameters, self._before, self._after = parameters, before, after
         self._is_real = (before or kernel.transforms[0].inputs[0]).dtype.kind == "f"
@@ -121,12 +152,21 @@ class _LoopWriter:
 
     def _line(self) -> list[str]:
         """Threads without a line repeat the last one, since they must reach each barrier."""
-        count, line = self._lines.outer * self._lines.inner, f"{self.name}.number<Index>()"
-        if not count % self._tile.lines:
+        if self._has_spare_threads:
+            last = self._tile.lines - 1
+            return [
+                f"const bool active = rows.own <= {last};",
+                f"const Index kept = Index(block) * {last + 1} + (active ? rows.own : {last});",
+            ]
+        run, line = _run_of(self._kernel, self._lines, self._tile), f"{self.name}.number<Index>()"
+        if not (spare := -run % self._tile.lines):
             return [f"const Index kept = {line};", "const bool active = true;"]
+        start = ""
+        if run < self._lines.outer * self._lines.inner:
+            start, line = f"{line} / {run + spare} * {run} + ", f"{line} % {run + spare}"
         return [
-            f"const bool active = {line} < {count};",
-            f"const Index kept = active ? {line} : {count - 1};",
+            f"const bool active = {line} < {run};",
+            f"const Index kept = {start}(active ? {line} : {run - 1});",
         ]
 
     def early_exit(self) -> list[str]:
