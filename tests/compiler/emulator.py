@@ -119,7 +119,8 @@ class EmulatedExecutable(HostExecutable):
         }
         entries = [(next(self.entries), launch) for launch in generated.launches]
 
-        def run(blocks, numbers):
+        def run(frame):
+            blocks, numbers = frame.blocks, frame.numbers
             for entry, launch in entries:
                 values = [blocks[places[each].block] + places[each].offset for each in launch.arrays]
                 given = zip([*values, *launch.scalars(numbers)], launch.signature, strict=True)

@@ -21,6 +21,17 @@ THREAD_SHARE = 1 << 18
 COPY_SHARE_BYTES = 1 << 20
 # About what one thread copies while the next is woken, as measured in virtual machines.
 COPY_HEAD_START = 224 << 10
+# A strip's temporaries may take this many bytes for each thread that there is.
+STRIP_BYTES = 1 << 20
+
+
+def strip_length(size: int, live_bytes: int, least: int = STRIP) -> int:
+    """For work on `size` elements whose temporaries take `live_bytes` for each.
+
+    Every NumPy call hands the GIL over, so the more threads there are, the longer their strips must be.
+    """
+    threads = thread_count()
+    return max(min(size // threads, STRIP_BYTES * threads // max(live_bytes, 1)), least)
 
 
 def in_parallel(shape: Shape, most: int, work: Callable[[Any], object]) -> None:
@@ -80,7 +91,8 @@ def map_strips(formula: Formula, out: NDArray[Any], operands: Sequence[Any]) -> 
             else:
                 convert(out[index], formula(*_strip(operands, index)))
 
-    in_parallel(out.shape, THREAD_SHARE if direct or formula is identity else STRIP, work)
+    least = THREAD_SHARE if direct or formula is identity else STRIP
+    in_parallel(out.shape, strip_length(out.size, out.itemsize * len(operands), least), work)
 
 
 def reduce_strips(fold: np.ufunc, formula: Formula, shape: Shape, operands: Sequence[Any]) -> Any:

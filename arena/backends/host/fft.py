@@ -9,7 +9,7 @@ import scipy.fft
 from numpy.typing import NDArray
 
 from arena.backends import shutdown
-from arena.backends.host.elementwise import STRIP, THREAD_SHARE, copy, in_parallel
+from arena.backends.host.elementwise import THREAD_SHARE, copy, in_parallel, strip_length
 from arena.backends.protocol import PlanKey
 from arena.backends.workers import thread_count
 from arena.layout import Span, WorkArea, as_ndarray
@@ -61,4 +61,4 @@ class HostPlan:
         def work(index: Any) -> None:
             target[index] = transform(source[index])
 
-        in_parallel(source.shape, max(STRIP, source.shape[-1]), work)
+        in_parallel(source.shape, max(strip_length(source.size, 2 * source.itemsize), source.shape[-1]), work)

@@ -69,6 +69,15 @@ def apply(node: Node, inputs: Sequence[Any], out: Any = None) -> Any:
     return compute(*inputs).item() if node.weak else compute(*inputs)
 
 
+def function_of(node: Node) -> Any:
+    """`apply` for one node, with as little Python as it allows."""
+    compute = node.operation.numpy
+    compares_a_number = compute in operations.COMPARISONS and any(each.weak for each in node.inputs)
+    if compute is None or node.weak or compares_a_number or node.operation is operations.CAST:
+        return lambda *inputs, out=None: apply(node, inputs, out)
+    return compute
+
+
 def _comparable(node: Node, inputs: Sequence[Any]) -> list[Any]:
     """NumPy 2.1 crashes if it compares a strided array with a Python integer beyond the array's range."""
     found = list(inputs)

@@ -1,6 +1,7 @@
 """The elements of a storage at an index, a tile at a time: as a view where the index allows one."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +54,20 @@ def _runs(index: Index, axis: int, shape: Shape) -> list[_Run] | None:
 
 
 def positions(index: Index, shape: Shape, tile: Tile) -> Any:
-    grids = np.ix_(*(np.arange(*part.indices(side)) for part, side in zip(tile, shape, strict=True)))
+    moving = index.variables
+    grids = [
+        np.arange(*part.indices(side)).reshape(-1, *[1] * (len(shape) - axis - 1)) if axis in moving else 0
+        for axis, (part, side) in enumerate(zip(tile, shape, strict=True))
+    ]
     return np.asarray(index.at(grids) if grids else index.constant, np.int64)
+
+
+class View(NamedTuple):
+    """A tile of a storage as `np.ndarray` takes it, in bytes."""
+
+    shape: Shape
+    offset: int
+    strides: Shape
 
 
 class Reader:
@@ -67,19 +80,40 @@ class Reader:
 
     def __call__(self, flat: NDArray[Any], tile: Tile, offsets: Any = None) -> Any:
         if self._runs is None or offsets is not None:
-            places = positions(self._index, self._shape, tile)
-            return flat.take(places if offsets is None else places + offsets)
+            return self._gathered(flat, tile, offsets)
         cuts = [
             self._cut(axis, runs, part)
             for axis, (runs, part) in enumerate(zip(self._runs, tile, strict=True))
         ]
-        pieces = list(itertools.product(*cuts))
-        if len(pieces) == 1:
-            return self._view(flat, pieces[0])
         whole = np.empty([runs[-1].stop for runs in cuts], flat.dtype)
-        for piece in pieces:
-            whole[tuple(slice(run.start, run.stop) for run in piece)] = self._view(flat, piece)
+        for piece in itertools.product(*cuts):
+            shape, offset, strides = self._view(piece, flat.itemsize)
+            part = np.ndarray(shape, flat.dtype, flat, offset, strides)
+            whole[tuple(slice(run.start, run.stop) for run in piece)] = part
         return whole
+
+    def _gathered(self, flat: NDArray[Any], tile: Tile, offsets: Any) -> Any:
+        index, shape = self._index, self._shape
+        if offsets is None:
+            return flat.take(positions(index, shape, tile))
+        if not self._moving and index.constant >= 0:
+            return flat[index.constant :].take(offsets)
+        along_rows = self._runs[-1] if self._runs else []
+        if np.shape(offsets)[-1:] in ((), (1,)) and [run.stride for run in along_rows] == [1]:  # whole rows
+            row = range(shape[-1])[tile[-1]]
+            starts = positions(index, shape, (*tile[:-1], slice(row.start, row.start + 1))) + offsets
+            sides = len(flat) - len(row) + 1, len(row)
+            return np.ndarray(sides, flat.dtype, flat, 0, flat.strides * 2)[starts[..., 0]]
+        return flat.take(positions(index, shape, tile) + offsets)
+
+    def view(self, tile: Tile, itemsize: int) -> View | None:
+        """The tile, if it is one run along each axis."""
+        if self._runs is None:
+            return None
+        cuts = [self._cut(axis, *each) for axis, each in enumerate(zip(self._runs, tile, strict=True))]
+        return (
+            None if any(len(runs) != 1 for runs in cuts) else self._view([runs[0] for runs in cuts], itemsize)
+        )
 
     def _cut(self, axis: int, runs: list[_Run], part: slice) -> list[_Run]:
         """The runs inside a tile, counted from its start."""
@@ -90,7 +124,10 @@ class Reader:
             if start < high and low < stop
         ]
 
-    def _view(self, flat: NDArray[Any], piece: tuple[_Run, ...]) -> NDArray[Any]:
-        item, offset = flat.itemsize, self._index.constant + sum(run.offset for run in piece)
-        shape, strides = [run.stop - run.start for run in piece], [run.stride * item for run in piece]
-        return np.ndarray(shape, flat.dtype, flat, offset * item, strides)
+    def _view(self, piece: Sequence[_Run], item: int) -> View:
+        offset = self._index.constant + sum(run.offset for run in piece)
+        shape, strides = (
+            tuple(run.stop - run.start for run in piece),
+            tuple(run.stride * item for run in piece),
+        )
+        return View(shape, offset * item, strides)

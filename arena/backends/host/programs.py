@@ -13,6 +13,7 @@ from arena.backends.host.elementwise import STRIP, THREAD_SHARE, copy
 from arena.backends.host.folds import Tile, cuts, run_tiles
 from arena.backends.host.interpreter import Interpreter
 from arena.backends.protocol import NO_WORK, Operand
+from arena.backends.workers import thread_count
 from arena.graph import operations
 from arena.graph.node import Node, in_order, main_node
 from arena.layout import Shape, Span, as_ndarray, span_of
@@ -246,8 +247,12 @@ def _scatter(node: Node, out: Array, values: Any, *indices: Array) -> None:
 
 
 def _matmul(node: Node, out: Array, first: Array, second: Array) -> None:
-    with np.errstate(all="ignore"):
-        np.matmul(first, second, out=out)
+    stack, work = out.shape[:-2], out.size * first.shape[-1]
+    first, second = (np.broadcast_to(each, (*stack, *each.shape[-2:])) for each in (first, second))
+    # BLAS has threads of its own for large matrices.
+    shares = thread_count() if work >= 2 * THREAD_SHARE and work < STRIP * math.prod(stack) else 1
+    tiles = _tiles(stack, -(-math.prod(stack) // shares) or 1)
+    run_tiles(work, lambda tile: np.matmul(first[tile], second[tile], out=out[tile]), tiles)
 
 
 def _nonzero(node: Node, out: Array, mask: Array) -> None:
