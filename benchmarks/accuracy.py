@@ -9,6 +9,7 @@ import numpy as np
 
 from arena import Arena, register
 from benchmarks.pairs import CONDITIONS, HELD_OUT, TUNING, Pair, pairs
+from benchmarks.synthetic import SCENES, drawn, volume
 
 METHODS = ("precise", "fast", "phase")
 # For "precise": the 95th percentile of the error in pixels, and the share that may be more than 1 px off.
@@ -18,7 +19,9 @@ TARGETS = {
     "SNR 2": (0.25, 0.015),
     "blurred": (0.15, 0.01),
     "fixed pattern": (0.15, 0.01),
+    "volumes": (0.03, 0.0),
 }
+PAIRS_A_VOLUME = 8
 AGREEING = ("clean", "SNR 10", "blurred", "fixed pattern")  # SNR 10 and better
 
 
@@ -32,6 +35,8 @@ class Outcome:
     valid: np.ndarray | None = None
 
     def __str__(self) -> str:
+        if np.isnan(self.shift).all():
+            return ""
         return f"{np.percentile(self.error, 95):.3f} ({100 * np.mean(self.error > 1):.1f}%)"
 
 
@@ -64,6 +69,11 @@ def ours(cases: Sequence[Pair], method: str, pool: Arena) -> Outcome:
     return outcome(cases, [each.shift for each in found], sigma, valid)
 
 
+def theirs(cases: Sequence[Pair], peer: str, estimate: Callable) -> Outcome:
+    unable = cases[0].frame.ndim > 2 and peer.startswith("OpenCV")
+    return outcome(cases, [np.nan * c.shift if unable else estimate(c.reference, c.frame) for c in cases])
+
+
 def peers() -> dict[str, Callable[[np.ndarray, np.ndarray], Sequence[float]]]:
     """Each gives our sign convention. OpenCV's shift is (x, y), from the first image to the second."""
     import cv2
@@ -89,9 +99,12 @@ def claims(precise: Outcomes) -> Iterator[Claim]:
         yield Claim(f"{name}: 95th percentile, px", np.percentile(precise[name].error, 95), percentile)
         yield Claim(f"{name}: more than 1 px off, %", 100 * np.mean(precise[name].error > 1), 100 * failing)
     trusted = np.concatenate([each.error[each.valid] for each in precise.values()])
-    yield Claim("valid frames more than 1 px off, %", 100 * np.mean(trusted > 1), 0.5)
+    yield Claim("valid frames more than 1 px off, %", 100 * np.mean(trusted > 1), 0.05)
     kept = np.concatenate([precise[name].valid[precise[name].error <= 1] for name in TARGETS])
-    yield Claim("good frames called valid, down to SNR 2, %", 100 * kept.mean(), 90, at_least=True)
+    yield Claim("good frames called valid, down to SNR 2, %", 100 * kept.mean(), 99, at_least=True)
+    for name in SCENES:
+        kept = precise[name].valid[precise[name].error <= 1]
+        yield Claim(f"{name}: good frames called valid, %", 100 * kept.mean(), 99, at_least=True)
     for name in ("SNR 10", "SNR 2"):
         error, sigma = precise[name].error, precise[name].sigma
         covered = 100 * np.mean(error <= 2 * sigma + 0.01)
@@ -121,12 +134,14 @@ def main() -> int:
     parser.add_argument("--backend", default="auto", choices=["auto", "cuda", "host"])
     parser.add_argument("--pairs", type=int, default=480, help="for each condition (default: %(default)s)")
     parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
-    parser.add_argument("--tuning", action="store_true", help="use the photographs that are meant for tuning")
+    parser.add_argument("--tuning", action="store_true", help="use the pairs that are meant for tuning")
     parser.add_argument("--no-peers", action="store_true")
     arguments = parser.parse_args()
 
-    names = TUNING if arguments.tuning else HELD_OUT
+    names, seed = (TUNING, 1) if arguments.tuning else (HELD_OUT, 0)
     cases = {condition.name: list(pairs(names, condition, arguments.pairs)) for condition in CONDITIONS}
+    cases |= {name: list(drawn(scene, arguments.pairs, seed)) for name, scene in SCENES.items()}
+    cases["volumes"] = list(drawn(volume, -(-arguments.pairs // PAIRS_A_VOLUME), seed))
     with Arena("64 MiB", backend=arguments.backend) as pool, Arena("64 MiB", backend="host") as host:
         print(f"Back end {pool.backend}; {arguments.pairs} pairs a cell, from {', '.join(names)}.")
         print("95th percentile of the error in pixels, and in brackets the share more than 1 px off.\n")
@@ -144,9 +159,7 @@ def main() -> int:
                     Claim(f'`"{method}"`: back ends differ by, px', disagreement(found, on_host), 0.01)
                 )
     for peer, estimate in ({} if arguments.no_peers else peers()).items():
-        print_row(
-            peer, *(outcome(each, [estimate(c.reference, c.frame) for c in each]) for each in cases.values())
-        )
+        print_row(peer, *(theirs(each, peer, estimate) for each in cases.values()))
 
     print()
     print_row("Figure", "Measured", "Target")

@@ -18,7 +18,7 @@ from arena.backends.protocol import identity
 from arena.layout import DType, Layout, Shape, Span
 from arena.ndimage.boundaries import region
 from arena.ndimage.running import stored
-from arena.registration.bad_pixels import gap_value, marked, may_have_holes
+from arena.registration.bad_pixels import gap_value, marked
 from arena.registration.packing import Packing
 from arena.runtime.call import Call
 
@@ -211,15 +211,6 @@ class Preprocessor:
         pixels, spiked = _inside(source, shape), _inside(spare, shape)
         self._call.map(_spiked, spiked, pixels, _each_frame(steps, len(shape)), per_step, *neighbours)
         self._call.map(_uncrossed, pixels, spiked, *(_inside(spare, shape, *side) for side in _SIDES))
-
-    def finds_holes(self, block: Span, frames: Span) -> bool:
-        """This waits for the device, unless the dtype rules holes out."""
-        if not may_have_holes(frames.dtype):
-            return False
-        _, sums, work = self._packing.spans(block)
-        totals = sums[0, : len(frames)]
-        self._call.reduce(np.add, marked, totals, frames, self._gap, np.True_, work=work)
-        return not np.isfinite(self._call.get(totals)).all()
 
     def standardise(self, block: Span, frames: Span) -> tuple[Span, Span]:
         """Contiguous float32 frames of mean 0 and mean deviation 1, or zeros; and their sums of deviations.

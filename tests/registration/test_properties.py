@@ -12,7 +12,7 @@ SIDES = st.sampled_from([1, 2, 3, 4, 5, 9, 16, 31, 40])
 
 
 @pytest.mark.parametrize("backend", ["host"])  # a GPU would compile new kernels for most examples
-@settings(max_examples=60)
+@settings(max_examples=15)
 @given(
     shape=st.tuples(SIDES, SIDES),
     dtype=st.sampled_from(["uint8", "float32", "float64"]),

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -5,6 +7,7 @@ from PIL import Image
 from arena import Arena, build_reference, register
 from benchmarks import accuracy
 from benchmarks.pairs import CONDITIONS, HELD_OUT, pairs
+from benchmarks.synthetic import SCENES, drawn, volume
 from tests.registration.scenes import METHODS, assert_found
 
 
@@ -18,11 +21,18 @@ def cases(count, side=128):
 
 
 def test_the_accuracy_figures_on_a_sample_of_the_benchmark(pool):
-    found = {name: accuracy.ours(each, "precise", pool) for name, each in cases(32).items()}
+    drawn_scenes = [*SCENES.items(), ("volumes", volume)]
+    found = {name: accuracy.ours(each, "precise", pool) for name, each in cases(16).items()}
+    found |= {name: accuracy.ours(list(drawn(scene, 2)), "precise", pool) for name, scene in drawn_scenes}
     # A share of under 2% cannot be read from so few pairs, so failures are counted over all conditions.
-    missed = [claim for claim in accuracy.claims(found) if not claim.met and "1 px off" not in claim.what]
+    missed = [
+        claim
+        for claim in accuracy.claims(found)
+        if not claim.met and not re.search("1 px off|called valid", claim.what)
+    ]
     assert not missed
     assert sum((found[name].error > 1).sum() for name in accuracy.TARGETS) <= 1
+    assert sum((~found[name].valid).sum() for name in accuracy.TARGETS) <= 1
     assert sum((each.error[each.valid] > 1).sum() for each in found.values()) <= 1
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.layout import DType, Layout, Span
-from arena.registration.bad_pixels import gap_value, has_value
 from arena.registration.options import Options
 from arena.registration.packing import Packing
 from arena.registration.preprocessing import Preprocessor, summed_part
@@ -113,20 +112,11 @@ class Matcher:
     def __init__(self, estimator: Estimator, kept: Span, scratch: list[Any]) -> None:
         self._estimator, self._kept, self._scratch = estimator, estimator.unpack(kept), scratch
 
-    def load_mask(self, call: Call) -> None:
-        """For `fill` before any reference has been prepared."""
-        if (mask := self._estimator.options.mask) is not None:
-            call.load(self._kept.mask, mask)
-
     def set_up(self, guesser: MaskedGuess, block: Span) -> None:
         guesser.set_up(block, self._kept.guess_image, self._kept.guess_mask)
 
     def fill(self, preprocessor: Preprocessor, block: Span, frames: Span) -> Span:
         return preprocessor.fill(block, frames, self._kept.mask, despike=self._estimator.options.despike)
-
-    def mark_known(self, call: Call, known: Span, frames: Span) -> None:
-        mask = np.True_ if self._kept.mask is None else self._kept.mask
-        call.map(has_value, known, frames, gap_value(frames.dtype), mask)
 
     def guess(self, guesser: MaskedGuess, raw: Span, cleaned: Span) -> Span:
         return guesser.guess(raw, cleaned, self._kept.mask)

@@ -48,11 +48,19 @@ def estimator_for(allocator: Allocator, stream: Any, stack: Stack, options: Opti
 
 def masking(allocator: Allocator, stream: Any, estimator: Estimator, still: NDArray[np.bool_]) -> Estimator:
     """The estimator that also masks `still`. Only "precise" keeps filled holes from pulling the shift."""
-    good = ~still if estimator.options.mask is None else estimator.options.mask & ~still
+    known = estimator.options.mask
+    good = ~still & (np.ones(estimator.options.shape, bool) if known is None else known)
     options = dataclasses.replace(estimator.options, method="precise", mask=good)
     with Call(allocator, stream, LABEL) as call:
         # A masked guess would double the memory, unasked.
         return Estimator(call, options, estimator.holes, guessing=estimator.guess_mask is not None)
+
+
+def _middle_planes(stack: Stack) -> Stack:
+    """Volumes' still structure is the instrument's, and alike in all planes. Images stand for themselves."""
+    if stack.axes == 2 or not hasattr(stack.data, "__getitem__"):
+        return stack
+    return Stack(stack.data[..., stack.frame_shape[0] // 2, :, :])
 
 
 class Measurer:
@@ -61,8 +69,12 @@ class Measurer:
     def __init__(self, allocator: Allocator, stream: Any, image: Stack, options: Options) -> None:
         self._allocator, self._image = allocator, image
         self.estimator = estimator = estimator_for(allocator, stream, image, options)
+        plane, mask = (
+            _middle_planes(image),
+            None if options.mask is None else _middle_planes(Stack(options.mask, None)).data,
+        )
         with Call(allocator, stream, LABEL) as call:
-            edges = find_edges(call, Reader(call, image), 0, options.mask, has_holes=estimator.has_holes)
+            edges = find_edges(call, Reader(call, plane), 0, mask, has_holes=estimator.has_holes)
         self._still = None if edges is None else StillStructure(edges)
         self._masking: Estimator | None = None
         self._masked: dict[str, Prepared] = {}  # at most one
@@ -74,9 +86,9 @@ class Measurer:
         """Use this prepared reference from now on, and no longer the caller's image, which may change."""
         self._prepared, estimator = prepared, self.estimator
         self._single_batch = None if estimator.cleans_all else SingleBatch(estimator, prepared, spare)
-        if self._still is not None:
-            self._image = Stack(self._still.image, None)
-        elif estimator.wraps is not None:
+        if self._still is not None and self._image.axes == 2:
+            self._image = Stack(self._still.image)
+        elif self._still is not None or estimator.wraps is not None:
             source = call.source(self._image.data)
             self._image = Stack(call.get(source) if isinstance(source, Span) else source.copy(), None)
         else:
@@ -90,8 +102,10 @@ class Measurer:
                 size = Reader(call, stack).batch_limit
             parts = (self._read(stream, stack, *batch) for batch in batches([(0, stack.count)], size))
             return np.concatenate([self.estimates(stream, part) for part in parts])
+        if (planes := _middle_planes(stack)).axes > 2:
+            return self._plain(stream, stack)
         with Call(self._allocator, stream, LABEL) as call:
-            look = self._still.look(call, stack)
+            look = self._still.look(call, planes)
         return self._with_structure(stream, stack, look) if look.shown.any() else self._plain(stream, stack)
 
     def close(self) -> None:
@@ -105,13 +119,15 @@ class Measurer:
         assert still is not None
         if (estimator := self._masking) is None:
             self._masking = estimator = masking(self._allocator, stream, self.estimator, still.pixels)
-        reference = self._masked_reference(stream, estimator, Stack(still.image, None))
+        reference = self._masked_reference(
+            stream, estimator, Stack(still.image) if stack.axes == 2 else self._image
+        )
         estimates[look.shown] = self._measure(stream, estimator, reference, stack, look.shown)
 
         def moved(rows: Estimates, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
             chosen = chosen & (rows[:, VALID] == 1)
             if chosen.any():
-                chosen[chosen] = still.moved_by(look.changes[chosen], rows[chosen, :SIGMA])
+                chosen[chosen] = still.moved_by(look.changes[chosen], rows[chosen, SIGMA - 2 : SIGMA])
             return np.asarray(chosen)
 
         # If the edges have moved, the mask may have hidden the scene, unless it led to the same conclusion.

@@ -40,8 +40,6 @@ def measure_pairs(
 
 
 def _standard_signals(images: Any, settings: Settings) -> Any:
-    signals = grid.signal(1, *grid.signal_operands(images, settings))
-    largest = abs(signals).max(tuple(range(1, signals.ndim)), keepdims=True)
-    standard = xp.zeros(images.shape, np.float32)
-    standard[grid.inside(settings)] = signals / largest
-    return standard
+    signals = grid.signal(1, *grid.signal_operands(images.reshape(len(images), -1), settings))
+    standard = (signals / abs(signals).max(1, keepdims=True)).astype(np.float32)
+    return xp.pad(standard, [(0, 0), (grid.reach(settings),) * 2]).reshape(images.shape)

@@ -44,6 +44,7 @@ class Record(NamedTuple):
     curvature: Matrix  # minus its second derivatives there
     scatter: Matrix  # "precise": the variance of its slope
     check: Any  # 1 - rival / peak at whole pixels; "phase": a correlation of pixel differences
+    clearance: Any  # the same among summits, which are no flanks of the peak, and without their handicaps
     residual: Any  # "precise": the variance of its height
     step: Sequence[Any]  # "precise": the last pass's correction
 
@@ -53,18 +54,18 @@ class Record(NamedTuple):
         rest, pairs = iter(columns), triangle(range(axes))
         shift, sums = list(itertools.islice(rest, axes)), list(itertools.islice(rest, 4))
         curvature, scatter = (dict(zip(pairs, rest, strict=False)) for _ in range(2))
-        return cls._make([shift, *sums, curvature, scatter, next(rest), next(rest), list(rest)])
+        return cls._make([shift, *sums, curvature, scatter, *itertools.islice(rest, 3), list(rest)])
 
     def columns(self) -> list[Any]:
         """In the order of `Record` in fused/cu/common.cuh."""
         sums = self.peak, self.mass, self.energy, self.height
         matrices = *self.curvature.values(), *self.scatter.values()
-        return [*self.shift, *sums, *matrices, self.check, self.residual, *self.step]
+        return [*self.shift, *sums, *matrices, self.check, self.clearance, self.residual, *self.step]
 
 
 @functools.lru_cache(maxsize=64)
 def records_layout(count: int, axes: int = 2) -> Layout:
-    return Layout.of((count, axes * (axes + 3) + 6), np.float32)
+    return Layout.of((count, axes * (axes + 3) + 7), np.float32)
 
 
 def chosen(column: Any, values: Sequence[Any]) -> Any:

@@ -30,6 +30,11 @@ RINGS = 18
 # Entry int(RADIAL_STEPS * |k| / pi) of a radial table holds its value at k.
 RADIAL_STEPS = 512
 
+# The coarse window lowers a peak by the factor 1 + HANDICAP * |shift / side|^2. Summits are compared without
+# that, as far as it does not lift the noise too.
+HANDICAP = 8.0
+LARGEST_HANDICAP = 1.3
+
 NEWTON_STEPS = 3
 LONGEST_STEP = 0.5
 LONGEST_FINE_STEP = 1.0

@@ -31,8 +31,9 @@ from arena.runtime.call import Call
 PEAK_MARGIN = 4.0
 # A peak under this many times the surface's RMS rests on so few frequencies that any two frames fit.
 LEAST_CONTRAST = 2.5
-# What the refining passes must show besides, in standard errors, and what is enough with half that margin.
+# What the refining passes must show, in standard errors: always, with that margin, and with half of it.
 LEAST_COHERENCE = 12.0
+CLEAR_COHERENCE = 18.0
 AMPLE_COHERENCE = 35.0
 # "phase": the least correlation of pixel differences, and its least share of the score.
 LEAST_CHECK = 0.15
@@ -40,6 +41,19 @@ CHECK_SHARE = 0.8
 # Below this score the peak must also lead its rival by a share of its height: this one, less half the score.
 AMPLE_SCORE = 0.75
 LEAST_LEAD = 0.6
+# A summit that comes closer to the peak than this share of its height is another period of a lattice.
+LEAST_CLEARANCE = 0.11
+# Among a few particles, some line up by chance, and noise is no measure of that. What `_evidence` must reach
+# then was fitted to windows of particle images and to sparse fields.
+LEAST_EVIDENCE = 5.0
+# Chance is no worse than noise where the rival stays under this many times the highest that noise would reach.
+NOISY_RIVAL = 1.2
+# The less a peak leads, the surer it must be, with a sigma under RIDGE_SIGMA times its lead. That holds on a
+# ridge near zero, where a fixed pattern may hold the peak, and anywhere in a small frame.
+SMALL_FRAME = 48**2
+PATTERN_REACH = 3.0
+RIDGE_SIGMA = 0.4
+RIDGE_LEAD = 0.25
 # In pixels. A frame that is less certain than this may well be a whole pixel off.
 LARGEST_SIGMA = 0.4
 LARGEST_LAST_STEP = 0.5
@@ -98,7 +112,7 @@ class _Numbers(NamedTuple):
     least_variance: float
     largest_mass: float
     limits: Sequence[float]
-    pulls: Sequence[float]
+    sides: Sequence[float]
 
 
 def _squared(vector: Sequence[Any]) -> Any:
@@ -111,6 +125,12 @@ def _is_scene(record: Record, score: Any, as_coherent_as_scored: Any) -> Any:
     sharpness = total(record.curvature[axis, axis] for axis in range(axes)) / (axes * record.height)
     broad = (sharpness < NEARLY_WHITE) | ((sharpness < BEYOND_WHITE) & as_coherent_as_scored)
     return broad | (score > PATTERN_SCORE) | (_squared(record.shift) > 1)
+
+
+def _evidence(record: Record, numbers: _Numbers, score: Any, contrast: Any, coherence: Any) -> Any:
+    """Coherence beyond what one bright feature gives, over an overlap that leaves little out."""
+    overlap = math.prod(1 - abs(by) / side for by, side in zip(record.shift, numbers.sides, strict=True))
+    return coherence * abs(overlap) ** 1.5 / contrast**0.85 * math.e ** (score + 0.6 * record.check)
 
 
 class _Rules(NamedTuple):
@@ -143,26 +163,36 @@ class _Rules(NamedTuple):
             variance = variance + numbers.filling_variance + self._variance(ops, record, numbers, score)
         variance = ops.where(peaked & (variance >= 0), variance, math.inf)
         valid = self._is_real(ops, record, numbers, score) & (variance < LARGEST_SIGMA**2)
+        if self.refined:
+            sure = variance < (RIDGE_SIGMA * record.check) ** 2
+            unheld = (_squared(record.shift) > PATTERN_REACH**2) | (record.check > RIDGE_LEAD)
+            valid = valid & (sure | (unheld & (math.prod(numbers.sides) > SMALL_FRAME)))
         sound = (record.mass > 1 / SCALE_RANGE) & (record.mass < numbers.largest_mass)
         return *shift, ops.sqrt(variance + numbers.least_variance), score, valid, sound
 
     def _is_real(self, ops: Any, record: Record, numbers: _Numbers, score: Any) -> Any:
         contrast = record.peak / ops.sqrt(record.energy)
         margin = contrast / ops.sqrt(1.001 - score * score) - numbers.noise_peak
+        plausible = contrast > LEAST_CONTRAST
         if self.phase_only:
             checked = (record.check > LEAST_CHECK) & (record.check > CHECK_SHARE * score)
         else:
+            plausible = plausible & (record.clearance > LEAST_CLEARANCE)
             # In a sparse scene, such as stars or beads, chance alone lines up a few features in many places.
             checked = (score > AMPLE_SCORE) | (record.check > LEAST_LEAD - score / 2)
-        plausible = checked & (contrast > LEAST_CONTRAST)
         if not self.refined:
-            return plausible & (margin > PEAK_MARGIN)
+            return plausible & checked & (margin > PEAK_MARGIN)
         coherence = record.height / ops.sqrt(2 * record.residual)
-        clear = (margin > PEAK_MARGIN) & (coherence > LEAST_COHERENCE)
+        clear = (margin > PEAK_MARGIN) & (coherence > CLEAR_COHERENCE)
         coherent = (margin > PEAK_MARGIN / 2) & (coherence > AMPLE_COHERENCE)
+        dense = contrast * (1 - record.check) < NOISY_RIVAL * numbers.noise_peak
+        evident = (coherence > LEAST_COHERENCE) & (
+            _evidence(record, numbers, score, abs(contrast), coherence) > LEAST_EVIDENCE
+        )
+        real = plausible & (evident | (dense & checked & (clear | coherent)))
         settled = _squared(record.step) < LARGEST_LAST_STEP**2
         expected = numbers.white_coherence * score / ops.sqrt(1.001 - score * score)
-        return plausible & (clear | coherent) & settled & _is_scene(record, score, coherence < expected)
+        return real & settled & _is_scene(record, score, coherence < expected)
 
     def _variance(self, ops: Any, record: Record, numbers: _Numbers, score: Any) -> Any:
         """Of all axes together. It is NaN unless the surface is a dome."""
@@ -179,7 +209,8 @@ class _Rules(NamedTuple):
         variance = width * 2 * (1 - score) * record.energy / record.peak**2
         if self.phase_only:
             return PHASE_FACTOR**2 * variance
-        return variance + _squared([width * numbers.pulls[axis] * record.shift[axis] for axis in free])
+        pulls = [record.shift[axis] / numbers.sides[axis] ** 2 for axis in free]
+        return variance + (WINDOW_PULL * width) ** 2 * _squared(pulls)
 
 
 class Validator:
@@ -195,7 +226,7 @@ class Validator:
             least_variance=LEAST_SIGMA**2 + (not settings.subpixel) * len(free) * ROUNDING_VARIANCE,
             largest_mass=SCALE_RANGE * (pixels**1.5 if phase_only else 1),
             limits=[float(limit if settings.subpixel else int(limit)) for limit in limits],
-            pulls=[WINDOW_PULL / side**2 for side in shape],
+            sides=list(map(float, shape)),
         )
 
     def estimate(self, ops: Any, record: Record) -> tuple[Any, ...]:
@@ -207,7 +238,7 @@ class Validator:
         column = Layout((len(records), 1), records.dtype, records.strides)
         fields = [Span(records.address + offset, column) for offset in range(0, *records.strides)]
         estimates = work.as_layout(estimates_layout(len(records), self._rules.axes))
-        numbers = *self._numbers[:-2], *self._numbers.limits, *self._numbers.pulls
+        numbers = *self._numbers[:-2], *self._numbers.limits, *self._numbers.sides
         call.map(cast(Formula, self._rules), estimates, columns, *fields, *cast(Any, numbers))
         return call.get(estimates)
 

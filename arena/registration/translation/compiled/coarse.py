@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -19,6 +20,8 @@ from arena.registration.translation.records import Record, total, triangle
 from arena.registration.translation.settings import (
     COARSE_TAPER,
     GUESS_RADIUS,
+    HANDICAP,
+    LARGEST_HANDICAP,
     LONGEST_STEP,
     NEWTON_STEPS,
     RADIAL_STEPS,
@@ -29,6 +32,7 @@ from arena.registration.translation.weights import coarse_weights
 # A bin whose magnitude is below this has no phase.
 LEAST_REFERENCE_MAGNITUDE = 1e-10
 LEAST_MAGNITUDE = 1e-15
+ROWS_A_PRODUCT = 16
 
 
 def weighted_columns(settings: Settings) -> int:
@@ -77,7 +81,7 @@ def coarse_records(weighted: Any, signals: Any, guesses: Any = None, *, settings
         cross = cross * xp.where(magnitude < LEAST_MAGNITUDE, 0, 1 / magnitude)
     else:
         energy = (magnitude * count * magnitude).sum(axes)
-    shift, peak, lead = _search(*grid.surface(cross, settings), guesses, settings)
+    shift, peak, leads = _search(*grid.surface(cross, settings), guesses, settings)
 
     nothing = xp.zeros_like(peak)
     curvature = zeros = dict.fromkeys(triangle(range(len(axes))), nothing)
@@ -88,44 +92,56 @@ def coarse_records(weighted: Any, signals: Any, guesses: Any = None, *, settings
         shift = xp.unstack(grid.as_rows([old + by for old, by in zip(shift, step, strict=True)]), axis=1)
     energy, step = energy / settings.filled, [nothing] * len(axes)
     return grid.as_rows(
-        Record(shift, peak, mass, energy, peak, curvature, zeros, lead, nothing, step).columns()
+        Record(shift, peak, mass, energy, peak, curvature, zeros, leads[0], leads[1], nothing, step).columns()
     )
 
 
 def _search(surface: Any, shifts: Sequence[Any], guesses: Any, settings: Settings) -> tuple[Any, Any, Any]:
-    """The whole-pixel shift, its height, and 1 - rival / height. A rival is the top of a row."""
+    """The whole-pixel shift, its height, and its leads over any rival and any summit among the rows' tops."""
     count, axes = len(surface), len(shifts)
     for axis, values in enumerate(shifts if guesses is not None else ()):
         near = abs(values - guesses[:, axis, None]) <= GUESS_RADIUS
         surface = xp.where(along(near, axis, axes), surface, -math.inf)
-    rows = surface.reshape(count, -1, surface.shape[-1])
-    frame, row, column = xp.arange(count), xp.arange(rows.shape[1]), rows.argmax(-1)
-    tops = gather(rows, [frame[:, None], row, column])
+    frame, column = xp.arange(count), surface.argmax(-1)
+    rows = [along(xp.arange(side), axis, axes - 1) for axis, side in enumerate(surface.shape[1:-1])]
+    tops = gather(surface, [frame.reshape(-1, *[1] * len(rows)), *rows, column]).reshape(count, -1)
     best = tops.argmax(-1)
     places = [
         xp.broadcast_to(along(values, axis, axes - 1), surface.shape[:-1]).reshape(count, -1)
         for axis, values in enumerate(shifts[:-1])
     ]
-    places.append(gather(shifts[-1], [column]))
+    places.append(gather(shifts[-1], [column.reshape(count, -1)]))
     peak, *shift = (gather(values, [frame, best]) for values in (tops, *places))
     distance = functools.reduce(
         xp.maximum, [abs(each - by[:, None]) for each, by in zip(places, shift, strict=True)]
     )
-    rival = xp.where((distance > settings.rival_distance) & (tops > 0), tops, 0).max(-1)
-    return [each.astype(np.float32) for each in shift], peak, 1 - rival / peak
+    rivals = summits = xp.where((distance > settings.rival_distance) & (tops > 0), tops, 0)
+    for axis, by in itertools.product(range(1, axes), (-1, 1)):
+        beside = xp.roll(tops.reshape(surface.shape[:-1]), by, axis).reshape(count, -1)
+        summits = xp.where(tops >= beside, summits, 0)
+    summit = (summits * _handicap(places, settings)).max(-1) / _handicap(shift, settings)
+    return [each.astype(np.float32) for each in shift], peak, [1 - rivals.max(-1) / peak, 1 - summit / peak]
+
+
+def _handicap(shift: Sequence[Any], settings: Settings) -> Any:
+    squares = (
+        xp.square(by.astype(np.float32) / side) for by, side in zip(shift, settings.shape, strict=True)
+    )
+    return xp.minimum(1 + HANDICAP * total(squares), LARGEST_HANDICAP)
 
 
 def _derivatives(cross: Any, shift: Sequence[Any], settings: Settings) -> tuple[Any, list[Any], Any]:
     """The surface's height, slope and curvature at `shift`, from its conjugate spectrum."""
     count, axes = len(cross), len(shift)
-    order, moments = xp.arange(3), cross[..., None, :]
+    # Products of a few rows each, since BLAS would start threads of its own for a large one.
+    rows = math.gcd(cross.shape[-2], ROWS_A_PRODUCT)
+    order, moments = xp.arange(3), cross.reshape(*cross.shape[:-2], -1, rows, cross.shape[-1])
     for axis, k in reversed(list(enumerate(grid.frequencies(settings.periods, cross.shape[-1])))):
         powers = xp.where(order == 0, 1, xp.where(order == 1, k[:, None], xp.square(k)[:, None]))
         if axis == axes - 1:
             powers = powers * grid.multiplicity(k)[:, None]
         ramp = xp.exp(-1j * (shift[axis][:, None] * k)).astype(np.complex64)
         factors = ramp[..., None] * powers.astype(np.float32)
-        # Many small products, since BLAS would start threads of its own for a large one.
         moments = moments @ factors.reshape(count, *[1] * axis, len(k), 3)
         moments = moments.reshape(*cross.shape[: axis + 1], -1)
         moments = moments.mT if axis else moments

@@ -21,23 +21,27 @@ from arena.registration.translation.records import Matrix, Record, chosen, eleme
 from arena.registration.translation.settings import Settings
 
 
-def inside(settings: Settings, axis: int = 0, by: int = 0) -> tuple[slice, ...]:
-    """The index of the pixels that have a signal, or of their neighbours. The others' signal is 0."""
-    margins = [int(axis in settings.tapered) for axis in range(len(settings.shape))]
-    moves = [by * (each == axis) for each in range(len(margins))]
-    bounds = zip(margins, moves, settings.shape, strict=True)
-    return slice(None), *(slice(margin + move, side - margin + move) for margin, move, side in bounds)
+def _strides(settings: Settings) -> list[int]:
+    return [math.prod(settings.shape[axis + 1 :]) for axis in settings.tapered]
 
 
-def signal_operands(frames: Any, settings: Settings) -> list[Any]:
-    """The views of arrays or spans that `signal` takes: each pixel, and what it is compared with.
+def reach(settings: Settings) -> int:
+    """So many pixels at either end of a flat frame lack a neighbour, and their signal is 0."""
+    return max(_strides(settings), default=0)
 
-    That is its neighbours, which makes minus the Laplacian, or for "phase" the frame's middle pixel.
+
+def signal_operands(flat: Any, settings: Settings) -> list[Any]:
+    """The views of (frames, pixels) that `signal` takes: each pixel, and what it is compared with.
+
+    For "phase" that is one pixel of the frame. Otherwise it is the neighbours, which makes minus the
+    Laplacian. That is meaningless on a frame's outermost pixels, where the windows are 0.
     """
+    start, stop = reach(settings), flat.shape[1] - reach(settings)
     if settings.method == "phase":
-        return [frames, frames[:, *(slice(side // 2, side // 2 + 1) for side in settings.shape)]]
-    neighbours = [frames[inside(settings, axis, by)] for axis in settings.tapered for by in (-1, 1)]
-    return [frames[inside(settings)], *(neighbours or [frames])]
+        middle = int(np.ravel_multi_index([side // 2 for side in settings.shape], settings.shape))
+        return [flat, flat[:, middle : middle + 1]]
+    steps = [way * stride for stride in _strides(settings) for way in (-1, 1)]
+    return [flat[:, start + step : stop + step] for step in (0, *(steps or [0]))]
 
 
 def signal(scale: Any, pixel: Any, *others: Any) -> Any:
@@ -46,7 +50,11 @@ def signal(scale: Any, pixel: Any, *others: Any) -> Any:
     if gap is not None:
         pixel, *others = (np.where(each == gap, np.nan, each) for each in (pixel, *others))
     pixel = pixel if pixel.dtype == real else pixel.astype(real)
-    return total(pixel - other for other in others) * scale
+    result = pixel - others[0]
+    for other in others[1:]:
+        result += pixel - other
+    result *= scale
+    return result
 
 
 def along(values: Any, axis: int, axes: int) -> Any:
@@ -113,11 +121,13 @@ def spectrum(signals: Any, settings: Settings, columns: int, taper: float, shift
 
 
 def _across(transform: Any, half: Any, periods: Shape, norm: str) -> Any:
-    """Along all but the last axis. Without an axis of frames before them, they need no transposition."""
-    axes = range(-len(periods), -1)
-    if len(half) == 1:
-        return transform(half[0], periods[:-1], axes, norm)[None]
-    return transform(half, periods[:-1], axes, norm)
+    """Along all but the last axis. With those axes first, rows stay whole and nothing is transposed."""
+    if half.shape[1:-1] != periods[:-1]:
+        half = xp.pad(
+            half,
+            [(0, 0), *((0, new - old) for new, old in zip(periods, half.shape[1:-1], strict=False)), (0, 0)],
+        )
+    return xp.moveaxis(transform(xp.moveaxis(half, 0, -2), None, range(len(periods) - 1), norm), -2, 0)
 
 
 def surface(cross: Any, settings: Settings) -> tuple[Any, list[Any]]:

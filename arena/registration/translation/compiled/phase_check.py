@@ -51,4 +51,4 @@ def checked_records(records: Any, references: Any, signals: Any, *, settings: Se
     found = xp.where(norm > 0, (fixed * moved).sum(-1) / norm, 0).astype(np.float32)
     off_the_axes = functools.reduce(xp.minimum, map(abs, wholes))[:, 0, 0] > 1
     check = xp.where(off_the_axes, 1, xp.where(found[:, 0] >= found.max(1), found[:, 0], 0))
-    return grid.as_rows(record._replace(check=check).columns())
+    return grid.as_rows(record._replace(check=check, clearance=xp.ones_like(check)).columns())

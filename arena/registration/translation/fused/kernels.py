@@ -28,7 +28,14 @@ Defines = dict[str, int | float | str]
 _RULES = (
     *("RING_SCALE", "RINGS", "RADIAL_STEPS", "LONGEST_STEP", "LONGEST_FINE_STEP"),
     *("GUESS_RADIUS", "RING_FLOOR", "SPECTRUM_FLOOR", "SIGNIFICANCE", "FINE_LOW_PASS", "PATTERN_RING"),
-    *("PATTERN_DAMPING", "CHECK_LAG", "CHECK_GRID", "NEWTON_STEPS"),
+    *(
+        "PATTERN_DAMPING",
+        "CHECK_LAG",
+        "CHECK_GRID",
+        "NEWTON_STEPS",
+        "HANDICAP",
+        "LARGEST_HANDICAP",
+    ),
 )
 _COMMON: Defines = {
     **{name: getattr(rules, name) for name in _RULES},
@@ -129,7 +136,7 @@ def check_phase(dtype: DType) -> Kernel:
 WEIGH_REFERENCE = Kernel(_source("spectra.cu"), "weigh_reference", f"PPP{GRID}f")
 SUM_SURFACE = Kernel(_source("spectra.cu"), "sum_surface", f"PqPP{GRID}f")
 SUM_RINGS = Kernel(_source("spectra.cu"), "sum_rings", f"PPqPP{GRID}f")
-RECORD_PEAK = Kernel(_source("records.cu"), "record_peak", "PPPiiiiiif")
+RECORD_PEAK = Kernel(_source("records.cu"), "record_peak", "PPPiiiiiiiif")
 CLIMB_SURFACE = Kernel(_source("records.cu"), "climb_surface", f"PPi{FREEDOM}", WARP)
 CLIMB_ROWS = Kernel(_source("records.cu"), "climb_rows", f"PPiiii{FREEDOM}", CLIMB_BLOCK)
 CLIMB_RINGS = Kernel(_source("records.cu"), "climb_rings", f"PPi{FREEDOM}f", FINE_RINGS * RING_SUMS)

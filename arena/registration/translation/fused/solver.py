@@ -167,7 +167,7 @@ class FusedSolver:
     ) -> Steps:
         path, each_frame = self._path, (1, images.length, 1)
         yield from path.correlate(images, kept[0].address, (guesses, *self._settings.radius), buffers)
-        rivals = (path.row_keys, self._settings.rival_distance)
+        rivals = (path.row_keys, self._settings.rival_distance, *self._settings.shape)
         counts = (path.key_count, path.total_count, *self.periods, *rivals, self._filled)
         yield Launch(kernels.RECORD_PEAK, each_frame, (buffers.keys, buffers.totals, records, *counts))
         if self._settings.subpixel:

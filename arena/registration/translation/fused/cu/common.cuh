@@ -13,7 +13,7 @@ struct Record {
     float peak, mass, energy, height;
     float curvature[3];
     float scatter[3];
-    float check, residual;
+    float check, clearance, residual;
     float step[2];
 };
 static_assert(sizeof(Record) == RECORD_FLOATS * sizeof(float), "the two Records differ");

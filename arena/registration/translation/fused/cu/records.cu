@@ -3,15 +3,16 @@
 #include "sums.cuh"
 
 // Starts a record from the peak keys and the cross-power totals. The rival is the highest of the rows' peaks
-// that lie more than `rival_distance` from the winner. A row has `row_keys` keys; if 0, no rival is sought.
+// that lie more than `rival_distance` from the winner, and a summit is no lower than the rows beside it.
+// A row has `row_keys` keys; if 0, no rival is sought.
 extern "C" __global__ void __launch_bounds__(BLOCK)
     record_peak(const unsigned long long* __restrict__ keys, const float2* __restrict__ totals,
                 Record* __restrict__ records, int key_count, int total_count, int height, int width,
-                int row_keys, int rival_distance, float filled) {
+                int row_keys, int rival_distance, int rows, int columns, float filled) {
     keys += size_t(blockIdx.y) * key_count;
     totals += size_t(blockIdx.y) * total_count;
     unsigned long long best = Peak().key();
-    float sums[2] = {}, rival = 0.0f;
+    float sums[2] = {}, rival = 0.0f, summit = 0.0f;
 #pragma unroll 4
     for (int i = threadIdx.x; i < key_count; i += BLOCK) best = Largest()(best, keys[i]);
 #pragma unroll 4
@@ -21,15 +22,26 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
     }
     const Peak peak = Peak::from_key(block_fold<BLOCK>(best, Largest()));
     const int2 shift = peak.shift(height, width);
-    for (int first = threadIdx.x * row_keys; first < key_count && row_keys > 0; first += BLOCK * row_keys) {
+    const auto handicap = [&](int2 place) {
+        const float y = float(place.y) / rows, x = float(place.x) / columns;
+        return fminf(1.0f + HANDICAP * (y * y + x * x), LARGEST_HANDICAP);
+    };
+    const auto top_of_row = [&](int first) {
+        first = (first + key_count) % key_count;
         unsigned long long of_row = keys[first];
         for (int part = 1; part < row_keys; ++part) of_row = Largest()(of_row, keys[first + part]);
-        const Peak other = Peak::from_key(of_row);
+        return Peak::from_key(of_row);
+    };
+    for (int first = threadIdx.x * row_keys; first < key_count && row_keys > 0; first += BLOCK * row_keys) {
+        const Peak other = top_of_row(first);
         const int2 place = other.shift(height, width);
-        if (max(abs(place.y - shift.y), abs(place.x - shift.x)) > rival_distance)
-            rival = fmaxf(rival, other.value);
+        if (max(abs(place.y - shift.y), abs(place.x - shift.x)) <= rival_distance) continue;
+        rival = fmaxf(rival, other.value);
+        if (other.value >= fmaxf(top_of_row(first - row_keys).value, top_of_row(first + row_keys).value))
+            summit = fmaxf(summit, other.value * handicap(place));
     }
     rival = block_fold<BLOCK>(rival, Largest());
+    summit = block_fold<BLOCK>(summit, Largest());
     block_sums<BLOCK>(sums);
     if (threadIdx.x != 0) return;
 
@@ -40,6 +52,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
     record.mass = sums[0];
     record.energy = sums[1] / filled;
     record.check = rival > 0.0f ? 1.0f - rival / peak.value : 1.0f;
+    record.clearance = summit > 0.0f ? 1.0f - summit / (peak.value * handicap(shift)) : 1.0f;
     records[blockIdx.y] = record;
 }
 
