@@ -56,6 +56,7 @@ sanitize: .venv/installed-dev
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.field_accuracy
 	$(BIN)/python -m benchmarks.speed
 
 $(BIN)/python:

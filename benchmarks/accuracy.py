@@ -129,6 +129,16 @@ def print_row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
+def print_claims(figures: Sequence[Claim]) -> int:
+    """Gives the exit status."""
+    print_row("Figure", "Measured", "Target")
+    print_row(*["---"] * 3)
+    for claim in figures:
+        target = f"{'at least' if claim.at_least else 'at most'} {claim.bound:g}"
+        print_row(claim.what, f"{claim.value:.3g}", f"{target}, {'met' if claim.met else '**missed**'}")
+    return int(not all(claim.met for claim in figures))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("--backend", default="auto", choices=["auto", "cuda", "host"])
@@ -162,12 +172,7 @@ def main() -> int:
         print_row(peer, *(theirs(each, peer, estimate) for each in cases.values()))
 
     print()
-    print_row("Figure", "Measured", "Target")
-    print_row(*["---"] * 3)
-    for claim in figures:
-        target = f"{'at least' if claim.at_least else 'at most'} {claim.bound:g}"
-        print_row(claim.what, f"{claim.value:.3g}", f"{target}, {'met' if claim.met else '**missed**'}")
-    return int(not all(claim.met for claim in figures))
+    return print_claims(figures)
 
 
 if __name__ == "__main__":

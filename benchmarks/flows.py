@@ -52,10 +52,12 @@ def _noisy(
     return Pair(*images, flow)
 
 
-def particles(shape: tuple[int, int], flow: Flow, snr: float = 10.0, seed: int = 0) -> Pair:
+def particles(
+    shape: tuple[int, int], flow: Flow, snr: float = 10.0, seed: int = 0, density: float = PARTICLES_A_PIXEL
+) -> Pair:
     """Gaussian spots about 3 px across, drawn where the flow has carried them."""
     rng, room = np.random.default_rng(seed), np.add(shape, 2 * MARGIN)
-    places = rng.random((int(PARTICLES_A_PIXEL * room.prod()), 2)) * room - MARGIN
+    places = rng.random((int(density * room.prod()), 2)) * room - MARGIN
     brightness = rng.uniform(0.5, 1, len(places))
     images = (_spots(shape, each, brightness) for each in (places, places - flow(*places.T)))
     return _noisy(*images, flow, snr, rng)
