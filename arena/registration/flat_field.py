@@ -69,7 +69,7 @@ class FlatField:
 
 def parts_read(work: Workspace, flat_field: FlatField | None, stack: Stack, *limits: int) -> Iterator[Stack]:
     """As `Workspace.parts`, and corrected."""
-    for part in work.parts(stack, *limits):
+    for part in work.parts(stack, *limits, copied=flat_field is not None):
         yield part if flat_field is None else flat_field.read(work, part)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ def bytes_needed(
             Preparation(call, estimator, double, filling=True).layout,
             weights,
         ]
-        steps = [
+        steps: list[Sequence[Layout | None]] = [
             [*kept, *preparing, *scratch],
             [*kept, frame, Preprocessor(call, shape, dtype, 1).layout, *scratch],
         ]

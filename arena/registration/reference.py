@@ -101,7 +101,8 @@ class _Averager:
         options, self._dtype = recipe.options, working_dtype(work.dtype(stack))
         if holes is not None:
             options = dataclasses.replace(without(options, holes), method=options.method, guessing=True)
-        self._options, self._search = options, None
+        self._options = options
+        self._search: Search | None = None
         self._halves = range(stack.count // 2), range(stack.count // 2, stack.count)
         self._sums = [Sum(work, recipe.options, stack.count) for _ in self._halves]
 

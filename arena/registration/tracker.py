@@ -10,24 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-import arena.numpy as xp
 from arena.arrays.arena import Arena, allocator_for
 from arena.layout import checked_count, working_dtype
 from arena.registration.api import Aligner, checked_reference, estimates_of
 from arena.registration.averaging import Sum
-from arena.registration.bad_pixels import sentinel
-from arena.registration.flat_field import corrected, parts_read
-from arena.registration.frames import Stack, on_host
+from arena.registration.flat_field import parts_read
+from arena.registration.frames import Stack
+from arena.registration.neighbours import steps_between
 from arena.registration.offsets import Offsets
 from arena.registration.recipe import Recipe
 from arena.registration.search import Search, showing, still_structure, without
-from arena.registration.translation.pairs import measure_pairs, ring_table
 from arena.registration.translation.validity import SIGMA, VALID, Estimates, as_offsets, estimates_layout
-from arena.registration.workspace import Workspace, library_function
-
-# Without refining passes, a step of over this share of a side is measured alone, to see if it has wrapped.
-LONGEST_QUICK_STEP = 1 / 16
-PAIR_BYTES_A_PIXEL = 64
+from arena.registration.workspace import Workspace
 
 
 class _Frame(NamedTuple):
@@ -52,13 +46,6 @@ class _Track(NamedTuple):
     @property
     def last(self) -> _Frame:
         return self.stray or self.recent[-1]
-
-
-@library_function
-def _steps(before: Any, frames: Any, rings: Any, settings: Any, limits: tuple[float, ...]) -> Any:
-    """Each frame against the one before it."""
-    before, frames = (x if sentinel(x.dtype) is None else corrected(x) for x in (before, frames))
-    return measure_pairs(xp.concatenate([before[None], frames[:-1]]), frames, rings, settings, limits)
 
 
 def _chained(history: tuple[_Frame, ...], steps: Estimates) -> Estimates:
@@ -99,9 +86,6 @@ class Tracker(Aligner):
         )
         plain = recipe.options.mask is None and not recipe.options.despike and not recipe.bounds.centre.any()
         self._track = _Track((start,), quick=plain and self._window == 1)
-        self._settings = recipe.options.settings(weighted=False)
-        rings = ring_table(self._settings)
-        self._rings = work.copy(rings, rings.dtype) if self._track.quick and work.on_gpu else rings
 
     def measure(self, frames: Any, *, stream: Any = None) -> Offsets:
         """The offsets of the next frame or frames, in any form that `Registration.measure` takes."""
@@ -126,7 +110,7 @@ class Tracker(Aligner):
         """Give the frames that it remembers back. Idempotent."""
         with self._lock:
             super().close()
-            self._track, self._rings = _Track(()), None
+            self._track = _Track(())
 
     def _follow(self, work: Workspace, track: _Track, stack: Stack) -> tuple[_Track, Estimates]:
         frames, first = work.frames(stack, 0, stack.count), track.last.number + 1
@@ -156,19 +140,9 @@ class Tracker(Aligner):
 
     def _quick_steps(self, work: Workspace, before: Any, frames: Any) -> Estimates | None:
         """Each frame against the one before it, in batches. None if the frames have still structure."""
-        options, found = self._recipe.options, []
         if not work.is_ample():
             return np.zeros(estimates_layout(len(frames), len(work.shape)).shape)
-        static = self._settings, options.limits
-
-        def measure(part: slice) -> None:
-            previous = frames[part.start - 1] if part.start else before
-            found.append(work.run(_steps, previous, frames[part], self._rings, *static))
-
-        work.in_batches(len(frames), PAIR_BYTES_A_PIXEL, measure)
-        steps: Estimates = np.concatenate([on_host(each) for each in found])
-        if not self._settings.passes:
-            steps[:, VALID] *= (abs(steps[:, :SIGMA]) <= LONGEST_QUICK_STEP * np.array(work.shape)).all(1)
+        steps = steps_between(work, self._recipe.options, before, frames)
         if steps[:, VALID].any():
             axes, probe = len(work.shape), frames[int(np.flatnonzero(steps[:, VALID])[-1])]
             still = still_structure(work, Stack(probe, axes), None)

@@ -27,6 +27,7 @@ LABEL = "Registration"
 SPARE_BYTES_A_PIXEL, SPARE_BYTES = 128, 1 << 20
 # Frames on the GPU are taken this many times as many at once as others, since each part ends with a wait.
 DEVICE_PARTS = 4
+MOST_FRAMES = 1 << 14
 
 
 def library_function(function: Callable[..., Any]) -> Compiled:
@@ -95,11 +96,15 @@ class Workspace:
             data = xp.asarray(data, device=self.allocator.arena)
         return data[None] if stack.single else data[start:stop]
 
-    def parts(self, stack: Stack, start: int = 0, stop: int | None = None) -> Iterator[Stack]:
-        """The frames as arrays, few enough at a time to be held as floats."""
+    def parts(
+        self, stack: Stack, start: int = 0, stop: int | None = None, *, copied: bool = False
+    ) -> Iterator[Stack]:
+        """The frames as arrays, few enough at a time to be held as floats if they are read or `copied`."""
         pixels = math.prod(self.shape)
         nbytes = BATCH_BYTES * (DEVICE_PARTS if self.on_gpu and stack.on_device else 1)
         most = max(min(nbytes // 4, self.allocator.queue.room() // 32) // pixels, 1)
+        if stack.on_device and not copied:
+            most = MOST_FRAMES
         for first, last in batches([(start, stack.count if stop is None else stop)], _power_of_two(most)):
             yield Stack(self.frames(stack, first, last), stack.axes)
 

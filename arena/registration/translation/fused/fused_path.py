@@ -67,12 +67,18 @@ class FusedPath:
         yield self._rows(images, target, self.lines)
         yield Launch(self._forward_columns, self._column_grid(self.lines, images.length), (target,))
 
-    def correlate(self, images: Images, reference: int, search: tuple[int, ...], buffers: Buffers) -> Steps:
-        """Fill the keys and the totals from the images' cross-power with a weighted spectrum."""
+    def correlate(
+        self, images: Images, reference: int, search: tuple[int, ...], buffers: Buffers, stride: int = 0
+    ) -> Steps:
+        """Fill the keys and the totals from the images' cross-power with a weighted spectrum.
+
+        With a `stride`, in bins, each image has its own.
+        """
         yield self._rows(images, buffers.spectra, self.coarse_lines)
         arguments = (
             buffers.spectra,
             reference,
+            stride,
             buffers.surfaces,
             buffers.totals,
             self._settings.subpixel,

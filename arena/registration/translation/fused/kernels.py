@@ -114,7 +114,7 @@ def forward_columns(tile: Tile, surface: Surface) -> Kernel:
 
 
 def correlate_columns(tile: Tile, surface: Surface) -> Kernel:
-    return _tiled("columns.cu", "correlate_columns", "PPPPii", tile, surface.defines())
+    return _tiled("columns.cu", "correlate_columns", "PPqPPii", tile, surface.defines())
 
 
 def search_rows(tile: Tile, surface: Surface) -> Kernel:
@@ -126,7 +126,7 @@ def check_phase(dtype: DType) -> Kernel:
     return Kernel(_source("check.cu", _pixel_types(dtype)), "check_phase", f"{FRAMES}PP")
 
 
-WEIGH_REFERENCE = Kernel(_source("spectra.cu"), "weigh_reference", f"PPP{GRID}f")
+WEIGH_REFERENCE = Kernel(_source("spectra.cu"), "weigh_reference", f"PPP{GRID}fi")
 SUM_SURFACE = Kernel(_source("spectra.cu"), "sum_surface", f"PqPP{GRID}f")
 SUM_RINGS = Kernel(_source("spectra.cu"), "sum_rings", f"PPqPP{GRID}f")
 RECORD_PEAK = Kernel(_source("records.cu"), "record_peak", "PPPiiiiiif")

@@ -34,6 +34,12 @@ BIN_BYTES = 8
 MOST_BATCH_SIZES = 32
 
 
+def radial_tables(sums: Any, settings: rules.Settings) -> Any:
+    """For `weigh_reference`, from the partial sums of `sum_rings`, which are NumPy's or traced."""
+    rings = sums.sum(axis=2, dtype=float)
+    return coarse_weights(settings, rings[..., kernels.POWER_A], rings[..., kernels.SIZE])
+
+
 class FusedSolver:
     def __init__(self, backend: CudaBackend, settings: rules.Settings, grid: FusedGrid) -> None:
         self._backend, self._settings = backend, settings
@@ -101,7 +107,7 @@ class FusedSolver:
         images = Images(1, reference.dtype, frames, (0, 0, rules.COARSE_TAPER, 0))
         self._replayer.run(self._path.transform(images, buffers.spectra), stream)
         table = 0 if self._phase_only else self._make_table(buffers, stream)
-        arguments = (buffers.spectra, table, kept[0].address, *self.periods, self._settings.softening)
+        arguments = (buffers.spectra, table, kept[0].address, *self.periods, self._settings.softening, 0)
         self._replayer.run(
             [Launch(kernels.WEIGH_REFERENCE, (self._path.coarse_lines, 1, 1), arguments)],
             stream,
@@ -112,9 +118,8 @@ class FusedSolver:
         self._replayer.run([self._sum_rings(buffers, buffers.spectra, 0, rules.RINGS, 1)], stream)
         sums = np.empty((rules.RINGS, self._ring_blocks, RING_SUMS), np.float32)
         self._backend.download(sums, Span(buffers.partials, Layout.of(sums.shape, sums.dtype)), stream)
-        rings = sums.sum(axis=1, dtype=float)[None]
         with np.errstate(all="ignore"):
-            (table,) = coarse_weights(self._settings, rings[..., kernels.POWER_A], rings[..., kernels.SIZE])
+            (table,) = radial_tables(sums[None], self._settings)
         self._backend.upload(Span(buffers.partials, Layout.of(table.shape, table.dtype)), table, stream)
         return buffers.partials
 
@@ -160,13 +165,23 @@ class FusedSolver:
             results = records.address + first * records.strides[0]
             yield from self._coarse_pass(images, near, kept, buffers, results)
             for _ in range(settings.passes):
-                yield from self._refining_pass(images, kept, buffers, results)
+                fixed = images._replace(
+                    dtype=kept[1].dtype, frames=(kept[1].address, 0, 1.0, *settings.shape)
+                )
+                weights = kept[2].address if settings.weighted else 0
+                yield from self._refining_pass(fixed, images, weights, buffers, results)
 
     def _coarse_pass(
-        self, images: Images, guesses: int, kept: Sequence[Span], buffers: Buffers, records: int
+        self,
+        images: Images,
+        guesses: int,
+        kept: Sequence[Span],
+        buffers: Buffers,
+        records: int,
+        stride: int = 0,
     ) -> Steps:
         path, each_frame = self._path, (1, images.length, 1)
-        yield from path.correlate(images, kept[0].address, (guesses, *self._settings.radius), buffers)
+        yield from path.correlate(images, kept[0].address, (guesses, *self._settings.radius), buffers, stride)
         rivals = (path.row_keys, self._settings.rival_distance)
         counts = (path.key_count, path.total_count, *self.periods, *rivals, self._filled)
         yield Launch(kernels.RECORD_PEAK, each_frame, (buffers.keys, buffers.totals, records, *counts))
@@ -189,11 +204,11 @@ class FusedSolver:
                 kernels.CLIMB_SURFACE, (1, length, 1), (buffers.partials, records, blocks, *self._free)
             )
 
-    def _refining_pass(self, images: Images, kept: Sequence[Span], buffers: Buffers, records: int) -> Steps:
-        reference, settings, length = kept[1], self._settings, images.length
-        taper = (records, kept[2].address if settings.weighted else 0, rules.FINE_TAPER)
-        fixed = Images(length, reference.dtype, (reference.address, 0, 1.0, *settings.shape), (*taper, 1))
-        moved = images._replace(taper=(*taper, -1))
+    def _refining_pass(
+        self, references: Images, images: Images, weights: int, buffers: Buffers, records: int
+    ) -> Steps:
+        length, taper = images.length, (records, weights, rules.FINE_TAPER)
+        fixed, moved = references._replace(taper=(*taper, 1)), images._replace(taper=(*taper, -1))
         for branch, (source, target) in enumerate([(fixed, buffers.spectra), (moved, buffers.second)], 1):
             for step in self._path.transform(source, target):
                 yield step._replace(branch=branch)

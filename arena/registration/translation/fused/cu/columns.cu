@@ -54,16 +54,16 @@ __device__ __forceinline__ void store_surface(const float2 (&v)[Line::POINTS], S
 
 // Forward transform, cross-power with `reference`, [kx][SIDE], and inverse transform, all in registers. If
 // `keep` is set, a normalised cross-power replaces the spectrum. Only the surface's rows within `reach` are
-// stored.
+// stored. Each frame's reference lies `stride` further on, which is 0 if they share one.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
-    correlate_columns(float2* __restrict__ spectra, const float2* __restrict__ reference,
+    correlate_columns(float2* __restrict__ spectra, const float2* __restrict__ reference, long long stride,
                       SurfaceValue* __restrict__ surfaces, float2* __restrict__ totals, int keep, int reach) {
     constexpr int PASSED = int(BAND * SIDE / 2), WARPS = THREADS / WARP;
     float2 v[Line::POINTS];
     spectra += own_start(COLUMNS);
     load_and_transform(v, spectra);
 
-    reference += own_column() * SIDE + own_lane();
+    reference += blockIdx.y * stride + own_column() * SIDE + own_lane();
     CrossPower cross_power = {PHASE_ONLY};
 #pragma unroll
     for (int j = 0; j < Line::POINTS; ++j) {

@@ -14,8 +14,11 @@ struct Grid {
 // is null, normalised. The mean and the Nyquist bins say nothing of a shift. One block takes one line.
 extern "C" __global__ void __launch_bounds__(BLOCK)
     weigh_reference(const float2* __restrict__ spectrum, const float* __restrict__ table,
-                    float2* __restrict__ weighted, Grid grid, float softening) {
+                    float2* __restrict__ weighted, Grid grid, float softening, int table_size) {
     const int x = blockIdx.x;
+    spectrum += blockIdx.y * grid.offset(0, grid.width / 2);  // blockIdx.y is the reference
+    weighted += blockIdx.y * grid.offset(0, gridDim.x);
+    table += size_t(blockIdx.y) * table_size;
     for (int y = threadIdx.x; y < grid.height; y += BLOCK) {
         const float2 z = spectrum[grid.offset(y, x)];
         float weight;
