@@ -5,6 +5,10 @@ import pytest
 from scipy import ndimage
 
 from arena import Arena, ArenaClosed, Tracker, register
+from arena.registration.neighbours import steps_between
+from arena.registration.options import checked_options
+from arena.registration.translation.validity import as_offsets
+from arena.registration.workspace import Workspace
 from tests.registration.scenes import Lazy, assert_alike, assert_found, crop, noise, texture
 
 SHAPE = (96, 96)
@@ -133,3 +137,12 @@ def test_a_call_that_fails_has_no_effect(pool):
 def test_bad_options_are_named(pool, options, error, message):
     with pytest.raises(error, match=message):
         Tracker(np.ones(SHAPE), arena=pool, **options)
+
+
+@pytest.mark.parametrize("method", ["precise", "fast"])
+def test_steps_in_batches_are_those_of_single_pairs(pool, method):
+    frames, _ = changing(8)
+    work, options = Workspace(pool._allocator, None, SHAPE), checked_options(SHAPE, method=method)
+    found = as_offsets(steps_between(work, options, frames[0], pool.asarray(frames[1:])))
+    for index in (0, 1, 6):
+        assert_alike(found, register(*frames[index : index + 2], method=method, arena=pool), index, 2e-3)
