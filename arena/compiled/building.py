@@ -77,11 +77,18 @@ def built(trace: Trace, allocator: Allocator, rounds: Rounds | None = None) -> B
     found: Built | None = allocator.programs.peek(key) or allocator.plans.peek(key)
     if found is not None:
         return found
-    executable, schedule = planned(trace, allocator.open_backend(), rounds)
+    backend = allocator.open_backend()
+    shared, way = (
+        trace.on_the_host if backend.name == "host" else {},
+        (rounds, backend.traits, *_skipped_passes()),
+    )
+    executable, schedule = plan = shared.get(way) or planned(trace, backend, rounds)
     cache = allocator.plans if executable.holds_plans else allocator.programs
 
     def link() -> Built:
-        executable.link(schedule)
+        if shared.get(way) is not plan:
+            executable.link(schedule)
+            shared[way] = plan
         scratch, largest = scratch_of(schedule), max(map(size, trace.graph.lines), default=0)
         shapes = (
             step.loop.shape if isinstance(step, Kernel) else step.out.span.shape for step in schedule.steps

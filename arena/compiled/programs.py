@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.backends.protocol import Executable
 from arena.cache import BoundedCache
 from arena.compiled.arguments import ALIGNMENT, Arguments, Position
 from arena.compiled.building import built
@@ -24,10 +23,8 @@ from arena.layout import DType, Layout, Span
 from arena.runtime.call import Call, Data
 
 _TRACES = BoundedCache(256)
-_ON_THE_HOST = BoundedCache(256)  # executables, which hold no context there and so serve every arena
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_TRACES.after_fork)
-    os.register_at_fork(after_in_child=_ON_THE_HOST.after_fork)
 
 
 class Program:
@@ -51,12 +48,7 @@ class Program:
         self._offsets, self._packed = _TRACES.get(self._trace, lambda: _packed(self._trace.extras))
         self._repeats = repeats
         rounds = Rounds((), numbers=False) if repeats else None
-
-        def build() -> Executable:
-            return built(self._trace, call.allocator, rounds).executable
-
-        key = self._trace, rounds, call.backend.traits
-        self._executable = _ON_THE_HOST.get(key, build) if call.backend.name == "host" else build()
+        self._executable = built(self._trace, call.allocator, rounds).executable
         self.results: list[Layout] = self._trace.results
         self._constants = -(-self._executable.schedule.scratch // ALIGNMENT) * ALIGNMENT
         self.scratch = Layout.of((self._constants + len(self._packed),), np.uint8)

@@ -6,7 +6,7 @@ import enum
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,7 @@ class Trace:
     status: int | None
     written: frozenset[int]  # the inputs that it changes
     loop: Any = None  # its `rounds.Loop`, once that is known
+    on_the_host: dict[Any, Any] = field(default_factory=dict)  # executables, which serve every arena there
 
     def current_extras(self) -> list[Any] | None:
         """None, if an array from an enclosing scope has been replaced."""

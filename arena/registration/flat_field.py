@@ -56,7 +56,7 @@ class FlatField:
     def read(self, work: Workspace, stack: Stack) -> Stack:
         """Corrected frames, of a stack that is not lazy."""
         frames = work.frames(stack, 0, stack.count)
-        result = work.empty(frames.shape, working_dtype(work.dtype(stack)))
+        result = work.empty((stack.count, *stack.frame_shape), working_dtype(work.dtype(stack)))
         work.in_batches(
             stack.count, 16, lambda part: work.run(_correct, result[part], frames[part], self.tables)
         )

@@ -78,7 +78,7 @@ def build_reference(
         recipe.flat_field.undo(work, mean)
     if overlay is not None:
         mean = _overlaid(work, stack, recipe, work.on_host(mean), overlay)
-    return work.result(mean) if from_device else work.on_host(mean)
+    return work.in_arena(mean) if from_device else work.on_host(mean)
 
 
 def _overlaid(work: Workspace, stack: Stack, recipe: Recipe, mean: NDArray[Any], overlay: Overlay) -> Any:

@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-import arena.numpy as xp
 from arena.compiled.function import Compiled
 from arena.errors import ArenaExhausted
-from arena.layout import DType, Layout, Shape, Span, numeric_array
+from arena.layout import DType, Layout, Shape, Span, numeric_array, stored_dtype
 from arena.registration.batching import batch_size
 from arena.registration.frames import BATCH_BYTES, Reader, Stack, batches
 from arena.runtime.allocator import Allocator
@@ -58,7 +57,7 @@ class Workspace:
 
     def copy(self, data: Any, dtype: DType) -> Any:
         """Of an array anywhere."""
-        held = self._held(Layout.of(data.shape, dtype), lambda call, span: call.load(span, call.source(data)))
+        held = self._held(Layout.of(tuple(data.shape), dtype), lambda call, span: call.load(span, call.source(data)))
         return self.on_host(data) if held is None else held
 
     def on_host(self, data: Any) -> Any:
@@ -67,11 +66,12 @@ class Workspace:
             source = call.source(data)
             return call.get(source) if isinstance(source, Span) else source.copy()
 
-    def result(self, data: Any) -> Any:
-        """A copy in the arena, for the user."""
+    def in_arena(self, data: Any) -> Any:
+        """A copy in the arena, whatever room that leaves."""
         with self.call() as call:
-            request = NewArray(Layout.of(data.shape, data.dtype))
-            call.load(call.scratch(request)[0], call.source(data))
+            source = call.source(data)
+            request = NewArray(Layout.of(source.shape, stored_dtype(source.dtype)))
+            call.load(call.scratch(request)[0], source)
         return request.array
 
     def uploaded(self, stack: Stack) -> Stack:
@@ -92,8 +92,8 @@ class Workspace:
             with self.call() as call:
                 return numeric_array(Reader(call, stack).data(start, stop))
         data = stack.data
-        if stack.on_device and (stack.single or not hasattr(data, "__getitem__")):
-            data = xp.asarray(data, device=self.allocator.arena)
+        if not hasattr(data, "__getitem__"):  # it has only an interface to its memory
+            data = self.in_arena(data)
         return data[None] if stack.single else data[start:stop]
 
     def parts(
