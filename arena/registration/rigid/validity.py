@@ -1,0 +1,24 @@
+"""From a fit to estimates: how certain the corners are, and whether the match is real."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from arena.registration.rigid.poses import poses_from
+from arena.registration.rigid.solver import SETTLED, Fit
+from arena.registration.translation.validity import LARGEST_SIGMA, Estimates
+
+
+def judged(fit: Fit, limits: Sequence[float]) -> Estimates:
+    """A row for each frame: its pose, and then the same columns as for a shift."""
+    poses = poses_from(*fit.motions)
+    allowed = np.clip(poses[:, :2], np.negative(limits), limits)
+    # What `max_shift` cuts off is an error too, and so is a step that the fit still wanted to take.
+    variance = (
+        fit.variance + np.square(poses[:, :2] - allowed).sum(1) + (fit.last_step > SETTLED) * fit.last_step**2
+    )
+    variance, poses[:, :2] = np.where(fit.matched, variance, np.inf), allowed
+    valid = variance < LARGEST_SIGMA**2
+    return np.column_stack([poses, np.sqrt(variance), fit.correlation, valid, np.ones(len(valid))])
