@@ -57,7 +57,9 @@ class Workspace:
 
     def copy(self, data: Any, dtype: DType) -> Any:
         """Of an array anywhere."""
-        held = self._held(Layout.of(tuple(data.shape), dtype), lambda call, span: call.load(span, call.source(data)))
+        held = self._held(
+            Layout.of(tuple(data.shape), dtype), lambda call, span: call.load(span, call.source(data))
+        )
         return self.on_host(data) if held is None else held
 
     def on_host(self, data: Any) -> Any:

@@ -31,7 +31,9 @@ class FusedPairs(FusedSolver):
             return None
         backend = cast("CudaBackend", call.backend)
         grid = fused_grid(settings, backend.kernels.limits)
-        return None if grid is None else call.cached(("pairs", settings), lambda: cls(backend, settings, grid))
+        return (
+            None if grid is None else call.cached(("pairs", settings), lambda: cls(backend, settings, grid))
+        )
 
     def most_pairs(self, count: int) -> int:
         """A power of two, so that few sizes are compiled."""
