@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,8 @@ from arena.registration.workspace import Workspace, library_function
 
 
 def _image(name: str, given: Any, shape: Shape) -> NDArray[Any]:
+    if isinstance(given, str | os.PathLike):
+        raise TypeError(f"{name} is an array or a number, not a path: read it with arena.io.open_stack first")
     values = on_host(Stack(given, None).data)
     if values.shape not in ((), shape, shape[-2:]):
         hint = "; pass the mean of a stack" if values.shape[1:] in (shape, shape[-2:]) else ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +63,8 @@ class Recipe(NamedTuple):
         motion: Any = "shift",
         **others: Any,
     ) -> Recipe:
+        if isinstance(others.get("max_shift"), Iterator):  # it is read twice
+            others["max_shift"] = tuple(others["max_shift"])
         options, flat_field = checked_options(shape, **others), FlatField.of(shape, flat, dark)
         _check_motion(motion, options, expected)
         if flat_field is not None and flat_field.good is not None:

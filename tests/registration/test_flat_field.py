@@ -63,6 +63,7 @@ def test_a_camera_s_flat_serves_every_plane_of_a_volume(pool):
         ({"flat": np.ones((3, 128, 128))}, ValueError, "flat has shape.*mean of a stack"),
         ({"dark": np.ones((128, 127))}, ValueError, r"dark has shape \(128, 127\)"),
         ({"flat": DARK, "dark": FIELD["flat"]}, ValueError, "flat is nowhere above dark"),
+        ({"flat": "flat.tif"}, TypeError, "open_stack"),
         ({"flat": BEAM + 0j}, TypeError, "complex"),
         ({"flat": np.tri(128), "mask": 1 - np.tri(128)}, ValueError, "mask leaves no pixel where"),
     ],

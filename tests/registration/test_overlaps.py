@@ -30,7 +30,7 @@ def test_tiles_are_found_around_the_expected_shift(pool):
 
 def test_max_shift_counts_from_the_expected_shift(pool):
     frames = np.array([tile(shift, 1) for shift in [(0, 70.2), (0, 73.9), (0, 75)]])
-    found = register(tile(), frames, expected=(0.3, 72.4), max_shift=(0, 2), arena=pool)
+    found = register(tile(), frames, expected=(0.3, 72.4), max_shift=iter((0, 2)), arena=pool)
     np.testing.assert_allclose(found.shift, [(0.3, 70.4), (0.3, 73.9), (0.3, 74.4)], atol=0.1)
     assert found.valid.tolist() == [True, True, False]
 

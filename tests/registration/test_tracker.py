@@ -15,14 +15,14 @@ SHAPE = (96, 96)
 
 
 @functools.cache
-def changing(count, shape=SHAPE, velocity=(0.1, -0.2)):
+def changing(count):
     """A scene that bleaches and keeps a tenth of its likeness after twenty frames, with its shifts."""
-    shifts = np.cumsum(np.random.default_rng(0).normal(velocity, 0.6, (count, 2)), 0)
+    shifts = np.cumsum(np.random.default_rng(0).normal((0.1, -0.2), 0.6, (count, 2)), 0)
     shifts -= shifts[0]
-    scene, frames = texture(1.5, shape), []
+    scene, frames = texture(1.5, SHAPE), []
     for index, shift in enumerate(shifts):
-        frames.append(100 + 0.97**index * 30 * crop(scene, shift) + noise(shape, index))
-        scene = 0.89 * scene + 0.456 * texture(1.5, shape, seed=index + 1)
+        frames.append(100 + 0.97**index * 30 * crop(scene, shift) + noise(SHAPE, index))
+        scene = 0.89 * scene + 0.456 * texture(1.5, SHAPE, seed=index + 1)
     return np.array(frames, "float32"), shifts
 
 
@@ -32,7 +32,7 @@ def tracked(pool, frames, **options):
 
 
 def test_a_scene_that_forgets_itself_is_followed_past_a_blank_frame(pool):
-    frames, shifts = changing(50, (192, 192))
+    frames, shifts = changing(50)
     assert not register(frames[0], frames[-1], arena=pool).valid
     frames = frames.copy()
     frames[20] = 0
