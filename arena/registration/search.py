@@ -24,6 +24,8 @@ from arena.registration.translation.validity import SIGMA, VALID, Estimates
 from arena.registration.wide_search import likeliest
 from arena.registration.workspace import Workspace
 
+# Between unrelated images, the best shift of a wide search stands out by 3 to 4.3 deviations, seldom more.
+LEAST_PROMINENCE = 4.5
 # The estimator must confirm a wide search's shift to within this many pixels.
 MOST_DISAGREEMENT = 3.0
 
@@ -111,8 +113,10 @@ class Search:
     def _far(self, work: Workspace, frame: Any, options: Options) -> Estimates | None:
         """The estimate at the likeliest of all shifts, unless the estimator does not bear that out."""
         ranges, good = self._bounds.ranges(), np.True_ if options.mask is None else options.mask
-        best = int(work.run(likeliest, self._image, frame, good, ranges))
-        places = np.unravel_index(best, [len(shifts) for shifts in ranges])
+        best, prominence = work.run(likeliest, self._image, frame, good, ranges)
+        if not float(prominence) > LEAST_PROMINENCE:
+            return None
+        places = np.unravel_index(int(best), [len(shifts) for shifts in ranges])
         shift = [shifts[place] for shifts, place in zip(ranges, places, strict=True)]
         overlap = Overlap.at(shift, options.shape).trimmed()
         if overlap.is_too_small or _good_in(options, overlap) is False:

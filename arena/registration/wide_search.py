@@ -58,7 +58,7 @@ def searching_layouts(shape: Shape, ranges: tuple[range, ...]) -> list[Layout]:
 
 @library_function
 def likeliest(reference: Any, frame: Any, good: Any, ranges: tuple[range, ...]) -> Any:
-    """Its place among the shifts in `ranges`, counted in C order.
+    """Its place among the shifts in `ranges`, counted in C order, and how many deviations it stands out.
 
     The sum of products over the overlap is divided by the root of their sum of squares. That is a test of
     significance, and so it weighs a small good overlap against a large poor one.
@@ -74,4 +74,5 @@ def likeliest(reference: Any, frame: Any, good: Any, ranges: tuple[range, ...]) 
     sums, squares = correlation(fixed, moved), correlation(fixed * fixed, moved * moved)
     scores = sums / xp.sqrt(xp.maximum(squares, 0) + NOISE_FLOOR * squares.max() + 1)
     near = (abs(counting(scores, scores.shape, axis) + ranges[axis][0]) <= STILL_RADIUS for axis in axes)
-    return xp.argmax(xp.where(functools.reduce(operator.and_, near), -np.inf, scores))
+    scores = xp.where(functools.reduce(operator.and_, near), 0, scores)
+    return xp.argmax(scores), scores.max() / xp.sqrt(xp.square(scores).mean())

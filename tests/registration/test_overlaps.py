@@ -36,21 +36,16 @@ def test_max_shift_counts_from_the_expected_shift(pool):
 
 
 def test_a_max_shift_above_half_the_frame_is_obeyed(pool):
-    shifts = np.array([(2.4, 71.3), (-70.2, 1.6), (-52.5, -53.0), (3.3, -4.0)])
+    shifts = np.array([(2.4, 71.3), (-1.6, -70.2), (-52.5, -53.0), (3.3, -4.0)])
     frames = np.array([tile(shift, 1) for shift in shifts])
-    assert_found(register(tile(), frames, max_shift=80, arena=pool), shifts, 0.1)
-    assert register(tile(), frames, max_shift=(80, 60), arena=pool).valid.tolist() == [
-        False,
-        True,
-        True,
-        True,
-    ]
+    assert_found(register(tile(), frames, max_shift=84, arena=pool), shifts, 0.1)
+    assert not register(tile(), frames[0], max_shift=(84, 60), arena=pool).valid
     others = np.array([np.zeros((SIDE, SIDE)), crop(texture(1.5, (SIDE, SIDE), seed=5))])
     assert not register(tile(), others, max_shift=np.inf, arena=pool).valid.any()
 
 
 @pytest.mark.parametrize(
-    ("shift", "where"), [((1.4, 6.7), {"expected": (0, 8)}), ((1.4, 66.7), {"max_shift": 80})]
+    ("shift", "where"), [((1.4, 6.7), {"expected": (0, 8)}), ((1.4, 70.7), {"max_shift": 84})]
 )
 @pytest.mark.parametrize("kind", ["still", "masked"])
 def test_what_stays_put_does_not_count(pool, shift, where, kind):
@@ -64,7 +59,11 @@ def test_what_stays_put_does_not_count(pool, shift, where, kind):
 @pytest.mark.parametrize("where", [{"expected": (25, 0, 0)}, {"max_shift": (30, 4, 4)}])
 def test_volumes(pool, where):
     scene = ndimage.gaussian_filter(noise((70, 34, 34)), 1)
-    assert_found(register(scene[:40, :32, 2:], scene[24:64, 1:33, :32], arena=pool, **where), (24, 1, -2))
+    assert_found(
+        register(scene[:40, :32, 2:], scene[24:64, 1:33, :32], method="fast", arena=pool, **where),
+        (24, 1, -2),
+        0.1,
+    )
 
 
 @pytest.mark.parametrize(

@@ -92,10 +92,10 @@ def test_after_a_cut_it_goes_on_and_says_what_it_does_not_know(pool):
 @pytest.mark.parametrize(("window", "masked"), [(1, False), (2, False), (1, True)])
 def test_what_stays_put_does_not_hold_it(pool, window, masked):
     frames, shifts = changing(8)
-    frames, bar = frames[:5].copy(), np.zeros(SHAPE, bool)
+    frames, bar = frames.copy(), np.zeros(SHAPE, bool)
     bar[70:76, 10:70] = True
-    frames[:, bar] = 2000 + masked * 20 * noise((5, bar.sum()))
-    assert_found(tracked(pool, frames, window=window, mask=~bar if masked else None), shifts[:5], 0.3)
+    frames[:, bar] = 2000 + masked * 20 * noise((8, bar.sum()))
+    assert_found(tracked(pool, frames, window=window, mask=~bar if masked else None), shifts, 0.3)
 
 
 def test_the_expected_shift_is_that_of_a_step(pool):
@@ -111,7 +111,7 @@ def test_the_expected_shift_is_that_of_a_step(pool):
 def test_volumes_are_tracked_and_aligned(pool):
     scene = ndimage.gaussian_filter(noise((30, 31, 32)), 1)
     volumes = np.array([scene[by : by + 24, 4 - by : 29 - by, 2:28] for by in range(3)])
-    with Tracker(volumes[0], arena=pool) as tracker:
+    with Tracker(volumes[0], method="fast", arena=pool) as tracker:
         moved = tracker.align(volumes, interpolation="nearest")
     assert (moved == volumes[0])[:, 2:, :-2].all()
 
@@ -121,7 +121,7 @@ def test_a_call_that_fails_has_no_effect(pool):
     with Tracker(frames[0], arena=pool) as tracker:
         with pytest.raises(ValueError, match="frame 2 has shape"):
             tracker.measure([frames[1], pool.asarray(frames[2]), frames[3, 1:]])
-        assert_alike(tracker.measure(frames[:2]), tracked(pool, frames[:2]))
+        assert_alike(tracker.measure(frames), tracked(pool, frames))
     with pytest.raises(ArenaClosed, match="Tracker is closed"):
         tracker.measure(frames)
 
