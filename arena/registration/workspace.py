@@ -113,7 +113,10 @@ class Workspace:
     def in_batches(self, count: int, bytes_a_pixel: int, work: Callable[[slice], object]) -> None:
         """Call `work` for slices of `count` frames. It does nothing if it lacks room, about so many bytes."""
         fitting = self.allocator.queue.room() // (bytes_a_pixel * math.prod(self.shape))
-        size, start = batch_size(self.allocator.backend_name, self.shape, _power_of_two(max(fitting, 1))), 0
+        most = batch_size(self.allocator.backend_name, self.shape, MOST_FRAMES) * (
+            1 + self.on_gpu
+        )  # for the waits
+        size, start = min(most, _power_of_two(max(fitting, 1))), 0
         while start < count:
             try:
                 work(slice(start, min(start + size, count)))
