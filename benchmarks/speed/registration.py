@@ -12,7 +12,7 @@ import numpy as np
 import arena
 from benchmarks.speed.harness import Result, Work, check, device_floor, finished, medians
 from benchmarks.speed.report import duration
-from benchmarks.speed.scenes import Drift, drifting
+from benchmarks.speed.scenes import Drift, drifting, drifting_volumes
 
 SQUARES = [(side, side) for side in (256, 512, 1024, 2048)]
 STACK_PIXELS = 2**28  # 1 GiB of float32, twenty times the L2 cache of an H100
@@ -110,6 +110,18 @@ def precise() -> Iterator[Result]:
     yield Result('`"precise"`, 1024²', "cuCIM", *times, 50, floor, tenfold=tenfold)
 
 
+def volumes() -> Iterator[Result]:
+    drift = drifting_volumes(256, 16)
+    frames, some = drift.frames, drift._replace(frames=drift.frames[:4], shifts=drift.shifts[:4])
+    _check_cucim(some)
+    peer = finished(lambda: _cucim(drift.reference, some.frames))
+    for method in ("fast", "precise"):
+        with _checked(drift, drift.reference, frames, method=method) as (_, registration):
+            peer_time, our_time = medians(peer, functools.partial(registration.measure, frames), repeats=5)
+        times = peer_time / len(some.frames), our_time / len(frames)
+        yield Result(f'`"{method}"`, 256³', "cuCIM", *times, 10, device_floor(frames[0].nbytes))
+
+
 def still() -> Iterator[Result]:
     """Telling still structure from a scene that stands still must cost little."""
     shape = (1024, 1024)
@@ -182,4 +194,12 @@ def upload() -> Iterator[Result]:
     )
 
 
-ROWS = {"phase": phase, "fast": fast, "precise": precise, "still": still, "single": single, "upload": upload}
+ROWS = {
+    "phase": phase,
+    "fast": fast,
+    "precise": precise,
+    "volumes": volumes,
+    "still": still,
+    "single": single,
+    "upload": upload,
+}

@@ -45,3 +45,25 @@ def drifting(shape: tuple[int, int], count: int, *, still: bool = False) -> Drif
         frame += view(y, x)
     reference = view(0, 0) + NOISE * random.standard_normal(shape, "float32")
     return Drift(reference, frames, steps / STEPS)
+
+
+def drifting_volumes(side: int, count: int) -> Drift:
+    """The same for cubes. Each is cut from a larger one that has been shifted in the Fourier domain."""
+    import cupy
+
+    random, size = cupy.random.default_rng(0), (side + 4 * REACH,) * 3
+    k = [
+        2 * np.pi * each.astype("float32")
+        for each in cupy.meshgrid(*map(cupy.fft.fftfreq, size), indexing="ij", sparse=True)
+    ]
+    texture = cupy.fft.fftn(random.standard_normal(size, "float32")) * cupy.exp(
+        -(0.75**2) / 2 * sum(each**2 for each in k)
+    )
+
+    def view(shift: list[float]) -> cupy.ndarray:
+        ramp = cupy.exp(1j * sum(each * by for each, by in zip(k, shift, strict=True)))
+        cube = cupy.fft.ifftn(texture * ramp).real[(slice(2 * REACH, -2 * REACH),) * 3]
+        return (cube / cube.std() + NOISE * random.standard_normal(cube.shape, "float32")).astype("float32")
+
+    shifts = np.random.default_rng(0).uniform(-REACH, REACH, (count, 3))
+    return Drift(view([0, 0, 0]), cupy.stack([view(shift) for shift in shifts.tolist()]), shifts)

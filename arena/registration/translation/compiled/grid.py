@@ -52,9 +52,8 @@ def signal(scale: Any, pixel: Any, *others: Any) -> Any:
     pixel = pixel if pixel.dtype == real else pixel.astype(real)
     result = pixel - others[0]
     for other in others[1:]:
-        result += pixel - other
-    result *= scale
-    return result
+        result = (pixel - other) + result  # in this order NumPy reuses the difference's memory
+    return result * scale
 
 
 def along(values: Any, axis: int, axes: int) -> Any:
