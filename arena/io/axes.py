@@ -1,7 +1,8 @@
 """Which axis is which. The user's word outranks the file's labels, and those outrank a guess.
 
 Labels have a letter for each axis: T, Z, C, Y, X, S for a pixel's colours, and any other where it is unknown.
-They are settled into the roles that a `Series` takes: T for the frames, Y, X, and C for all others.
+They are settled into the roles that a `Series` takes: T for the frames, Z for a depth beside them, Y, X,
+and C for all others.
 """
 
 import re
@@ -52,12 +53,14 @@ def settle_axes(
             f"{request.path} holds an array of shape {tuple(shape)}; images need two axes or more"
         )
     if request.axes:
-        return _roles(shape, _fitted(request, request.axes, shape))
+        return _roles(request, shape, _fitted(request, request.axes, shape))
     if len(labels) == len(shape) and (completed := _completed(shape, labels)):
         if completed.index("X") < completed.index("Y"):
             request.remarks.notes.append(f"transposed the frames of {request.path}, which labels x before y")
-        return _roles(shape, completed)
+        return _roles(request, shape, completed)
     guess = _guess(shape[::-1]).translate(str.maketrans("YX", "XY"))[::-1] if column_major else _guess(shape)
+    if request.deep:
+        guess = _with_depth(request, shape, guess, column_major)
     said = f"{request.path} does not name its axes, so its {dimensions(shape)} values were taken as {guess}"
     if other := _likelier(shape, guess):
         request.remarks.doubts.append(f"{said}; if they are {other}, give --axes {other}")
@@ -69,7 +72,7 @@ def settle_axes(
 def lone_channel_axis(shape: Sequence[int], axes: str) -> int | None:
     """The one axis before the image's own, if it is of channels and nothing counts frames."""
     long = [at for at, axis in enumerate(axes[: axes.index("Y")]) if axis == "C" and shape[at] > 1]
-    return long[0] if len(long) == 1 and "T" not in axes else None
+    return long[0] if len(long) == 1 and set("TZ").isdisjoint(axes) else None
 
 
 def channels_as_frames(request: Request, shape: Sequence[int], axes: str, *, likely: bool = False) -> str:
@@ -119,13 +122,32 @@ def _completed(shape: Sequence[int], labels: str) -> str | None:
     return "".join(label if label in "TC" else next(rest) for label in labels)
 
 
-def _roles(shape: Sequence[int], labels: str) -> str:
-    """Time counts the frames, or else depth or an unknown axis."""
+def _roles(request: Request, shape: Sequence[int], labels: str) -> str:
+    """Time counts the frames, or else depth or an unknown axis. With --depth, an unknown axis may be it."""
     long = [at for at, label in enumerate(labels) if label not in "YXCS" and shape[at] > 1]
     timed = [at for at in long if labels[at] == "T"]
+    depth = next((at for at in long if labels[at] == "Z"), None)
+    if request.deep:
+        if depth is None and (len(long) > 1 or not request.alone):
+            depth = next((at for at in reversed(long) if at not in timed), None)
+        long = [at for at in long if at != depth]
     frames = timed[0] if timed else long[_leading([shape[at] for at in long]).index("T")] if long else None
     return "".join(
-        "T" if at == frames else label if label in "YX" else "C" for at, label in enumerate(labels)
+        "T" if at == frames else "Z" if at == depth else label if label in "YX" else "C"
+        for at, label in enumerate(labels)
+    )
+
+
+def _with_depth(request: Request, shape: Sequence[int], guess: str, column_major: bool) -> str:
+    """Time comes first, unless it runs across files. Of the other axes, the longest is depth."""
+    beside = range(guess.index("X") + 1, len(shape))[::-1] if column_major else range(guess.index("Y"))
+    long = [at for at in beside if shape[at] > 1]
+    across_files = not request.alone and len(long) <= 1 + any(shape[at] <= MOST_COLOURS for at in long)
+    frames = None if across_files or not long else long.pop(0)
+    depth = max(long, key=shape.__getitem__, default=None)
+    return "".join(
+        "T" if at == frames else "Z" if at == depth else axis.replace("T", "C")
+        for at, axis in enumerate(guess)
     )
 
 

@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
+from numpy.typing import NDArray
+
 _LISTED = 12
 
 
@@ -22,6 +25,13 @@ def listing(items: Sequence[str]) -> str:
     """The first few items, on one line."""
     more = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
     return ", ".join(items[:_LISTED]) + more
+
+
+def numbered(chosen: NDArray[np.bool_]) -> str:
+    """Such as "frames 2, 7-9"."""
+    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
+    runs = [f"{start}-{stop - 1}" if stop - start > 1 else str(start) for start, stop in edges]
+    return f"frame{'s' * int(np.count_nonzero(chosen) > 1)} {listing(runs)}"
 
 
 def dimensions(shape: Sequence[int]) -> str:

@@ -16,6 +16,7 @@ from arena.io.hdf5_nodes import (
     axis_labels,
     default_group,
     follow,
+    image_key,
     is_signal,
     is_velox_image,
     velox_detector,
@@ -23,6 +24,7 @@ from arena.io.hdf5_nodes import (
 )
 from arena.io.hdf5_storage import check_storage
 from arena.io.lazy_arrays import LazyArray, PagedArray, Reversed
+from arena.io.metadata import Metadata, from_attributes, long_labels
 from arena.io.numbering import crossed_series, family, natural_order
 from arena.io.optional import require
 from arena.io.request import Request
@@ -81,7 +83,15 @@ def _series(request: Request, file: Any, member: str, dataset: Any) -> Series:
     named = replace(request, path=f"{request.path}:{member}")
     if words(dataset, "MATLAB_class"):
         return Series(request.path, Reversed(array), settle_axes(named, shape[::-1], column_major=True))
-    return Series(request.path, array, settle_labelled(named, shape, axis_labels(file, member, dataset)))
+    labels = axis_labels(file, member, dataset)
+
+    def metadata() -> Metadata:
+        return from_attributes(file[member].attrs, long_labels(labels, shape))
+
+    series = Series(request.path, array, settle_labelled(named, shape, labels), metadata=metadata)
+    if len(shape) > 2 and (keys := image_key(file, member, series.count)) is not None:
+        return replace(series, image_key=keys)
+    return series
 
 
 def _find(request: Request, file: Any, h5py: Any) -> tuple[str, list[Member]]:

@@ -49,6 +49,16 @@ def default_group(file: Any, top: str) -> str:
     return top
 
 
+def image_key(file: Any, member: str, count: int) -> Any:
+    """NXtomo's number for the kind of each frame. It lies beside the frames, or with the entry's detector."""
+    detector = f"/{member.split('/')[1]}/instrument/detector"
+    for folder in (posixpath.dirname(member), detector):
+        keys = follow(file, posixpath.join(folder, "image_key"))
+        if getattr(keys, "shape", None) == (count,) and keys.dtype.kind in "iuf":
+            return keys[()].astype(np.int8)
+    return None
+
+
 def is_velox_image(file: Any, member: str) -> bool:
     return bool(_VELOX_IMAGE.fullmatch(member)) and "Metadata" in file[posixpath.dirname(member)]
 

@@ -8,6 +8,7 @@ from arena.io.axes import settle_axes
 from arena.io.compression import decompressor
 from arena.io.errors import InputError
 from arena.io.lazy_arrays import LazyArray, PagedArray, Pixels, RawArray, StreamedArray
+from arena.io.metadata import Metadata, steps_from
 from arena.io.optional import require
 from arena.io.request import Request
 from arena.io.series import Contents, Series, check_whole
@@ -45,8 +46,15 @@ def read_mrc(request: Request) -> Contents:
         array = stored(shape, "i1" if _are_signed(request, header, imod) else "u1")
     else:
         array = stored(shape, mrcfile.utils.data_dtype_from_header(header))
-    axes = settle_axes(request, array.shape, "TYXS"[: len(array.shape)])
-    return Contents([Series(request.path, array, axes)])
+    axes = settle_axes(request, array.shape, "QYXS"[: len(array.shape)])
+    return Contents([Series(request.path, array, axes, metadata=lambda: _metadata(header))])
+
+
+def _metadata(header: Any) -> Metadata:
+    """The header gives the size of a cell, and how many pixels span it."""
+    counts = {axis: int(header[f"m{axis}"]) for axis in "xyz"}
+    sizes = {axis.upper(): header.cella[axis] / count for axis, count in counts.items() if count}
+    return Metadata(steps=steps_from({axis: (f"{size:.6g}", "Å") for axis, size in sizes.items()}))
 
 
 def _are_signed(request: Request, header: Any, imod: int | None) -> bool:

@@ -29,7 +29,7 @@ def given_part(request: Request, array: PagedArray, axes: str, files: list[str |
     places = np.nonzero(np.array([file in request.inputs for file in files]).reshape(array.leading))
     for at, indices in enumerate(places):
         # --channel counts the channels of the whole set.
-        if request.channel is None or axes[at] == "T":
+        if request.channel is None or axes[at] in ("TZ" if request.deep else "T"):
             numbers = numbers.take(np.unique(indices), at)
     kept = numbers.ravel().tolist()
     return replace(array, leading=numbers.shape, read_page=lambda index: array.read_page(kept[index]))

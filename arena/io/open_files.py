@@ -15,7 +15,7 @@ from arena.io.errors import InputError, reading
 from arena.io.formats import read_file
 from arena.io.lazy_arrays import Pixels
 from arena.io.request import Choices, Request
-from arena.io.series import Series
+from arena.io.series import Selection, Series
 
 Result = TypeVar("Result")
 
@@ -31,7 +31,7 @@ class OpenFile:
 
     def __init__(self, path: str, choices: Choices) -> None:
         request = Request(path, *choices)
-        self.path, self.process, self._channel = path, os.getpid(), choices.channel
+        self.path, self.process = path, os.getpid()
         self.remarks, self.close = request.remarks, request.resources.close
         try:
             self.contents = read_file(request)
@@ -40,18 +40,18 @@ class OpenFile:
             raise
         self._starts = [0, *itertools.accumulate(series.count for series in self.contents.series)]
 
-    def read(self, start: int, stop: int, blend: bool) -> Iterator[tuple[Series, int, Pixels]]:
+    def read(self, start: int, stop: int, selection: Selection) -> Iterator[tuple[Series, int, Pixels]]:
         """Runs of frames, each with its series and its first frame's number there."""
         for number, first, last in spans(self._starts, start, stop):
             series, before = self.contents.series[number], self._starts[number]
             try:
                 with reading(self.path, before + first):
-                    frames = series.read(first, last, self._channel, blend)
+                    frames = series.read(first, last, selection)
             except InputError:
                 # Go through them singly, to name the frame at fault.
                 for frame in range(first, last):
                     with reading(self.path, before + frame):
-                        series.read(frame, frame + 1, self._channel, blend)
+                        series.read(frame, frame + 1, selection)
                 raise
             yield series, first, frames
 

@@ -15,6 +15,8 @@ class Choices(NamedTuple):
     axes: str | None = None
     # The real paths of all the files that were given.
     inputs: frozenset[str] = frozenset()
+    # Whether depth is an axis of its own, which counts neither frames nor channels.
+    deep: bool = False
 
 
 @dataclass
@@ -35,5 +37,6 @@ class Request:
     alone: bool
     axes: str | None
     inputs: frozenset[str]
+    deep: bool
     resources: ExitStack = field(default_factory=ExitStack)
     remarks: Remarks = field(default_factory=Remarks)

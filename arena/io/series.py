@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from arena.io.axes import MOST_COLOURS
 from arena.io.colour import RGB, are_equal, blended, is_tinted
 from arena.io.errors import InputError, dimensions, truncated
 from arena.io.lazy_arrays import LazyArray, Pixels, RawArray, Reversed
+from arena.io.metadata import Metadata
 
 LARGEST_SIDE = 16384
 # Where frames are interleaved, reading this many costs little more than reading one.
@@ -24,9 +25,20 @@ def check_whole(path: str, array: LazyArray, frame_axis: int) -> None:
         raise truncated(path, frame, f"its header promises {dimensions(array.shape)} values")
 
 
+class Selection(NamedTuple):
+    """Which planes of each frame to read."""
+
+    channel: int | None = None
+    # Whether colours are averaged into grey.
+    blend: bool = False
+    # The depths that are wanted. Without any, each depth counts as channels.
+    depths: slice | None = None
+    all_planes: bool = False
+
+
 @dataclass(frozen=True)
 class Series:
-    """Frames within an array. `axes` has T for frames (at most once), Y, X, and C for all others."""
+    """Frames within an array. `axes` has Y and X, at most one T and one Z, and C for all others."""
 
     path: str
     array: LazyArray
@@ -37,6 +49,9 @@ class Series:
     # The bad pixels of the frame with this number, where the file lists them apart from the values.
     mask: Callable[[int], NDArray[np.bool_]] | None = None
     mask_varies: bool = False
+    metadata: Callable[[], Metadata] = Metadata
+    # What NXtomo says each frame is.
+    image_key: NDArray[np.integer[Any]] | None = None
 
     def __post_init__(self) -> None:
         shape, dtype = self.array.shape, self.array.dtype
@@ -66,6 +81,14 @@ class Series:
         return self._sizes("Y") + self._sizes("X")
 
     @property
+    def depths(self) -> int:
+        return math.prod(self._sizes("Z"))
+
+    @property
+    def channels(self) -> int:
+        return math.prod(self._sizes("C"))
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         return self.array.dtype.newbyteorder("=")
 
@@ -93,40 +116,53 @@ class Series:
         return bad | self.mask(number) if self.mask else bad
 
     @property
-    def _is_rgb(self) -> bool:
-        return self.axes.endswith("YXC") and self.array.shape[-1] == math.prod(self._sizes("C")) >= RGB
+    def is_rgb(self) -> bool:
+        return self.axes.endswith("YXC") and RGB <= self.array.shape[-1] == self.channels <= MOST_COLOURS
 
-    def starts_tinted(self) -> bool:
-        if not self._is_rgb or self.array.shape[-1] > MOST_COLOURS:
+    def starts_tinted(self, deep: bool) -> bool:
+        if not self.is_rgb or (self.depths > 1 and not deep):
             return False
-        return is_tinted(self._read_planes(0, 1, None)[0])
+        return is_tinted(self._read_planes(self.axes, 0, 1, None, slice(0, 1))[0, 0])
 
-    def read(self, start: int, stop: int, channel: int | None, blend: bool) -> Pixels:
-        """Frames `start` to `stop` of one channel. Without `channel` or `blend`, all must be equal."""
-        channels = math.prod(self._sizes("C"))
+    def read(self, start: int, stop: int, selection: Selection) -> Pixels:
+        """Frames `start` to `stop`, as (frame, depth, channel, row, column)."""
+        if selection.all_planes:
+            planes = self._read_planes(self.axes, start, stop, None, None)
+        else:
+            planes = self._read_channel(start, stop, selection)
+        return planes if self.grey_levels is None else self.grey_levels[planes]
+
+    def _read_channel(self, start: int, stop: int, selection: Selection) -> Pixels:
+        """Without `channel` or `blend`, all channels must be equal."""
+        channel, deep = selection.channel, selection.depths is not None
+        channels = self.channels * (1 if deep else self.depths)
         if channel is not None and not 0 <= channel < channels:
             raise InputError(f"{self.path} has no channel {channel}; --channel takes 0 to {channels - 1}")
         if channel is None and channels > MOST_COLOURS:
-            raise self._ambiguous(channels)
-        planes = self._read_planes(start, stop, channel)
-        if blend and self._is_rgb:
-            return blended(planes)
-        if planes.shape[1] > 1 and not self._is_grey(planes):
-            raise self._ambiguous(channels - self.alpha)
-        frames: Pixels = planes[:, 0]
-        return frames if self.grey_levels is None else self.grey_levels[frames]
+            raise self._ambiguous(channels, deep)
+        axes = self.axes if deep else self.axes.replace("Z", "C")
+        planes = self._read_planes(axes, start, stop, channel, selection.depths)
+        images = planes.reshape(-1, *planes.shape[2:])
+        if selection.blend and self.is_rgb:
+            return blended(images).reshape(planes[:, :, :1].shape)
+        if images.shape[1] > 1 and not self._is_grey(images):
+            raise self._ambiguous(channels - self.alpha, deep)
+        return planes[:, :, :1]
 
-    def _read_planes(self, start: int, stop: int, channel: int | None) -> Pixels:
-        """The pixels as (frame, channel, row, column)."""
-        region = [slice(0, size) for size in self.array.shape]
-        if "T" in self.axes:
-            region[self.axes.index("T")] = slice(start, stop)
-        if channel is not None and "C" in self.axes:
-            positions = [position for position, axis in enumerate(self.axes) if axis == "C"]
-            for position, index in zip(positions, np.unravel_index(channel, self._sizes("C")), strict=True):
+    def _read_planes(
+        self, axes: str, start: int, stop: int, channel: int | None, depths: slice | None
+    ) -> Pixels:
+        shape = self.array.shape
+        chosen = {"T": slice(start, stop), "Z": depths}
+        region = [chosen.get(axis) or slice(0, size) for axis, size in zip(axes, shape, strict=True)]
+        if channel is not None and (positions := [at for at, axis in enumerate(axes) if axis == "C"]):
+            indices = np.unravel_index(channel, [shape[at] for at in positions])
+            for position, index in zip(positions, indices, strict=True):
                 region[position] = slice(int(index), int(index) + 1)
-        order = sorted(range(len(self.axes)), key=lambda position: "TCYX".index(self.axes[position]))
-        return self.array[tuple(region)].transpose(order).reshape(stop - start, -1, *self.frame_shape)
+        stored = self.array[tuple(region)]
+        order = sorted(range(len(axes)), key=lambda position: "TZCYX".index(axes[position]))
+        count = stored.shape[axes.index("Z")] if "Z" in axes else 1
+        return stored.transpose(order).reshape(stop - start, count, -1, *self.frame_shape)
 
     def _is_grey(self, planes: Pixels) -> bool:
         last = planes[:, -1]
@@ -134,10 +170,18 @@ class Series:
             planes = planes[:, :-1]
         return are_equal(planes.swapaxes(0, 1))
 
-    def _ambiguous(self, channels: int) -> InputError:
+    def _ambiguous(self, channels: int, deep: bool) -> InputError:
+        if self.depths > 1 and not deep:
+            also = f" and {self.channels} channels" * (self.channels > 1)
+            return InputError(
+                f"{self.path} has {self.depths} depths{also} (its shape is {dimensions(self.array.shape)}); "
+                f"choose with --depth mean, max, volume or a number{' and --channel' * bool(also)}, "
+                f"or pick one plane with --channel N, from 0 to {channels - 1}"
+            )
         choices = [f"--channel {number}" for number in range(channels)] if channels <= MOST_COLOURS else []
         return InputError(
             f"{self.path} has {channels} channels or colours (its shape is {dimensions(self.array.shape)}); "
+            f"{'if they are depths, give --depth; ' * (not deep and not self.is_rgb)}"
             "if they are frames, say so with --axes, or else "
             f"choose one with {' or '.join(choices) or f'--channel N, from 0 to {channels - 1}'}"
         )

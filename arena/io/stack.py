@@ -17,10 +17,12 @@ from arena.io.axes import checked_axes
 from arena.io.chunks import ReadAhead, chunk_length
 from arena.io.errors import InputError, dimensions, reading
 from arena.io.lazy_arrays import Pixels
+from arena.io.nxtomo import joined_keys, said_of
 from arena.io.open_files import OpenFile, OpenFiles, spans
 from arena.io.paths import expand
+from arena.io.planes import Depth, projected, selected_depths
 from arena.io.request import Choices, Remarks
-from arena.io.series import Series
+from arena.io.series import Selection, Series
 from arena.layout import working_dtype
 from arena.registration.bad_pixels import sentinel
 
@@ -53,25 +55,43 @@ def open_stack(
     if not sources:
         raise ValueError("open_stack needs at least one file, but the list is empty")
     stack = Stack(sources, dataset, channel, axes)
+    if stack._image_key is not None:
+        stack._remarks.doubts.append(f"{said_of(stack._image_key)}; they count as frames")
     for doubt in stack._remarks.doubts:
         warnings.warn(doubt, stacklevel=2)
     return stack
 
 
 class Stack:
-    """Frames in one or more files. It can be shared by threads, pickled, and read after a fork."""
+    """Frames in one or more files. It can be shared by threads, pickled, and read after a fork.
 
-    ndim = 3
+    With `depth`, a frame is one depth, a projection or a volume. With `all_planes`, it is (depth, channel,
+    row, column), and `depth` says only that depth does not count frames.
+    """
+
+    # These are not in the pickles of earlier releases.
+    _depth: Depth = None
+    _depths: slice | None = None
+    _all_planes = False
 
     def __init__(
-        self, sources: Iterable[Name], dataset: str | None, channel: int | None, axes: str | None
+        self,
+        sources: Iterable[Name],
+        dataset: str | None,
+        channel: int | None,
+        axes: str | None,
+        depth: Depth = None,
+        *,
+        all_planes: bool = False,
     ) -> None:
+        self._depth, self._all_planes = depth, all_planes
         channel = None if channel is None else operator.index(channel)
         axes = None if axes is None else checked_axes(axes)
         self._remarks = Remarks()
         paths = [found for source in sources for found in expand(os.fsdecode(source), self._remarks)]
         real = {os.path.abspath(path): os.path.realpath(path) for path in paths}
-        self._options = Choices(dataset, channel, len(paths) == 1, axes, frozenset(real.values()))
+        inputs = frozenset(real.values())
+        self._options = Choices(dataset, channel, len(paths) == 1, axes, inputs, depth is not None)
         self._files, self._ahead = OpenFiles(self._options), ReadAhead()
         try:
             self._survey([os.path.abspath(path) for path in paths], real)
@@ -83,6 +103,7 @@ class Stack:
         """Read every header, so that a fault shows before any work is done."""
         counts: list[tuple[str, int]] = []
         drawn_on: set[str] = set()
+        keys: dict[str, Pixels] = {}
         first: Series | None = None
         said, self._has_datasets = Remarks(), False
         for path in paths:
@@ -95,12 +116,16 @@ class Stack:
                 together = first.stored_together
             for series in contents.series:
                 _check_size(series, first.frame_shape, first.path)
+                if self._all_planes or self._options.deep:
+                    _check_planes(series, first)
                 self._stored_dtype = np.promote_types(self._stored_dtype, series.dtype)
             # A master file stands for the files that it draws on, which may be among the inputs too.
             if others := contents.linked - {real[path]}:
                 counts = [entry for entry in counts if real[entry[0]] not in others]
                 drawn_on |= others
             counts.append((path, contents.count))
+            if any(series.image_key is not None for series in contents.series):
+                keys[path] = joined_keys((series.image_key, series.count) for series in contents.series)
             self._has_datasets |= contents.dataset is not None
             # The files of a series are alike, so one speaks for all.
             said = Remarks(said.notes or remarks.notes[:1], said.doubts or remarks.doubts[:_MOST_DOUBTS])
@@ -114,21 +139,38 @@ class Stack:
         self._paths = [path for path, _ in counts]
         self._linked = drawn_on
         self._starts = [0, *itertools.accumulate(count for _, count in counts)]
-        self.shape: tuple[int, ...] = (self._starts[-1], *first.frame_shape)
+        key = joined_keys((keys.get(path), count) for path, count in counts) if keys else None
+        self._image_key = key if key is not None and key.any() else None
+        self._planes = (first.depths, first.channels)
+        within = self._planes if self._all_planes else self._planes[:1] * (self._depth == "volume")
+        self.shape: tuple[int, ...] = (self._starts[-1], *within, *first.frame_shape)
         self.dtype: np.dtype[Any] = self._stored_dtype
         # The stored type may have no value that could stand for the bad pixels.
         unmarkable = first.flags_pixels and _bad_value(self.dtype) is None
-        if unmarkable and self._files.use(self._paths[0], self._has_bad_pixels):
+        averaged = self._depth == "mean" and not self._all_planes
+        if averaged or (unmarkable and self._files.use(self._paths[0], self._has_bad_pixels)):
             self.dtype = working_dtype(self.dtype)
-        self._chunk_length = chunk_length(first.frame_shape, self.dtype, together)
+        self._chunk_length = chunk_length(self.shape[1:], self.dtype, together)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def _selection(self) -> Selection:
+        return Selection(self._options.channel, self._blend, self._depths, self._all_planes)
 
     def _settle_choices(self, file: OpenFile) -> None:
         """What the user left open, the first file decides for all."""
         notes = self._remarks.notes
         if self._options.dataset is None and file.contents.dataset is not None:
             notes.append(f"chose the dataset {file.contents.dataset}")
+        series, choosing = file.contents.series[0], not self._all_planes
+        self._depths = selected_depths(series, self._depth) if choosing else None
         with reading(file.path, 0):
-            self._blend = self._options.channel is None and file.contents.series[0].starts_tinted()
+            self._blend = (
+                choosing and self._options.channel is None and series.starts_tinted(self._options.deep)
+            )
         if self._blend:
             notes.append(
                 "read the frames as grey, since they are of one hue; --channel picks a colour, "
@@ -136,9 +178,9 @@ class Stack:
             )
 
     def _has_bad_pixels(self, file: OpenFile) -> bool:
-        series, _, frames = next(file.read(0, 1, self._blend))
+        series, _, frames = next(file.read(0, 1, self._selection))
         with reading(file.path, 0):
-            return series.mask_varies or bool(series.flagged(frames[0], 0).any())
+            return series.mask_varies or bool(series.flagged(frames[0, 0, 0], 0).any())
 
     def _read(self, wanted: range) -> Pixels:
         """Consecutive frames. Those in separate files are decoded side by side."""
@@ -172,13 +214,19 @@ class Stack:
         if file.contents.count < last:
             raise InputError(f"{file.path} has lost frames since it was opened")
         shape, done = (last - first, *self.shape[1:]), 0
-        for series, start, stored in file.read(first, last, self._blend):
-            _check_size(series, self.shape[1:], "the stack")
+        projecting = self._depth in ("mean", "max") and not self._all_planes
+        # Only one volume is held at a time for projecting.
+        runs = [(at, at + 1) for at in range(first, last)] if projecting else [(first, last)]
+        for series, start, stored in (part for run in runs for part in file.read(*run, self._selection)):
+            _check_size(series, self.shape[-2:], "the stack")
             frames: Pixels = np.require(stored, self.dtype, ("C", "W"))
             if series.flags_pixels and (bad_value := _bad_value(self.dtype)) is not None:
-                for number, (target, frame) in enumerate(zip(frames, stored, strict=True), start):
-                    with reading(file.path, number):
-                        target[series.flagged(frame, number)] = bad_value
+                for plane in np.ndindex(stored.shape[:3]):
+                    with reading(file.path, number := start + plane[0]):
+                        frames[plane][series.flagged(stored[plane], number)] = bad_value
+            if projecting:
+                frames = projected(frames, stored.dtype, self._depth)
+            frames = frames.reshape(len(frames), *self.shape[1:])
             if frames.shape == shape:
                 return frames  # The usual case, which needs no copy.
             if not done:
@@ -264,6 +312,14 @@ def _check_size(series: Series, shape: tuple[int, ...], other: str) -> None:
         raise InputError(
             f"{series.path} has frames of {dimensions(series.frame_shape)}, but {other} has "
             f"{dimensions(shape)}; all frames must be of one size"
+        )
+
+
+def _check_planes(series: Series, first: Series) -> None:
+    if (series.depths, series.channels) != (first.depths, first.channels):
+        raise InputError(
+            f"{series.path} has {series.depths}x{series.channels} depths and channels, but {first.path} has "
+            f"{first.depths}x{first.channels}; all frames must have the same"
         )
 
 

@@ -6,6 +6,7 @@ import struct
 from array import array as compact_list
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from arena.io.colour import are_equal
 from arena.io.detectors import flagged_pixels
 from arena.io.errors import InputError, dimensions, truncated
 from arena.io.lazy_arrays import LazyArray, PagedArray, Pixels, RawArray
+from arena.io.metadata import from_tiff
 from arena.io.ome import given_part, is_part_given, page_files
 from arena.io.optional import require
 from arena.io.request import Remarks, Request
@@ -186,7 +188,7 @@ def _group_pages(request: Request, tiff: Any) -> list[list[Series]]:
             return tiff.pages.get(numbers[shape][index], aspage=True)
 
         array = PagedArray((len(numbers[shape]),), shape, dtypes[shape], _decoder(path, page))
-        return _series(path, array, _label(request, array.shape, "I" + page(0).axes), page(0))
+        return _series(path, array, _label(request, array.shape, "I" + page(0).axes), tiff, None, page(0))
 
     return [[series(shape)] for shape in numbers]
 
@@ -197,6 +199,7 @@ def _group_series(request: Request, tiff: Any, linked: set[str]) -> list[list[Se
     spread = [page_files(tiff, stored) for stored in tiff.series]
     linked.update(file for files in spread for file in files if file)
     in_part = is_part_given(request, linked)
+    request = replace(request, alone=request.alone and len(tiff.series) == 1)
     for number, (stored, files) in enumerate(zip(tiff.series, spread, strict=True)):
         array = _stored_array(request.path, tiff, stored, bool(files))
         axes = _label(request, array.shape, stored.axes)
@@ -205,9 +208,9 @@ def _group_series(request: Request, tiff: Any, linked: set[str]) -> list[list[Se
                 continue
         elif in_part and isinstance(array, PagedArray) and len(files) > 1:
             array = given_part(request, array, axes, files)
-        axes = _relabel_channels(request, stored, array.shape, axes, request.alone and len(tiff.series) == 1)
-        series = _series(request.path, array, axes, stored.keyframe)
-        scene = stored.name if stored.kind == "shaped" else number if series.count > 1 else ""
+        axes = _relabel_channels(request, stored, array.shape, axes)
+        series = _series(request.path, array, axes, tiff, stored, stored.keyframe)
+        scene = stored.name if stored.kind == "shaped" else number if series.count * series.depths > 1 else ""
         groups.setdefault((scene, series.frame_shape), []).append(series)
     return list(groups.values())
 
@@ -246,13 +249,13 @@ def _label(request: Request, shape: tuple[int, ...], axes: str) -> str:
     return settle_axes(request, shape, "" if set(axes) == set("QYX") else axes)
 
 
-def _relabel_channels(request: Request, stored: Any, shape: tuple[int, ...], axes: str, alone: bool) -> str:
+def _relabel_channels(request: Request, stored: Any, shape: tuple[int, ...], axes: str) -> str:
     """Writers tag a bare stack as channels, and one of three or four frames as RGB planes."""
     at = lone_channel_axis(shape, axes)
     if at is None or request.channel is not None:
         return axes
     planes = stored.kind == "shaped" and stored.axes == "SYX"
-    if not alone and shape[at] <= MOST_COLOURS:
+    if not request.alone and shape[at] <= MOST_COLOURS:
         if not planes:
             return axes
         Series(request.path, PagedArray((), shape, stored.dtype, stored.asarray), axes)  # Checks the size.
@@ -261,11 +264,12 @@ def _relabel_channels(request: Request, stored: Any, shape: tuple[int, ...], axe
     return channels_as_frames(request, shape, axes, likely=stored.axes == "SYX")
 
 
-def _series(path: str, array: LazyArray, axes: str, page: Any) -> Series:
+def _series(path: str, array: LazyArray, axes: str, tiff: Any, stored: Any, page: Any) -> Series:
     extra = page.samplesperpixel - (3 if page.photometric == _RGB else 1)
     alpha = extra == 1 and any(page.extrasamples) and "C" in axes
     pilatus = "PILATUS" in f"{page.tags.valueof('Model')} {page.description}"
-    return Series(path, array, axes, alpha, flagged_pixels if pilatus else None, _grey_levels(page))
+    find_bad, metadata = flagged_pixels if pilatus else None, partial(from_tiff, tiff, stored, page)
+    return Series(path, array, axes, alpha, find_bad, _grey_levels(page), metadata=metadata)
 
 
 def _grey_levels(page: Any) -> Pixels | None:

@@ -6,8 +6,9 @@ the whole process. So every call is shielded.
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from arena.io.axes import labels_from, settle_labelled
 from arena.io.choosing import choose, likely_stacks
 from arena.io.errors import dimensions
 from arena.io.lazy_arrays import Pixels, Region
+from arena.io.metadata import Metadata, long_labels, names_from, steps_from
 from arena.io.numbering import natural_order
 from arena.io.optional import require
 from arena.io.request import Request
@@ -46,6 +48,7 @@ class _Found(NamedTuple):
     labels: str
     # Whether it is one of a pyramid's reduced copies.
     reduced: bool = False
+    metadata: Callable[[], Metadata] = Metadata
 
 
 def read_zarr(request: Request) -> Contents:
@@ -56,8 +59,8 @@ def read_zarr(request: Request) -> Contents:
     shapes = {name: entry.array.shape for name, entry in within.items() if top == name or not entry.reduced}
     asked = replace(request, dataset=None) if shapes else request
     name = choose(asked, found, likely_stacks(shapes), lambda entry: dimensions(entry.array.shape))
-    array, labels, _ = found[name]
-    series = Series(request.path, array, settle_labelled(request, array.shape, labels))
+    array, labels, _, metadata = found[name]
+    series = Series(request.path, array, settle_labelled(request, array.shape, labels), metadata=metadata)
     return Contents([series], None if name == "/" else name)
 
 
@@ -72,9 +75,23 @@ def _arrays_in(zarr: Any, store: Path) -> dict[str, _Found]:
     return dict(_walk(node, "/"))
 
 
-def _pyramids(group: Any) -> list[Any]:
+def _ome(group: Any) -> Any:
     attributes = dict(group.attrs)
-    return list(attributes.get("ome", attributes).get("multiscales", ()))
+    return attributes.get("ome", attributes)
+
+
+def _pyramids(group: Any) -> list[Any]:
+    return list(_ome(group).get("multiscales", ()))
+
+
+def _metadata(ome: Any, pyramid: Any, dataset: Any, labels: str, shape: tuple[int, ...]) -> Metadata:
+    """A level's scale is multiplied by the pyramid's. One without a unit is only a level's factor."""
+    changes = [*dataset.get("coordinateTransformations", ()), *pyramid.get("coordinateTransformations", ())]
+    scales = [change["scale"] for change in changes if "scale" in change]
+    sizes = zip(labels, np.prod(scales, axis=0) if scales else (), pyramid.get("axes", ()), strict=False)
+    given = {label: (size, axis["unit"]) for label, size, axis in sizes if label in "TZYX" and "unit" in axis}
+    names = [channel.get("label") for channel in ome.get("omero", {}).get("channels", ())]
+    return Metadata(long_labels(labels, shape), steps_from(given), names_from(names))
 
 
 def _walk(node: Any, path: str) -> Iterator[tuple[str, _Found]]:
@@ -88,7 +105,8 @@ def _walk(node: Any, path: str) -> Iterator[tuple[str, _Found]]:
             labels = labels_from(map(_axis_name, pyramid.get("axes", "tczyx")))
             for level, dataset in enumerate(pyramid["datasets"]):
                 array = _array(node[dataset["path"]])
-                yield posixpath.join(path, dataset["path"]), _Found(array, labels, level > 0)
+                metadata = partial(_metadata, _ome(node), pyramid, dataset, labels, array.shape)
+                yield posixpath.join(path, dataset["path"]), _Found(array, labels, level > 0, metadata)
     else:
         members = dict(node.members())
         for name in natural_order(members):
