@@ -5,7 +5,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ __all__ = ["register"]
 # A stack on disk is cut into about this many tasks, each short enough to be redone if its worker dies.
 _TASKS = 1024
 _MOST_CHUNKS_A_TASK = 32
+_IMAGES = ("mask", "flat", "dark")
 
 
 def register(reference: Any, frames: Any, **options: Any) -> Offsets:
@@ -42,14 +43,16 @@ def register(reference: Any, frames: Any, **options: Any) -> Offsets:
             "an arena cannot be sent to other processes; leave arena= out, and each uses its own"
         )
     measurer = _Measurer(reference, options)
-    if frames.ndim not in (2, 3) or frames.shape[-2:] != measurer.reference.shape:
+    axes = measurer.reference.ndim
+    if frames.ndim not in (axes, axes + 1) or frames.shape[-axes:] != measurer.reference.shape:
         raise ValueError(
             f"frames of shape {frames.shape} do not match the reference's {measurer.reference.shape}; "
             "give one frame like it, or a stack of them"
         )
     with _large_graphs_allowed():
         parts = dask.compute(*_tasks(measurer, frames))
-    return _joined(parts) if frames.ndim == 3 else parts[0]
+    offsets: Offsets = _joined(parts) if frames.ndim > axes else parts[0]
+    return offsets
 
 
 def _in_process(dask: Any) -> list[object]:
@@ -60,26 +63,32 @@ class _Measurer:
     """A reference and its options. Each process that gets a copy builds one `Registration` from it.
 
     It is a node of the graph, not scattered data, so a worker that replaces a dead one can still get it.
+    `kind` is a class to build in its place.
     """
 
     def __init__(
-        self, reference: Any, options: dict[str, Any], make_arena: Callable[[], Arena] | None = None
+        self,
+        reference: Any,
+        options: dict[str, Any],
+        make_arena: Callable[[], Arena] | None = None,
+        kind: Callable[..., Any] | None = None,
     ) -> None:
         self.reference = _on_host(reference)
-        if options.get("mask") is not None:
-            options = {**options, "mask": _on_host(options["mask"])}
-        self._options, self._make_arena = options, make_arena
+        images: dict[str, Any] = {
+            name: _on_host(options[name]) for name in _IMAGES if options.get(name) is not None
+        }
+        self._options, self._make_arena, self._kind = options | images, make_arena, kind
         self._lock = threading.Lock()
         self._registration: Registration | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Measurer, (self.reference, self._options, self._make_arena)
+        return _Measurer, (self.reference, self._options, self._make_arena, self._kind)
 
     def measure(self, frames: Any) -> Offsets:
         with self._lock:
             if self._registration is None:
                 own: dict[str, Any] = {"arena": self._make_arena()} if self._make_arena else {}
-                self._registration = Registration(self.reference, **self._options, **own)
+                self._registration = (self._kind or Registration)(self.reference, **self._options, **own)
         return self._registration.measure(frames)
 
     def measure_stored(self, stack: Stack, frames: range) -> Offsets:
@@ -102,8 +111,10 @@ def _tasks(measurer: _Measurer, frames: Any) -> list[Any]:
 
     shared = node(measurer, "reference")
     if not isinstance(frames, Stack):
-        whole_frames = frames.rechunk({frames.ndim - 2: -1, frames.ndim - 1: -1})
+        whole_frames = frames.rechunk(dict.fromkeys(range(frames.ndim)[-measurer.reference.ndim :], -1))
         return [delayed(_Measurer.measure)(shared, block) for block in whole_frames.to_delayed().ravel()]
+    if frames.ndim == measurer.reference.ndim:  # The stack is one volume.
+        return [delayed(_Measurer.measure)(shared, node(frames, "stack"))]
     chunks = min(math.ceil(len(frames) / frames._chunk_length / _TASKS), _MOST_CHUNKS_A_TASK)
     stack, numbers = node(frames, "stack"), range(len(frames))
     measure = delayed(_Measurer.measure_stored)
@@ -120,5 +131,8 @@ def _large_graphs_allowed() -> Iterator[None]:
 
 
 def _joined(parts: Sequence[Offsets]) -> Offsets:
-    columns = {field.name: [getattr(part, field.name) for part in parts] for field in fields(Offsets)}
-    return Offsets(**{name: np.concatenate(column) for name, column in columns.items()})
+    """Of the parts' own type. A field's centres are the same for every frame."""
+    names = [field.name for field in fields(parts[0]) if field.name != "centres"]
+    return replace(
+        parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    )

@@ -63,11 +63,22 @@ def save_folder(folder: Path, count: int, side: int) -> Path:
     return folder / "in"
 
 
+def save_hyperstack(folder: Path, count: int, side: int) -> Path:
+    planes = (frame for frame in drifting(count, side) for _ in range(6))
+    shape = (count, 3, 2, side, side)
+    tifffile.imwrite(folder / "in.ome.tif", planes, shape=shape, dtype=np.uint16, metadata={"axes": "TZCYX"})
+    return folder / "in.ome.tif"
+
+
+# How the input is saved, and what follows --aligned.
 CASES = {
     ".npy": (save_npy, "out.npy"),
     "TIFF, written frame by frame": (save_tiff, "out.tif"),
     "HDF5": (save_hdf5, "out.h5"),
     "Folder of TIFFs": (save_folder, "out.tif"),
+    "OME, 3 depths and 2 channels": (save_hyperstack, "out.ome.tif --depth max --channel 0 --all-planes"),
+    ".npy with --track 4": (save_npy, "out.npy --track 4"),
+    ".npy with --field 32": (save_npy, "out.npy --field 32"),
 }
 
 
@@ -78,15 +89,15 @@ def _children_seconds() -> float:
 
 def run(case: str, count: int, options: argparse.Namespace) -> tuple[float, float]:
     """CPU seconds, which other work on the machine disturbs least, and the peak resident MiB."""
-    save, aligned = CASES[case]
+    save, (aligned, *flags) = CASES[case][0], CASES[case][1].split()
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
         folder = Path(name)
         arguments = [save(folder, count, options.side), "--backend", options.backend]
-        arguments += ["-o", folder / "shifts.csv", "--aligned", folder / aligned]
+        arguments += ["-o", folder / "shifts.csv", "--aligned", folder / aligned, *flags]
         started = _children_seconds()
         done = subprocess.run([sys.executable, "-c", _COMMAND, "register", *arguments], capture_output=True)
         seconds = _children_seconds() - started
-    if done.returncode or not done.stderr.endswith(b" 0 invalid\n"):
+    if done.returncode or b" 0 invalid" not in done.stderr:
         raise SystemExit(done.stderr.decode())
     return seconds, int(done.stdout) / 1024
 

@@ -1,16 +1,14 @@
 """Measuring on the workers of a Dask scheduler."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from arena.arrays.arena import Arena
 from arena.cli.console import Console
+from arena.cli.results import Result
 from arena.dask import _large_graphs_allowed, _Measurer, _tasks
-from arena.io.lazy_arrays import Pixels
 from arena.io.optional import require
 from arena.io.stack import Stack
-from arena.registration.offsets import Offsets
 
 _PATIENCE_SECONDS = 10
 
@@ -19,21 +17,20 @@ class Cluster:
     def __init__(self, address: str, client: Any, console: Console) -> None:
         self._address, self._client, self._console = address, client, console
 
-    def measure(
-        self, stack: Stack, reference: Pixels, options: dict[str, Any], make_arena: Callable[[], Arena]
-    ) -> Iterator[Offsets]:
-        """The offsets of consecutive runs of frames, as they arrive."""
+    def measure(self, stack: Stack, measurer: _Measurer) -> Iterator[Result]:
+        """The results of consecutive runs of frames, as they arrive."""
         if not self._client.nthreads():
             self._console.say(f"waiting for a worker to join {self._address}")
         with _large_graphs_allowed():
-            futures = self._client.compute(_tasks(_Measurer(reference, options, make_arena), stack))
-        for future in futures:
-            yield self._result(future)
+            futures = self._client.compute(_tasks(measurer, stack))
+        futures.reverse()
+        while futures:  # A worker keeps a result for as long as its future lives.
+            yield self._result(futures.pop())
 
-    def _result(self, future: Any) -> Offsets:
+    def _result(self, future: Any) -> Result:
         distributed = require("distributed", "--scheduler")
         try:
-            offsets: Offsets = future.result()
+            result: Result = future.result()
         except FileNotFoundError as error:
             raise OSError(
                 f"a worker cannot find {error.filename}; every worker must see the files at the same path"
@@ -44,7 +41,7 @@ class Cluster:
             ) from error
         except (distributed.CancelledError, ConnectionError, distributed.comm.CommClosedError) as error:
             raise OSError(f"lost the scheduler at {self._address}") from error
-        return offsets
+        return result
 
 
 @contextmanager

@@ -7,7 +7,9 @@ from contextlib import suppress
 
 from arena import __version__
 from arena.backends.selection import describe
+from arena.cli.apply import apply_table
 from arena.cli.arguments import parse
+from arena.cli.combinations import check_combinations
 from arena.cli.console import Console
 from arena.cli.register import register_files
 from arena.errors import ArenaError
@@ -32,7 +34,8 @@ def run(argv: Sequence[str] | None, check_signals: Callable[[], None]) -> int:
 
 def _run(argv: Sequence[str] | None, console: Console) -> None:
     if job := parse(argv):
-        register_files(job, console)
+        check_combinations(job)
+        (apply_table if job.table else register_files)(job, console)
         return
     facts = describe() | {"pycuda-arena": __version__}  # A checkout that is not installed has no metadata.
     width = max(map(len, facts)) + 1

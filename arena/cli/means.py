@@ -5,12 +5,17 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from arena.cli.results import Result, valid_frames
 from arena.io.lazy_arrays import Pixels
+from arena.io.planes import mean_from, projected
 from arena.registration.bad_pixels import gap_value, has_value
-from arena.registration.offsets import Offsets
+from arena.registration.fields.field import Field
+from arena.registration.offsets import RigidOffsets
 
 _OVERVIEW_SIDE = 768
 _DETAIL_SIDE = 96
+# By how many pixels a field may differ from its nearest window. Zeros this near an edge count as margin.
+_FIELD_DOUBT = 8
 
 
 class Mean:
@@ -22,23 +27,33 @@ class Mean:
         self._total = np.zeros((len(rows), len(columns)))
         self._count = np.zeros(self._total.shape, np.int64)
 
-    def add(self, frames: Pixels, valid: NDArray[np.bool_], moved_by: Pixels) -> None:
-        """Add `frames`, leaving out the margins that moving them has left empty."""
+    def add(self, frames: Pixels, valid: NDArray[np.bool_], motion: Result | None) -> None:
+        """Add `frames`, leaving out the margins that `motion` has left empty. Volumes are projected."""
         region = [slice(axis.start, axis.stop, axis.step) for axis in (self.rows, self.columns)]
-        values = frames[:, region[0], region[1]]
-        used = has_value(values, gap_value(values.dtype), True)
-        used &= (self._covered(0, self.rows, moved_by) & valid[:, None])[:, :, None]
-        used &= self._covered(1, self.columns, moved_by)[:, None, :]
+        values = frames[..., region[0], region[1]]
+        values = projected(values, values.dtype, "max") if values.ndim > 3 else values
+        used = has_value(values, gap_value(values.dtype), True) & valid[:, None, None]
+        doubt = _FIELD_DOUBT if isinstance(motion, Field) else 0
+        for origins, side in zip(self._origins(motion) if motion else (), self._frame_shape, strict=False):
+            used &= (values != 0) | ((origins > doubt - 0.5) & (origins < side - 0.5 - doubt))
         self._total += values.sum(axis=0, dtype=np.float64, where=used)
         self._count += used.sum(axis=0, dtype=np.int32)
 
-    def _covered(self, axis: int, places: range, moved_by: Pixels) -> NDArray[np.bool_]:
-        origins = np.asarray(places) - moved_by[:, axis, None]
-        covered: NDArray[np.bool_] = (origins > -0.5) & (origins < self._frame_shape[axis] - 0.5)
-        return covered
+    def _origins(self, motion: Result) -> list[Pixels]:
+        """The row and the column that each pixel came from. In a field, the nearest window tells."""
+        rows, columns = np.asarray(self.rows)[:, None], np.asarray(self.columns)
+        if isinstance(motion, RigidOffsets):
+            lines = motion.matrix[:, :2, :, None, None].swapaxes(0, 1)
+            return [line[:, 0] * rows + line[:, 1] * columns + line[:, 2] for line in lines]
+        shift = motion.shift[:, None, None]
+        if isinstance(motion, Field):
+            down = np.abs(rows - motion.centres[:, 0, 0]).argmin(axis=1)
+            across = np.abs(columns[:, None] - motion.centres[0, :, 1]).argmin(axis=1)
+            shift = motion.shift[:, down[:, None], across]
+        return [rows - shift[..., -2], columns - shift[..., -1]]
 
     def image(self) -> Pixels:
-        return np.divide(self._total, self._count, np.full_like(self._total, np.nan), where=self._count > 0)
+        return mean_from(self._total, self._count)
 
 
 class Comparison:
@@ -55,7 +70,7 @@ class Comparison:
             (Mean(rows, columns, frame_shape), Mean(rows, columns, frame_shape)) for rows, columns in regions
         ]
 
-    def add(self, frames: Pixels, aligned: Pixels, offsets: Offsets) -> None:
+    def add(self, frames: Pixels, aligned: Pixels, motion: Result) -> None:
         for before, after in self.pairs:
-            before.add(frames, offsets.valid, np.zeros_like(offsets.shift))
-            after.add(aligned, offsets.valid, offsets.shift)
+            before.add(frames, valid_frames(motion), None)
+            after.add(aligned, valid_frames(motion), motion)

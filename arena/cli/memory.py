@@ -27,12 +27,14 @@ def make_arena(job: Job, frame_shape: tuple[int, ...], dtype: np.dtype[Any]) -> 
         size = functools.partial(
             bytes_needed,
             probe,
-            (frame_shape[0], frame_shape[1]),
+            frame_shape,
             dtype,
             method=job.method,
             max_shift=job.max_shift,
             despike=job.despike,
+            motion=job.motion,
             masked=job.mask is not None,
+            corrects=bool(job.flat or job.dark),
             align=bool(job.aligned or job.plot),
             mean=job.reference == "mean",
         )

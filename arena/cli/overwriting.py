@@ -51,6 +51,7 @@ def check_targets(job: Job, stacks: Iterable[Stack]) -> None:
     if not targets:
         return
     sources = [source for stack in stacks for source in (*stack._paths, *stack._linked)]
+    sources += [job.table] if job.table else []
     for source in sources:
         if (clash := targets.get(_identity(source))) is not None:
             raise InputError(f"{clash} would overwrite the input {source}; choose another name")

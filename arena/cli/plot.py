@@ -14,16 +14,18 @@ from arena.cli.table import counted
 from arena.io.errors import InputError
 from arena.io.lazy_arrays import Pixels
 from arena.io.optional import require
-from arena.registration.offsets import Offsets
+from arena.registration.fields.field import Field
+from arena.registration.offsets import Offsets, RigidOffsets
 
 _FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
-_AXES = (("dy (rows)", "#0072b2"), ("dx (columns)", "#e69f00"))
+_AXES = (("dz (depths)", "#009e73"), ("dy (rows)", "#0072b2"), ("dx (columns)", "#e69f00"))
 _FONT, _REGULAR = "DejaVu Sans", 400
 # These of Matplotlib's own fonts draw a character as a mathematical symbol or as a box.
 _SYMBOL_FONTS = ("cm", "STIX", "Last Resort")
 _INVALID = "#d62728"
 _MOST_POINTS = 2000
 _MOST_MARKERS = 100
+_MOST_ARROWS = 32
 _LONGEST_NAME = 70
 _LONGEST_ASPECT = 4
 
@@ -37,16 +39,17 @@ def plot_format(path: str) -> str:
     return suffix
 
 
-def draw(kind: str, name: str, offsets: Offsets, means: Comparison) -> bytes:
+def draw(kind: str, name: str, offsets: Offsets, means: Comparison, bent: tuple[int, Field] | None) -> bytes:
     """The picture's file. Matplotlib's writers do not fail cleanly on a full disk, so they get none."""
     file = io.BytesIO()
     # The user's own style could send the title through TeX.
     with require("matplotlib.style", "--plot").context("default"):
-        compose(name, offsets, means).savefig(file, format=kind, dpi=130)
+        compose(name, offsets, means, bent).savefig(file, format=kind, dpi=130)
     return file.getvalue()
 
 
-def compose(name: str, offsets: Offsets, means: Comparison) -> Any:
+def compose(name: str, offsets: Offsets, means: Comparison, bent: tuple[int, Field] | None = None) -> Any:
+    """`bent` is a frame's number and its field, to draw as arrows."""
     figure = require("matplotlib.figure", "--plot").Figure(figsize=(12, 8), layout="constrained")
     name, fonts = _legible(printable(name))
     name = name if len(name) <= _LONGEST_NAME else f"…{name[-_LONGEST_NAME:]}"
@@ -54,7 +57,16 @@ def compose(name: str, offsets: Offsets, means: Comparison) -> Any:
     title = f"{name}: {counted(len(offsets.valid), 'frame')}, {invalid} invalid"
     figure.suptitle(title, parse_math=False, fontfamily=fonts)
     top, bottom = figure.subfigures(2, 1, height_ratios=(4, 5) if len(means.pairs) == 1 else (5, 3))
-    _draw_drift(top.subplots(), offsets)
+    if bent:
+        drift, arrows = top.subplots(1, 2)
+        _draw_arrows(arrows, *bent, means.pairs[0][0])
+    elif isinstance(offsets, RigidOffsets):
+        places = top.subplot_mosaic([["drift", "angle"], ["drift", "scale"]])
+        drift = places["drift"]
+        _draw_turn(places["angle"], places["scale"], offsets)
+    else:
+        drift = top.subplots()
+    _draw_drift(drift, offsets)
     panels = bottom.subplots(1, 2 * len(means.pairs)).reshape(-1, 2)
     for pair, axes, label in zip(means.pairs, panels, ("Mean", "Centre"), strict=False):
         _draw_pair(axes, pair, label)
@@ -91,7 +103,7 @@ def _draw_drift(axes: Any, offsets: Offsets) -> None:
     frames = starts + (sizes - 1) / 2
     valid = np.add.reduceat(offsets.valid, starts, dtype=np.int64)
     few = count <= _MOST_MARKERS
-    for (label, colour), column in zip(_AXES, offsets.shift.T, strict=True):
+    for (label, colour), column in zip(_AXES[-offsets.shift.shape[1] :], offsets.shift.T, strict=True):
         shift = np.where(offsets.valid, column, np.nan)
         mean = np.add.reduceat(np.nan_to_num(shift), starts) / np.where(valid, valid, np.nan)
         low = np.fmin.reduceat(shift - 2 * offsets.sigma, starts)
@@ -106,7 +118,37 @@ def _draw_drift(axes: Any, offsets: Offsets) -> None:
     axes.set(xlabel="frame", ylabel="shift (pixels)", xlim=(-0.5, count - 0.5))
     axes.locator_params("x", integer=True, min_n_ticks=1)
     axes.grid(alpha=0.3)
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, borderaxespad=0)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, frameon=False, borderaxespad=0)
+
+
+def _draw_turn(upper: Any, lower: Any, offsets: RigidOffsets) -> None:
+    frames = np.flatnonzero(offsets.valid)
+    angles = np.unwrap(offsets.angle[frames], period=360)
+    for axes, values, label in ((upper, angles, "angle (degrees)"), (lower, offsets.scale[frames], "scale")):
+        marker = "." * (len(offsets.valid) <= _MOST_MARKERS)
+        axes.plot(frames, values, f"{marker}-", color=_AXES[0][1], linewidth=1)
+        axes.set(ylabel=label, xlim=(-0.5, len(offsets.valid) - 0.5))
+        axes.locator_params("x", integer=True, min_n_ticks=1)
+        axes.ticklabel_format(axis="y", useOffset=False)
+        axes.grid(alpha=0.3)
+    lower.set_xlabel("frame")
+
+
+def _draw_arrows(axes: Any, number: int, field: Field, whole: Mean) -> None:
+    """The longest arrow spans the distance between two, and windows that were filled in are red."""
+    every = math.ceil(max(field.centres.shape[:2]) / _MOST_ARROWS)
+    centres, shift, valid = (
+        each[::every, ::every] for each in (field.centres, field.shift[0], field.valid[0])
+    )
+    height, width = whole.rows.stop, whole.columns.stop
+    longest, room = np.hypot(*shift.T).max(), min(height / (len(shift) + 1), width / (shift.shape[1] + 1))
+    colours = np.where(valid, _AXES[1][1], _INVALID).ravel().tolist()
+    style = {"angles": "xy", "scale_units": "xy", "scale": max(longest, 0.01) / room, "color": colours}
+    axes.quiver(centres[..., 1], centres[..., 0], shift[..., 1], shift[..., 0], **style)
+    aspect = "equal" if max(height / width, width / height) <= _LONGEST_ASPECT else "auto"
+    axes.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5), aspect=aspect)
+    axes.set_title(f"Shifts of frame {number}, up to {longest:.3g} px", fontsize="medium")
+    axes.tick_params(labelsize="small")
 
 
 def _draw_pair(panels: Any, pair: tuple[Mean, Mean], label: str) -> None:

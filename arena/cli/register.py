@@ -1,30 +1,37 @@
-"""`arena register`: one pass over the frames that measures, aligns and writes them."""
+"""`arena register`: one pass over the frames that reads, measures, moves and writes them."""
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from dataclasses import fields
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from arena.arrays.arena import Arena
+from arena.cli.advice import Finished, cause_of_invalid, not_one_shift
+from arena.cli.aligned import AlignedStack
 from arena.cli.arguments import Job
 from arena.cli.cluster import connect
 from arena.cli.console import Console
+from arena.cli.flats import Flats, left_out
 from arena.cli.images import good_pixels, open_image, reference_index
+from arena.cli.measuring import blanked, measurer_for
 from arena.cli.memory import make_arena
+from arena.cli.moving import Mover
 from arena.cli.outputs import Outputs, check_formats
 from arena.cli.overwriting import check_targets
-from arena.cli.table import counted, empty_offsets, invalid_frames
+from arena.cli.results import Result, taken, unmoved
+from arena.cli.table import counted, invalid_frames
+from arena.dask import _Measurer
 from arena.io.chunks import runs
-from arena.io.errors import dimensions
+from arena.io.errors import InputError, dimensions
 from arena.io.lazy_arrays import Pixels
 from arena.io.stack import Stack
-from arena.registration.api import Registration
-from arena.registration.offsets import Offsets
+from arena.layout import working_dtype
 from arena.registration.reference import build_reference
+
+# Which frames, their pixels if they were read here, and their motion.
+_Measured = Iterator[tuple[slice, Pixels | None, Result]]
 
 
 def register_files(job: Job, console: Console) -> None:
@@ -32,109 +39,150 @@ def register_files(job: Job, console: Console) -> None:
     check_formats(job, console)
     with ExitStack() as resources:
         run = _Run(job, console, resources)
-        offsets = run.process()
-    seconds = time.monotonic() - started
+        finished = run.process()
+        bending = not_one_shift(finished)
+        cause = cause_of_invalid(finished, bending)
     console.show_notes()
-    if job.reference != "mean" and offsets.valid.mean() < 0.5:
-        console.say("most frames do not match the reference; if it is blank or noisy, try --reference mean")
-    frames = f"{counted(len(run.stack), 'frame')} of {dimensions(run.stack.shape[1:])}"
-    console.say(f"{frames} in {seconds:.1f} s on {run.place}, {invalid_frames(offsets)}")
+    if bending and bending != cause:
+        console.say(bending)
+    frames = f"{counted(len(finished.stack), 'frame')} of {dimensions(finished.stack.shape[1:])}"
+    ending = invalid_frames(finished.offsets)
+    if job.field:
+        ending += f", {run.outputs.history.invalid_windows:.1%} of the windows filled in"
+    seconds = time.monotonic() - started
+    console.say(f"{frames} in {seconds:.1f} s on {run.place}, {ending}{f'; {cause}' if cause else ''}")
 
 
 class _Run:
     """Making one checks all that can be checked without going through the frames."""
 
     def __init__(self, job: Job, console: Console, resources: ExitStack) -> None:
-        self._console, self._keep = console, resources.enter_context
-        self.stack = stack = self._keep(Stack(job.inputs, job.dataset, job.channel, job.axes))
+        self._job, self._console, self._keep = job, console, resources.enter_context
+        opened = partial(Stack, job.inputs, job.dataset, job.channel, job.axes, job.depth)
+        self._stack = stack = self._keep(opened())
+        if job.field and np.any(np.greater(job.field, stack.shape[1:])):
+            window = dimensions(np.broadcast_to(job.field, 2).tolist())
+            raise InputError(
+                f"--field: windows of {window} do not fit in frames of {dimensions(stack.shape[1:])}"
+            )
         self._make_arena = partial(make_arena, job, stack.shape[1:], stack.dtype)
         self._cluster = self._keep(connect(job.scheduler, console)) if job.scheduler else None
         works_here = not job.scheduler or job.aligned or job.plot or job.reference == "mean"
-        self._pool: Arena | None = self._keep(self._make_arena()) if works_here else None
-        self.place = job.scheduler or f"the {self._pool and self._pool.backend} back end"
+        self._pool = pool = self._keep(self._make_arena()) if works_here else None
+        self.place = job.scheduler or f"the {pool and pool.backend} back end"
 
-        self._index = reference_index(job, stack)
+        self._left_out = left_out(job, stack, console)
+        self._index = reference_index(job, stack, int(self._left_out.argmin()))
         from_file = self._index is None and job.reference != "mean"
         self._image = self._keep(open_image("--reference", job.reference, job, stack)) if from_file else None
         mask = self._keep(open_image("--mask", job.mask, job, stack)) if job.mask else None
-        check_targets(job, filter(None, (stack, self._image, mask)))
-        self._options: dict[str, Any] = {
+        flats = Flats(job, stack, resources, console)
+        inputs = [each for each in (stack, self._image, mask, *flats.opened) if each]
+        check_targets(job, inputs)
+        for note in [doubt for each in inputs for doubt in each._remarks.doubts] + stack._remarks.notes:
+            console.note(note)
+        good = good_pixels(mask, stack.shape[1:], console) if mask else None
+
+        self.outputs = Outputs(job, stack, resources)
+        self._aligned: AlignedStack | None = None
+        if pool and job.aligned:
+            written = self._keep(opened(all_planes=True)) if job.all_planes else stack
+            self._aligned = AlignedStack(job, written, flats, pool, resources, console)
+            if not job.all_planes and (job.depth not in (None, "volume") or job.channel is not None):
+                self._note_other_planes()
+        self._correction = flats.correction()
+        self._options: dict[str, Any] = self._correction.options | {
             "method": job.method,
             "max_shift": job.max_shift,
-            "mask": good_pixels(mask, console) if mask else None,
+            "mask": good,
             "despike": job.despike,
         }
-        self._outputs = Outputs(job, stack, resources)
-        doubts = [
-            doubt for opened in (stack, self._image, mask) if opened for doubt in opened._remarks.doubts
-        ]
-        for note in doubts + stack._remarks.notes:
-            console.note(note)
+        # The picture shows what was measured, which need not be what is written.
+        self._shown = pool and Mover(job, pool, working_dtype(stack.dtype), [self._correction], None)
 
-    def process(self) -> Offsets:
+    def _note_other_planes(self) -> None:
+        if (planes := np.prod(self._stack._planes)) > 1:
+            self._console.note(
+                f"--aligned has only what is measured; --all-planes writes all {planes} planes"
+            )
+
+    def process(self) -> Finished:
         reference = self._reference()
-        if self._cluster and not self._outputs.wants_frames:
-            registration = None
-        else:
-            registration = self._keep(Registration(reference, arena=self._pool, **self._options))
+        measured = self._measured_there(reference) if self._cluster else self._measured_here(reference)
         self._console.show_notes(only_to_a_terminal=True)
-        offsets = empty_offsets(len(self.stack))
-        if self._cluster:
-            parts = self._cluster.measure(self.stack, reference, self._options, self._make_arena)
-            self._gather(parts, offsets)
-        if registration:
-            self._go_through_frames(registration, offsets)
-        self._outputs.complete(offsets)
-        return offsets
+        with self._console.progress("measuring", len(self._stack)) as advance:
+            for run, frames, motion in measured:
+                if self._left_out[run].any():
+                    motion = unmoved(motion, self._left_out[run])
+                self.outputs.add(run, motion)
+                self._move(run, frames, motion)
+                advance(run.stop - run.start)
+        self.outputs.complete(self._aligned.file if self._aligned else None)
+        offsets, wanted = self.outputs.history.offsets, ~self._left_out
+        return Finished(
+            self._job, self._stack, reference, self._index, offsets, wanted, self._options, self._pool
+        )
 
     def _reference(self) -> Pixels:
         if self._index is not None:
-            return self.stack[self._index]
+            return self._stack[self._index]
         if self._image is not None:
             return self._image[0]
         with self._console.progress("averaging", None) as advance:
-            mean: Pixels = build_reference(_Watched(self.stack, advance), arena=self._pool, **self._options)
+            frames = _Watched(self._stack, np.flatnonzero(~self._left_out), advance)
+            mean: Pixels = build_reference(frames, arena=self._pool, motion=self._job.motion, **self._options)
         return mean
 
-    def _gather(self, parts: Iterator[Offsets], offsets: Offsets) -> None:
+    def _measured_here(self, reference: Pixels) -> _Measured:
+        kind, options = measurer_for(self._job, self._options)
+        measurer = self._keep(closing(kind(reference, arena=self._pool, **options)))
+
+        def measured(run: slice) -> tuple[slice, Pixels, Result]:
+            frames = self._stack[run]
+            return (
+                run,
+                frames,
+                measurer.measure(blanked(frames, self._left_out[run]) if self._job.track else frames),
+            )
+
+        return map(measured, runs(range(len(self._stack)), self._stack._chunk_length))
+
+    def _measured_there(self, reference: Pixels) -> _Measured:
+        assert self._cluster is not None
+        kind, options = measurer_for(self._job, self._options)
         done = 0
-        with self._console.progress("measuring", len(self.stack)) as advance:
-            for part in parts:
-                _store(part, offsets, done)
-                done += len(part.valid)
-                advance(len(part.valid))
+        for part in self._cluster.measure(self._stack, _Measurer(reference, options, self._make_arena, kind)):
+            for run in runs(range(len(part.shift)), self._stack._chunk_length):
+                yield slice(done + run.start, done + run.stop), None, taken(part, run)
+            done += len(part.shift)
 
-    def _go_through_frames(self, registration: Registration, offsets: Offsets) -> None:
-        stack = self.stack
-        with self._console.progress("aligning" if self._cluster else "measuring", len(stack)) as advance:
-            for chunk in runs(range(len(stack)), stack._chunk_length):
-                frames = stack[chunk]
-                if not self._cluster:
-                    _store(registration.measure(frames), offsets, chunk.start)
-                if self._outputs.wants_frames:
-                    part = Offsets(*(getattr(offsets, field.name)[chunk] for field in fields(Offsets)))
-                    aligned = np.empty(frames.shape, self._outputs.dtype)
-                    registration.align(frames, part, out=aligned)
-                    self._outputs.add(frames, aligned, part)
-                advance(len(frames))
-
-
-def _store(part: Offsets, offsets: Offsets, start: int) -> None:
-    for field in fields(Offsets):
-        getattr(offsets, field.name)[start : start + len(part.valid)] = getattr(part, field.name)
+    def _move(self, run: slice, frames: Pixels | None, motion: Result) -> None:
+        """Frames that were read for measuring are not read again, nor moved twice."""
+        aligned, means = self._aligned, self.outputs.means
+        same = aligned is not None and aligned.stack is self._stack
+        if aligned and not same:
+            aligned.add(run, motion)
+        if not same and not means:
+            return
+        frames = self._stack[run] if frames is None else frames
+        if aligned and same:
+            aligned.writer.append(moved := aligned.mover.move(frames, motion))
+        if means and self._shown:
+            moved = moved if same and not self._job.dtype else self._shown.move(frames, motion)
+            means.add(self._correction.applied(frames), moved, motion)
 
 
 class _Watched:
-    """A stack that reports how many frames are read from it."""
+    """Some frames of a stack, which report how many are read."""
 
-    def __init__(self, stack: Stack, advance: Callable[[int], object]) -> None:
-        self._stack, self._advance = stack, advance
-        self.shape, self.dtype, self.ndim = stack.shape, stack.dtype, stack.ndim
+    def __init__(self, stack: Stack, numbers: Pixels, advance: Callable[[int], object]) -> None:
+        self._stack, self._numbers, self._advance = stack, numbers, advance
+        self.shape, self.dtype, self.ndim = (len(numbers), *stack.shape[1:]), stack.dtype, stack.ndim
 
     def __len__(self) -> int:
-        return len(self._stack)
+        return len(self._numbers)
 
     def __getitem__(self, index: Any) -> Pixels:
-        frames = self._stack[index]
+        frames = self._stack[index if len(self) == len(self._stack) else self._numbers[index]]
         self._advance(len(frames) if frames.ndim == self.ndim else 1)
         return frames

@@ -131,14 +131,6 @@ def test_the_closing_line_counts_invalid_frames(register):
     assert result.err.endswith("4 invalid (frames 2, 7-9)\n")
 
 
-def test_a_blank_first_frame_gets_advice_that_works(register):
-    stack = frames(12)
-    stack[0] = 0
-    np.save("shutter.npy", stack)
-    assert "try --reference mean" in register("shutter.npy").err
-    assert register("shutter.npy", "--reference", "mean").err.endswith("1 invalid (frame 0)\n")
-
-
 def test_the_colloids_sample(register, samples, backend):
     shift = register(samples / "colloids", "--backend", backend).shift
     assert np.hypot(*(shift[15] - (-0.15, -0.6))) < 0.15

@@ -34,6 +34,25 @@ def snapshot():
         ("stack.npy --max-shift -3", "'-3'"),
         ("stack.npy --max-shift nan", "'nan'"),
         ("stack.npy --max-shift 1,2,3", "ROWS,COLUMNS"),
+        ("stack.npy --depth top", "mean, max, volume or a number"),
+        ("stack.npy --track 0", "1 or more"),
+        ("stack.npy --field 8", "16 or more"),
+        ("stack.npy --field 80", "windows of 80x80 do not fit in frames of 72x96"),
+        ("stack.npy --all-planes", "give --aligned"),
+        ("stack.npy --dtype float32", "give --aligned"),
+        ("stack.npy --interpolation nearest", "give --aligned"),
+        ("stack.npy --flat one.npy --aligned a.npy --dtype uint16", "would round away"),
+        ("stack.npy --flat small.npy", "--flat: small.npy is 8x9, but the frames are 72x96"),
+        ("stack.npy --flat zeros.npy --aligned a.npy", "nowhere above 0"),
+        ("stack.npy --dark one.npy --aligned one.npy", "would overwrite the input"),
+        ("stack.npy --field 32 --motion rigid", "either it or --motion"),
+        ("stack.npy --field 32 --depth volume", "measures 2-D frames"),
+        ("stack.npy --field 32 --method fast", "leave out --method"),
+        ("stack.npy --motion rigid --aligned a.npy --interpolation fourier", "only shifts"),
+        ("stack.npy --field 32 --track 1", "follows whole frames"),
+        ("stack.npy --track 1 --scheduler unused", "cannot go with --scheduler"),
+        ("stack.npy --track 1 --reference mean", "no sharp mean"),
+        ("stack.npy --depth volume --max-shift 1,2", "DEPTHS,ROWS,COLUMNS"),
         ("stack.npy --memory lots", "'lots'"),
         ("stack.npy --reference 6", "numbered 0 to 5"),
         ("stack.npy --reference median", "it takes first, mean"),
@@ -85,7 +104,7 @@ def test_a_refusal_changes_nothing(register, tmp_path, arguments, cause):
 
 
 def test_no_command(arena):
-    assert "{register,info}" in arena().refusal
+    assert "{register,apply,info}" in arena().refusal
 
 
 def test_a_librarys_own_complaints_do_not_add_lines(register, tmp_path):

@@ -147,6 +147,31 @@ def test_the_command_gives_the_same_outputs(client, tmp_path, monkeypatch, capsy
     assert f"on {address}, 1 invalid (frame 5)" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    "flags",
+    ["stack.npy --motion rigid --dark dark.npy", "stack.npy --field 32", "volumes.npy --depth volume"],
+)
+def test_workers_measure_every_kind_of_motion(client, tmp_path, monkeypatch, capsys, flags):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("arena.io.stack.chunk_length", lambda *_: 2)
+    np.save("stack.npy", STACK[:4])
+    np.save("dark.npy", frames(1, seed=1)[0] // 20)
+    np.save("volumes.npy", np.stack([frames(4, shape=(32, 32), seed=seed) for seed in range(16)], axis=1))
+
+    def table(*more):
+        assert main(["register", *flags.split(), *more]) == 0
+        return np.loadtxt(capsys.readouterr().out.splitlines()[1:], delimiter=",")
+
+    np.testing.assert_allclose(table("--scheduler", client.scheduler.address), table(), rtol=1e-3, atol=2e-4)
+
+
+def test_a_dask_array_of_volumes():
+    volumes = np.stack([frames(4, shape=(32, 32), seed=seed) for seed in range(16)], axis=1)
+    with pytest.importorskip("dask").config.set(scheduler="sync"):
+        offsets = arena.dask.register(volumes[0], da.from_array(volumes, chunks=(2, 5, 9, 9)))
+    assert_same(offsets, arena.register(volumes[0], volumes))
+
+
 def test_a_workers_refusal_reaches_the_command(client, tmp_path, capsys):
     np.save(path := str(tmp_path / "stack.npy"), STACK[:2])
     assert main(["register", path, "--scheduler", client.scheduler.address, "--memory", "10kB"]) == 2

@@ -1,0 +1,213 @@
+"""What to try next. Once a job is done, a few frames are measured in other ways to see what would help."""
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from arena.arrays.arena import Arena
+from arena.cli.arguments import Job
+from arena.cli.flats import Correction, flags_for
+from arena.cli.one_shift import bending, binned, binning, turn_in_words
+from arena.errors import ArenaExhausted
+from arena.io.lazy_arrays import Pixels
+from arena.io.nxtomo import PROJECTION
+from arena.io.stack import Stack
+from arena.registration.api import register
+from arena.registration.bad_pixels import gap_value, has_value
+from arena.registration.offsets import Offsets
+
+_MANY, _MOST = 0.2, 0.5
+_SAMPLED = 3
+_SMALLEST_TO_TURN = 64
+# A frame that matches this well at no shift, and is invalid all the same, shares a still pattern.
+_PINNED_SCORE, _PINNED_PIXELS = 0.5, 0.5
+
+
+def _host_arena() -> Arena:
+    """A GPU would first compile kernels for each new size, which takes longer than these few frames do."""
+    return Arena("1 MiB", limit="90%", backend="host")
+
+
+def _spread(numbers: Pixels) -> list[int]:
+    """A few of them, the last first."""
+    places = np.linspace(len(numbers) - 1, 0, _SAMPLED, endpoint=False).round().astype(int)
+    return list(dict.fromkeys(numbers[places].tolist())) if len(numbers) else []
+
+
+def _is_blank(frame: Pixels) -> bool:
+    values = frame[has_value(frame, gap_value(frame.dtype), True)]
+    return not values.size or bool(values.min() == values.max())
+
+
+def _mostly(findings: Iterable[object]) -> bool:
+    found = list(map(bool, findings))
+    return sum(found) > len(found) / 2
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A job whose frames can be looked at again."""
+
+    job: Job
+    stack: Stack
+    reference: Pixels
+    # The reference's number, if it is a frame.
+    index: int | None
+    offsets: Offsets
+    # Which frames were meant to be measured.
+    wanted: Pixels
+    # Those for plain shifts.
+    options: dict[str, Any]
+    pool: Arena | None
+
+    @property
+    def is_one_shift(self) -> bool:
+        return self.stack.ndim == 3 and self.job.motion == "shift" and not (self.job.field or self.job.track)
+
+    @property
+    def invalid_share(self) -> float:
+        return float(np.mean(~self.offsets.valid[self.wanted]))
+
+    @property
+    def lost(self) -> list[int]:
+        """A few of the invalid frames."""
+        return _spread(np.flatnonzero(self.wanted & ~self.offsets.valid))
+
+    def small(self, frame: Pixels) -> Pixels:
+        correction = Correction(self.options.get("flat"), self.options.get("dark"))
+        return binned(correction.applied(frame), self.options["mask"])
+
+
+def not_one_shift(run: Finished) -> str | None:
+    """How the motion differs from one shift, if it clearly does, and the flag for that."""
+    if not run.is_one_shift:
+        return None
+    shifts, factor = run.offsets.shift, binning(run.reference.shape)
+    valid = np.flatnonzero(run.offsets.valid & (np.arange(len(run.stack)) != run.index))
+    # The score falls as a frame bends.
+    numbers = [*valid[np.argsort(run.offsets.score[valid])[:1]], *valid[-1:]]
+    trials = [(number, shifts[number]) for number in dict.fromkeys(numbers)]
+    if run.invalid_share >= _MANY:
+        # An invalid frame's own shift may be anything.
+        last, known = run.lost[0], shifts[valid[-1]] if valid.size else np.zeros(2)
+        trials += [(last, shifts[last]), (last, known)]
+    reference = run.small(run.reference)
+    with _host_arena() as pool:
+        for number, shift in trials:
+            if found := bending(
+                reference, run.small(run.stack[number]), shift, factor, pool, run.job.despike
+            ):
+                return f"the motion is not one shift: frame {number} {found}"
+    return None
+
+
+def cause_of_invalid(run: Finished, bent: str | None) -> str | None:
+    """If many frames are invalid, the likely cause and the flag to try."""
+    if run.invalid_share < _MANY:
+        return None
+    keys = run.stack._image_key
+    if keys is not None and run.index is not None and keys[run.index] != PROJECTION and PROJECTION in keys:
+        flags = flags_for(run.job, keys) if run.wanted.all() else ""
+        return "the reference is not a projection" + (
+            flags or f"; try --reference {np.argmax(keys == PROJECTION)}"
+        )
+    if bent:
+        return bent
+    # Advice is not worth a failure, once the outputs are written.
+    with ExitStack() as resources, suppress(ArenaExhausted):
+        return _Trials(run, run.pool or resources.enter_context(_host_arena())).cause()
+    return None
+
+
+class _Trials:
+    """Each method gives a cause if it finds the signs of it."""
+
+    def __init__(self, run: Finished, pool: Arena) -> None:
+        self._run, self._job, self._pool = run, run.job, pool
+        frames = {number: run.stack[number] for number in run.lost}
+        self._frames = {number: frame for number, frame in frames.items() if not _is_blank(frame)}
+        self._most = run.invalid_share >= _MOST
+        no_mean = run.job.track or run.job.reference == "mean"
+        self._another = "--reference with a frame's number" if no_mean else "--reference mean"
+
+    def cause(self) -> str | None:
+        if _is_blank(self._run.reference) and self._frames:
+            return f"the reference is blank; try {self._another}"
+        if not self._frames:
+            return "they are blank; check --dataset and --channel" if self._most else None
+        if self._job.field or self._job.motion != "shift":
+            return self._guess()
+        return self._options() or self._pinned() or self._turned() or self._neighbours() or self._guess()
+
+    def _match(self, other: Callable[[int], Pixels], **changes: Any) -> bool:
+        """Whether most of the frames are valid against the image that `other` gives for their number."""
+        options = self._run.options | changes
+        return _mostly(
+            register(other(number), frame, arena=self._pool, **options).valid
+            for number, frame in self._frames.items()
+        )
+
+    def _reference(self, number: int) -> Pixels:
+        earlier = np.flatnonzero(self._run.offsets.valid[:number])
+        return self._run.stack[earlier[-1]] if self._job.track and earlier.size else self._run.reference
+
+    def _neighbour(self, number: int) -> Pixels:
+        run, before = self._run, number - 1
+        usable = before >= 0 and before != run.index and run.wanted[before]
+        return run.stack[before if usable else (number + 1) % len(run.stack)]
+
+    def _options(self) -> str | None:
+        job = self._job
+        if job.max_shift is not None and self._match(self._reference, max_shift=None):
+            return "they have moved further than --max-shift allows; try a larger one"
+        if job.method != "precise" and self._match(self._reference, method="precise"):
+            return f"--method {job.method} loses them; try --method precise"
+        if not job.despike and not job.track and self._match(self._reference, despike=True):
+            return "hot pixels or cosmic rays hide the scene; try --despike"
+        return None
+
+    def _pinned(self) -> str | None:
+        offsets, numbers = self._run.offsets, list(self._frames)
+        unmoved = np.abs(offsets.shift[numbers]).max(axis=1) < _PINNED_PIXELS
+        if self._job.track or not _mostly(unmoved & (offsets.score[numbers] > _PINNED_SCORE)):
+            return None
+        flags = "--mask" if self._job.flat else "--flat and --dark, or --mask"
+        return f"a still pattern holds them in place; try {flags}"
+
+    def _turned(self) -> str | None:
+        """By more than the tiles of a frame can follow."""
+        run, (number, frame) = self._run, next(iter(self._frames.items()))
+        if not run.is_one_shift or min(frame.shape) < _SMALLEST_TO_TURN:
+            return None
+        with _host_arena() as pool:
+            found = register(run.small(run.reference), run.small(frame), motion="similarity", arena=pool)
+        words = turn_in_words(float(found.angle), float(found.scale), math.hypot(*frame.shape) / 2)
+        return f"the motion is not one shift: frame {number} {words}" if found.valid and words else None
+
+    def _neighbours(self) -> str | None:
+        run = self._run
+        if len(run.stack) < 3 or not self._match(self._neighbour):
+            return None
+        if np.count_nonzero(run.offsets.valid) <= (run.index is not None):
+            return f"they match their neighbours, but none matches the reference; try {self._another}"
+        if self._job.track:
+            return "the scene jumps, and tracking never finds it again; register the parts apart"
+        return "they match their neighbours, so the scene changes or drifts out of view; try --track 1"
+
+    def _guess(self) -> str | None:
+        job = self._job
+        if not self._most:
+            return None
+        if job.max_shift is not None and (job.field or job.motion != "shift"):
+            return "they may have moved further than --max-shift allows; try a larger one"
+        if job.track:
+            return f"they seem too noisy to match their neighbours; try --track {4 * job.track}"
+        if job.field:
+            return f"the windows seem too small or too noisy; try a larger --field, or {self._another}"
+        if job.reference != "mean":
+            return "they seem too noisy to match one frame; try --reference mean"
+        return "they do not match their own mean; check --axes, --channel and --dataset"
