@@ -113,9 +113,8 @@ class Workspace:
     def in_batches(self, count: int, bytes_a_pixel: int, work: Callable[[slice], object]) -> None:
         """Call `work` for slices of `count` frames. It does nothing if it lacks room, about so many bytes."""
         fitting = self.allocator.queue.room() // (bytes_a_pixel * math.prod(self.shape))
-        most = batch_size(self.allocator.backend_name, self.shape, MOST_FRAMES) * (
-            1 + self.on_gpu
-        )  # for the waits
+        most = batch_size(self.allocator.backend_name, self.shape, MOST_FRAMES)
+        most *= 2 if self.on_gpu else 1  # where each batch ends with a wait
         size, start = min(most, _power_of_two(max(fitting, 1))), 0
         while start < count:
             try:
