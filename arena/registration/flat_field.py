@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,8 @@ from arena.registration.workspace import Workspace, library_function
 
 
 def _image(name: str, given: Any, shape: Shape) -> NDArray[Any]:
+    if isinstance(given, str | os.PathLike):
+        raise TypeError(f"{name} is an array or a number, not a path: read it with arena.io.open_stack first")
     values = on_host(Stack(given, None).data)
     if values.shape not in ((), shape, shape[-2:]):
         hint = "; pass the mean of a stack" if values.shape[1:] in (shape, shape[-2:]) else ""
@@ -56,7 +59,7 @@ class FlatField:
     def read(self, work: Workspace, stack: Stack) -> Stack:
         """Corrected frames, of a stack that is not lazy."""
         frames = work.frames(stack, 0, stack.count)
-        result = work.empty(frames.shape, working_dtype(work.dtype(stack)))
+        result = work.empty((stack.count, *stack.frame_shape), working_dtype(work.dtype(stack)))
         work.in_batches(
             stack.count, 16, lambda part: work.run(_correct, result[part], frames[part], self.tables)
         )
@@ -69,7 +72,7 @@ class FlatField:
 
 def parts_read(work: Workspace, flat_field: FlatField | None, stack: Stack, *limits: int) -> Iterator[Stack]:
     """As `Workspace.parts`, and corrected."""
-    for part in work.parts(stack, *limits):
+    for part in work.parts(stack, *limits, copied=flat_field is not None):
         yield part if flat_field is None else flat_field.read(work, part)
 
 

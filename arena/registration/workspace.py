@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-import arena.numpy as xp
 from arena.compiled.function import Compiled
 from arena.errors import ArenaExhausted
-from arena.layout import DType, Layout, Shape, Span, numeric_array
+from arena.layout import DType, Layout, Shape, Span, numeric_array, stored_dtype
 from arena.registration.batching import batch_size
 from arena.registration.frames import BATCH_BYTES, Reader, Stack, batches
 from arena.runtime.allocator import Allocator
@@ -27,6 +26,7 @@ LABEL = "Registration"
 SPARE_BYTES_A_PIXEL, SPARE_BYTES = 128, 1 << 20
 # Frames on the GPU are taken this many times as many at once as others, since each part ends with a wait.
 DEVICE_PARTS = 4
+MOST_FRAMES = 1 << 14
 
 
 def library_function(function: Callable[..., Any]) -> Compiled:
@@ -57,7 +57,9 @@ class Workspace:
 
     def copy(self, data: Any, dtype: DType) -> Any:
         """Of an array anywhere."""
-        held = self._held(Layout.of(data.shape, dtype), lambda call, span: call.load(span, call.source(data)))
+        held = self._held(
+            Layout.of(tuple(data.shape), dtype), lambda call, span: call.load(span, call.source(data))
+        )
         return self.on_host(data) if held is None else held
 
     def on_host(self, data: Any) -> Any:
@@ -66,11 +68,12 @@ class Workspace:
             source = call.source(data)
             return call.get(source) if isinstance(source, Span) else source.copy()
 
-    def result(self, data: Any) -> Any:
-        """A copy in the arena, for the user."""
+    def in_arena(self, data: Any) -> Any:
+        """A copy in the arena, whatever room that leaves."""
         with self.call() as call:
-            request = NewArray(Layout.of(data.shape, data.dtype))
-            call.load(call.scratch(request)[0], call.source(data))
+            source = call.source(data)
+            request = NewArray(Layout.of(source.shape, stored_dtype(source.dtype)))
+            call.load(call.scratch(request)[0], source)
         return request.array
 
     def uploaded(self, stack: Stack) -> Stack:
@@ -91,22 +94,28 @@ class Workspace:
             with self.call() as call:
                 return numeric_array(Reader(call, stack).data(start, stop))
         data = stack.data
-        if stack.on_device and (stack.single or not hasattr(data, "__getitem__")):
-            data = xp.asarray(data, device=self.allocator.arena)
+        if not hasattr(data, "__getitem__"):  # it has only an interface to its memory
+            data = self.in_arena(data)
         return data[None] if stack.single else data[start:stop]
 
-    def parts(self, stack: Stack, start: int = 0, stop: int | None = None) -> Iterator[Stack]:
-        """The frames as arrays, few enough at a time to be held as floats."""
+    def parts(
+        self, stack: Stack, start: int = 0, stop: int | None = None, *, copied: bool = False
+    ) -> Iterator[Stack]:
+        """The frames as arrays, few enough at a time to be held as floats if they are read or `copied`."""
         pixels = math.prod(self.shape)
         nbytes = BATCH_BYTES * (DEVICE_PARTS if self.on_gpu and stack.on_device else 1)
         most = max(min(nbytes // 4, self.allocator.queue.room() // 32) // pixels, 1)
+        if stack.on_device and not copied:
+            most = MOST_FRAMES
         for first, last in batches([(start, stack.count if stop is None else stop)], _power_of_two(most)):
             yield Stack(self.frames(stack, first, last), stack.axes)
 
     def in_batches(self, count: int, bytes_a_pixel: int, work: Callable[[slice], object]) -> None:
         """Call `work` for slices of `count` frames. It does nothing if it lacks room, about so many bytes."""
         fitting = self.allocator.queue.room() // (bytes_a_pixel * math.prod(self.shape))
-        size, start = batch_size(self.allocator.backend_name, self.shape, _power_of_two(max(fitting, 1))), 0
+        most = batch_size(self.allocator.backend_name, self.shape, MOST_FRAMES)
+        most *= 2 if self.on_gpu else 1  # where each batch ends with a wait
+        size, start = min(most, _power_of_two(max(fitting, 1))), 0
         while start < count:
             try:
                 work(slice(start, min(start + size, count)))
