@@ -131,8 +131,8 @@ def _taps(at: Any, side: int, stride: int, spline: Spline, real: DType, index: D
     if wraps:
         first = xp.where(first < 0, first + side, first)
     if margin:
-        places = first * stride
-        return [_Tap(places, (margin - 1 + tap) * stride, weight) for tap, weight in enumerate(weights)]
+        places = (first + (margin - 1)) * stride
+        return [_Tap(places, tap * stride, weight) for tap, weight in enumerate(weights)]
     taps = []
     for tap, weight in enumerate(weights):
         place = first + tap if tap else first
@@ -142,7 +142,10 @@ def _taps(at: Any, side: int, stride: int, spline: Spline, real: DType, index: D
 
 
 def taken(source: Tracer, places: Tracer, step: int) -> Tracer:
-    """A gather that neither wraps nor clips its index, which would cost more than all the rest of a tap."""
+    """A gather that neither wraps nor clips its index, which would cost more than all the rest of a tap.
+
+    `places` must not be negative even before the `step`, since the host adds that to the array's start.
+    """
     return Tracer(
         Node(operations.TAKE, (source.node, places.node), places.shape, source.dtype, (Index(None, step),))
     )

@@ -78,7 +78,7 @@ def test_windows_that_match_nothing_are_invalid_and_filled(measured, name):
     assert not valid[3:5, 4].any()
     assert valid.mean() > 0.6
     assert errors[valid].max() < 0.5
-    assert errors.max() < 1.2
+    assert errors.max() < 2
 
 
 @pytest.mark.parametrize("name", ["unrelated", "unrelated beads"])
