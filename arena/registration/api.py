@@ -2,72 +2,143 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from arena.arrays.arena import Arena, allocator_for
 from arena.errors import ArenaClosed
-from arena.layout import Layout
-from arena.registration.align import (
-    align,
-    check_count,
-    checked_shifts,
-    is_lazy_output,
-    kept_apart,
-)
+from arena.layout import Shape
+from arena.registration.align import motion_for
+from arena.registration.flat_field import parts_read
 from arena.registration.frames import (
     Stack,
+    allocator_for_frames,
     frame_shape,
     is_iterable_of_frames,
     stacks_of,
 )
 from arena.registration.offsets import Offsets
-from arena.registration.options import checked_options
-from arena.registration.translation.measurer import Measurer
-from arena.registration.translation.single_batch import spare_layout
-from arena.registration.translation.stack_passes import LABEL, Prepared, prepare
-from arena.registration.translation.validity import as_offsets, estimates_layout
-from arena.runtime import creation, scope
+from arena.registration.recipe import Recipe
+from arena.registration.shifting import Interpolation, checked_interpolation
+from arena.registration.streaming import Motion, moved
+from arena.registration.translation.validity import Estimates
+from arena.registration.workspace import Workspace
 from arena.runtime.allocator import Allocator
-from arena.runtime.buffer import on_device
-from arena.runtime.call import Call
 
 
-def allocator_for_frames(arena: Arena | None, *operands: Any) -> Allocator:
-    """As `allocator_for`, also looking at the first of a list of frames."""
-    return allocator_for(
-        arena, *(each[0] if isinstance(each, list | tuple) and each else each for each in operands)
-    )
+def checked_reference(reference: Any, what: str = "the reference") -> tuple[Stack, Shape]:
+    stack = Stack(reference, None)
+    return stack, frame_shape(stack.shape, what)
 
 
-def _checked_reference(reference: Any) -> tuple[Stack, tuple[int, int]]:
-    stack = Stack(reference)
-    return stack, frame_shape(stack.shape, "the reference")
+def estimates_of(frames: Any, shape: Shape, measure: Callable[[Stack], Estimates]) -> Estimates:
+    """A row for each frame, in whatever form they come, or one row without an axis for a single frame."""
+    if is_iterable_of_frames(frames, len(shape)):
+        if parts := [measure(stack) for stack in stacks_of(frames, shape)]:
+            return np.concatenate(parts)
+        frames = np.empty((0, *shape), np.float32)
+    stack = Stack(frames, len(shape)).fitting(shape)
+    estimates = measure(stack)
+    return estimates[0] if stack.single else estimates
 
 
-def _offsets(measurer: Measurer, stream: Any, frames: Any) -> Offsets:
-    shape = measurer.estimator.options.shape
-    if is_iterable_of_frames(frames):
-        parts = (measurer.estimates(stream, stack) for stack in stacks_of(frames, shape))
-        return as_offsets(np.concatenate([np.empty(estimates_layout(0).shape), *parts]))
-    stack = Stack(frames).fitting(shape)
-    estimates = measurer.estimates(stream, stack)
-    return as_offsets(estimates[0] if stack.single else estimates)
+class _Comparison:
+    """Measures frames against a reference, after correcting both."""
+
+    def __init__(self, allocator: Allocator, stream: Any, image: Stack, recipe: Recipe, keep: bool) -> None:
+        self._allocator, self._recipe, self._shape = allocator, recipe, image.shape
+        work = Workspace(allocator, stream, image.shape)
+        if recipe.flat_field is not None:
+            recipe.flat_field.keep(work)
+        self.search = recipe.search(work, recipe.image(work, image), keep=keep)
+
+    def offsets(self, stream: Any, frames: Any) -> Offsets:
+        def measure(stack: Stack) -> Estimates:
+            if (flat_field := self._recipe.flat_field) is None or not stack.count:
+                return self.search.estimates(stream, stack)
+            parts = parts_read(Workspace(self._allocator, stream, self._shape), flat_field, stack)
+            return np.concatenate([self.search.estimates(stream, part) for part in parts])
+
+        return self._recipe.offsets(estimates_of(frames, self._shape, measure))
 
 
-class Registration:
-    """Measures and undoes the 2-D translation of frames against one reference, which is transformed once.
+class Aligner:
+    """What `Registration` and `Tracker` share."""
+
+    _allocator: Allocator
+    _recipe: Recipe
+    _closed = False
+
+    def measure(self, frames: Any, *, stream: Any = None) -> Offsets:
+        raise NotImplementedError
+
+    def align(
+        self,
+        frames: Any,
+        offsets: Any = None,
+        *,
+        out: Any = None,
+        interpolation: Interpolation | str = "fourier",
+        stream: Any = None,
+    ) -> Any:
+        """The frames moved onto the reference by `offsets` or plain shifts, which are measured if not given.
+
+        One shift may serve all frames. `interpolation` is "fourier", "cubic", "linear", or "nearest", which
+        keeps the frames' values and dtype. Otherwise the result is float unless `out` says otherwise, and
+        integers are rounded and clipped, keeping each frame's mean. Pixels that come from more than half a
+        pixel outside the frame are 0. Pixels without a value are filled from their neighbours first, while
+        `mask` and `despike` bear only on measuring. With `flat` or `dark`, the frames come out corrected.
+        """
+        self._require_open()
+        shape, kind = self._recipe.options.shape, checked_interpolation(interpolation)
+
+        def measured(stack: Stack) -> Motion:
+            return motion_for(self.measure(stack.data, stream=stream), shape, kind)
+
+        motion = measured if offsets is None else motion_for(offsets, shape, kind)
+        return moved(self._allocator, stream, frames, shape, motion, out, self._recipe.flat_field)
+
+    def close(self) -> None:
+        """Give its memory back. Idempotent."""
+        self._closed = True
+        if self._recipe.flat_field is not None:
+            self._recipe.flat_field.release()
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise ArenaClosed(f"this {type(self).__name__} is closed: make a new one")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        options, state = self._recipe.options, ", closed" if self._closed else ""
+        where = self._allocator.backend_name
+        how = options.method if self._recipe.motion == "shift" else self._recipe.motion
+        return f"<{type(self).__name__} {options.shape}, {how}, on {where}{state}>"
+
+
+class Registration(Aligner):
+    """Measures and undoes the translation of images or volumes against one reference, transformed once.
 
     A shift is (row, column), to apply to the frame to put it on the reference, as in scikit-image: a frame
-    equal to ``np.roll(reference, (3, -2), (0, 1))`` has shift (-3, 2).
+    equal to ``np.roll(reference, (3, -2), (0, 1))`` has shift (-3, 2). A volume's starts with the plane.
 
     `method` is "precise", "fast" or "phase" (plain phase correlation, with no window). `max_shift` bounds the
-    shift, in pixels: one number, or one for each axis. `mask` is True where pixels are good, in the reference
-    and in every frame. Pixels that are not finite, or the largest value of a 32-bit integer type, count as
-    masked, and so do surrounds, overlays, gaps and stuck pixels that a frame shares with the reference.
-    `despike` ignores hot pixels and cosmic rays, and with them any real feature of a pixel or two.
+    shift's distance from `expected`, in pixels: one number, or one for each axis. `mask` is True where pixels
+    are good, in the reference and in every frame. Pixels that are not finite, or the largest value of a
+    32-bit integer type, count as masked, and so do surrounds, overlays, gaps and stuck pixels that a frame
+    shares with the reference. `despike` ignores hot pixels and cosmic rays, and with them any real feature of
+    a pixel or two. With `flat` or `dark`, the reference and the frames are read as
+    ``(frame - dark) / (flat - dark)``.
+
+    `motion` is "shift", or for images "rigid", which also finds an angle, or "similarity", which finds a
+    scale too.
 
     It is a context manager, and safe to call from several threads.
     """
@@ -78,111 +149,43 @@ class Registration:
         self,
         reference: Any,
         *,
+        motion: Literal["shift", "rigid", "similarity"] | str = "shift",
         method: Literal["precise", "fast", "phase"] | str = "precise",
         subpixel: bool = True,
-        max_shift: float | tuple[float | None, float | None] | None = None,
+        max_shift: float | Sequence[float | None] | None = None,
+        expected: Sequence[float] | None = None,
         mask: Any = None,
         despike: bool = False,
+        flat: Any = None,
+        dark: Any = None,
         arena: Arena | None = None,
         stream: Any = None,
     ) -> None:
-        image, shape = _checked_reference(reference)
+        image, shape = checked_reference(reference)
         self._allocator = allocator_for(arena, reference, mask)
-        options = checked_options(
-            shape, method=method, subpixel=subpixel, max_shift=max_shift, mask=mask, despike=despike
+        self._recipe = Recipe.checked(
+            shape,
+            motion=motion,
+            method=method,
+            subpixel=subpixel,
+            max_shift=max_shift,
+            expected=expected,
+            mask=mask,
+            despike=despike,
+            flat=flat,
+            dark=dark,
         )
-        self._measurer = Measurer(self._allocator, stream, image, options)
-        self._estimator = estimator = self._measurer.estimator
-        with Call(self._allocator, stream, LABEL) as call:
-            prepared, spare = prepare(call, estimator, image, spare_layout(call, estimator))
-            self._measurer.keep(call, prepared, spare)
-        self._prepared: Prepared | None = prepared
+        self._comparison = _Comparison(self._allocator, stream, image, self._recipe, keep=True)
 
     def measure(self, frames: Any, *, stream: Any = None) -> Offsets:
         """The offsets of one frame, a stack, anything with `shape` and slicing, or an iterable of frames."""
-        self._open()
-        return _offsets(self._measurer, stream, frames)
-
-    def align(self, frames: Any, offsets: Any = None, *, out: Any = None, stream: Any = None) -> Any:
-        """The frames moved onto the reference by `offsets` or plain shifts, which are measured if not given.
-
-        Pixels that come from more than half a pixel outside the frame are 0. The result is float unless `out`
-        says otherwise; integers are rounded and clipped, keeping each frame's mean. Pixels without a value
-        are filled from their neighbours first, while `mask` and `despike` bear only on measuring.
-        """
-        self._open()
-        if is_iterable_of_frames(frames):
-            return self._align_each(frames, None if offsets is None else checked_shifts(offsets), out, stream)
-        stack = Stack(frames).fitting(self._estimator.options.shape)
-        shifts = checked_shifts(self.measure(stack.data, stream=stream) if offsets is None else offsets)
-        with Call(self._allocator, stream, "align") as call:
-            return align(call, stack, shifts, out)
-
-    def _align_each(self, frames: Iterable[Any], shifts: Any, out: Any, stream: Any) -> Any:
-        """Goes through `frames` once."""
-        shape, parts, start = self._estimator.options.shape, [], 0
-        if out is not None and tuple(getattr(out, "shape", ()))[1:] != shape:
-            found = getattr(out, "shape", f"a {type(out).__name__}")
-            raise ValueError(f"out= must be a stack of frames of shape {shape}, not {found}")
-        if out is not None and not is_lazy_output(out):
-            checked = kept_apart(self._allocator, stream, frames, out)
-            frames = list(checked) if isinstance(frames, Sequence) else checked  # before anything is written
-        for stack in stacks_of(frames, shape):
-            stop = start + stack.count
-            for given, what in ((shifts, "shifts in offsets"), (out, "frames in out=")):
-                if given is not None and stop > given.shape[0]:
-                    raise ValueError(f"there are more frames than the {given.shape[0]} {what}")
-            place = start if stack.single else slice(start, stop)
-            own = None if shifts is None else shifts[start:stop]
-            if out is None:
-                part = self.align(stack.data, own, stream=stream)
-                parts.append(scope.disown(part) if stack.on_device else part)  # `frames` may have one open
-            elif is_lazy_output(out):
-                out[place] = self.align(stack.data, own, out=np.empty(stack.shape, out.dtype), stream=stream)
-            else:
-                self.align(stack.data, own, out=out[place], stream=stream)
-            start = stop
-        if shifts is not None:
-            check_count(len(shifts), start)
-        if out is not None and out.shape[0] != start:
-            raise ValueError(f"out= has room for {out.shape[0]} frames, but there were {start}")
-        return self._joined(parts, start, stream) if out is None else out
-
-    def _joined(self, parts: list[Any], count: int, stream: Any) -> Any:
-        shape = (count, *self._estimator.options.shape)
-        dtype = np.result_type(np.float32, *{part.dtype for part in parts})
-        whole: Any = (
-            creation.empty(self._allocator, Layout.of(shape, dtype), stream)
-            if on_device(*parts)
-            else np.empty(shape, dtype)
-        )
-        while parts:
-            part = parts.pop()
-            start = count - (1 if part.ndim == 2 else len(part))
-            whole[start:count], count = part, start
-        return whole
-
-    def _open(self) -> Prepared:
-        if (prepared := self._prepared) is None:
-            raise ArenaClosed("this Registration is closed: make a new one")
-        return prepared
+        self._require_open()
+        return self._comparison.offsets(stream, frames)
 
     def close(self) -> None:
         """Give the reference's memory back. Idempotent."""
-        prepared, self._prepared = self._prepared, None
-        if prepared is not None:
-            prepared.kept.release()
-            self._measurer.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def __repr__(self) -> str:
-        options, state = self._estimator.options, ", closed" if self._prepared is None else ""
-        return f"<Registration {options.shape}, {options.method}, on {self._allocator.backend_name}{state}>"
+        super().close()
+        self._comparison.search.close()
 
 
 def register(
@@ -192,6 +195,7 @@ def register(
 
     It keeps no memory while it waits for more, so many threads can share an arena with room for one.
     """
-    image, shape = _checked_reference(reference)
+    image, shape = checked_reference(reference)
     allocator = allocator_for_frames(arena, reference, frames, options.get("mask"))
-    return _offsets(Measurer(allocator, stream, image, checked_options(shape, **options)), stream, frames)
+    comparison = _Comparison(allocator, stream, image, Recipe.checked(shape, **options), keep=False)
+    return comparison.offsets(stream, frames)

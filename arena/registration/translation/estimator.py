@@ -9,23 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.layout import DType, Layout, Span
-from arena.registration.bad_pixels import gap_value, has_value
 from arena.registration.options import Options
 from arena.registration.packing import Packing
 from arena.registration.preprocessing import Preprocessor, summed_part
 from arena.registration.translation.holes import weights_around
 from arena.registration.translation.masked_guess import MANY_HOLES, MaskedGuess
-from arena.registration.translation.settings import RECORD, RECORD_FLOATS
 from arena.registration.translation.solver import solver_for
-from arena.registration.translation.validity import COLUMNS, Estimates, Validator
+from arena.registration.translation.validity import Estimates, Validator, estimates_layout
 from arena.registration.translation.wraps import WrapCheck
 from arena.runtime.call import Call
-
-_FLOAT32 = np.dtype(np.float32)
-
-
-def records_layout(count: int) -> Layout:
-    return Layout((count, RECORD_FLOATS), _FLOAT32, (RECORD.itemsize, _FLOAT32.itemsize))
 
 
 class _Kept(NamedTuple):
@@ -60,7 +52,7 @@ class Estimator:
 
         images = (options.mask, bool), (self.guess_mask, np.float32), (self.guess_mask, bool)
         self.kept = Packing(
-            Layout.of((len(COLUMNS),), np.uint8),
+            Layout.of(estimates_layout(1, len(options.shape)).shape[1:], np.uint8),
             *(None if reason is None else Layout.of(options.shape, dtype) for reason, dtype in images),
             *solver.reference_layouts(),
         )
@@ -68,7 +60,7 @@ class Estimator:
     def _allow_for_holes(self, good: NDArray[np.bool_], guessing: bool) -> float:
         """Set `weights` and `guess_mask`. Return the share of the pixels in use that are filled holes."""
         share = 1 - float(good.mean())
-        if guessing and MANY_HOLES < share < 1:
+        if guessing and self.options.guessing and MANY_HOLES < share < 1:
             self.guess_mask = good
         if self.options.refines(share):
             self.weights = weights_around(good)
@@ -91,7 +83,7 @@ class Preparation:
         self.layout = self._packing.layout
 
     def run(self, block: Span, image: Span, kept: Span, scratch: list[Span]) -> float:
-        """Fill `kept` from `image`, (1, rows, columns). Return the scale for frames that are like it."""
+        """Fill `kept` from `image`, a stack of one. Return the scale for frames that are like it."""
         call, estimator, options = self._call, self._estimator, self._estimator.options
         cleaning, weights = self._packing.spans(block)
         parts = estimator.unpack(kept)
@@ -100,7 +92,7 @@ class Preparation:
             (weights, estimator.weights),
             (parts.guess_mask, estimator.guess_mask),
         )
-        for target, values in (*uploads, (parts.columns, np.array(COLUMNS))):
+        for target, values in (*uploads, (parts.columns, np.arange(parts.columns.size))):
             if values is not None:
                 call.load(target, values)
         if self._filling:
@@ -120,20 +112,11 @@ class Matcher:
     def __init__(self, estimator: Estimator, kept: Span, scratch: list[Any]) -> None:
         self._estimator, self._kept, self._scratch = estimator, estimator.unpack(kept), scratch
 
-    def load_mask(self, call: Call) -> None:
-        """For `fill` before any reference has been prepared."""
-        if (mask := self._estimator.options.mask) is not None:
-            call.load(self._kept.mask, mask)
-
     def set_up(self, guesser: MaskedGuess, block: Span) -> None:
         guesser.set_up(block, self._kept.guess_image, self._kept.guess_mask)
 
     def fill(self, preprocessor: Preprocessor, block: Span, frames: Span) -> Span:
         return preprocessor.fill(block, frames, self._kept.mask, despike=self._estimator.options.despike)
-
-    def mark_known(self, call: Call, known: Span, frames: Span) -> None:
-        mask = np.True_ if self._kept.mask is None else self._kept.mask
-        call.map(has_value, known, frames, gap_value(frames.dtype), mask)
 
     def guess(self, guesser: MaskedGuess, raw: Span, cleaned: Span) -> Span:
         return guesser.guess(raw, cleaned, self._kept.mask)
