@@ -13,7 +13,8 @@ VOLUME = (30, 90, 100)
 def spots(places: np.ndarray, heights: np.ndarray, width: float, shape: tuple[int, ...]) -> np.ndarray:
     """Gaussians of deviation `width` at `places`, which are (n, axes)."""
     profiles = [
-        np.exp(-0.5 * ((np.arange(side) - at[:, None]) / width) ** 2) for side, at in zip(shape, places.T)
+        np.exp(-0.5 * ((np.arange(side) - at[:, None]) / width) ** 2)
+        for side, at in zip(shape, places.T, strict=True)
     ]
     axes = "zyx"[-len(shape) :]
     return np.einsum(f"n,{','.join('n' + axis for axis in axes)}->{axes}", heights, *profiles, optimize=True)

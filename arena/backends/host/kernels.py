@@ -105,10 +105,12 @@ class _Body:
         changes = (_bytes(node) - sum(map(_bytes, dying[node])) for node in nodes)
         self.live_bytes = max(itertools.accumulate(changes), default=0) + WIDEST_ITEM // 2
         self._known = {node: apply(node, ()) for node in nodes if node.operation is operations.CONSTANT}
-        self._steps = [
+        self._steps: list[tuple[Node, Any, int | None, Node | None, list[Node]]] = [
             (
                 node,
-                access(*node.attributes[:2], node.dtype) if node in loads else function_of(node),
+                access(node.attributes[0], node.attributes[1], node.dtype)
+                if node in loads
+                else function_of(node),
                 direct.get(node),
                 reused.get(node),
                 dying[node],

@@ -100,7 +100,7 @@ class Reader:
             return flat[index.constant :].take(offsets)
         along_rows = self._runs[-1] if self._runs else []
         if np.shape(offsets)[-1:] in ((), (1,)) and [run.stride for run in along_rows] == [1]:  # whole rows
-            row = range(shape[-1])[tile[-1]]
+            row = range(*tile[-1].indices(shape[-1]))
             starts = positions(index, shape, (*tile[:-1], slice(row.start, row.start + 1))) + offsets
             sides = len(flat) - len(row) + 1, len(row)
             return np.ndarray(sides, flat.dtype, flat, 0, flat.strides * 2)[starts[..., 0]]

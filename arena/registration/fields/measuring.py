@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.memory.records import Fence
 from arena.compiled.programs import Program, is_block, shared_scratch
 from arena.layout import Layout, Span
+from arena.memory.records import Fence
 from arena.registration.fields.detail import details
 from arena.registration.fields.plan import Plan
 from arena.registration.fields.refine import PASSES, refine, report

@@ -72,7 +72,14 @@ def _sums(reference: Any, frames: Any, grid: Grid) -> _Sums:
     r, ry, rx, f, fy, fx = (xp.where(known, each, 0) for each in values)
     products = _Sums(
         *(known.astype(np.float32), r * r, f * f, r * f, (r * fy - f * ry) * 0.5, (r * fx - f * rx) * 0.5),
-        *(ry * fy, (ry * fx + rx * fy) * 0.5, rx * fx, ry * ry + rx * rx, fy * fy + fx * fx, xp.square(r * f)),
+        *(
+            ry * fy,
+            (ry * fx + rx * fy) * 0.5,
+            rx * fx,
+            ry * ry + rx * rx,
+            fy * fy + fx * fx,
+            xp.square(r * f),
+        ),
     )
     taper = _taper(down)[:, None]
     strips = [cut((each * taper).sum(2), 2, across) for each in products]

@@ -65,7 +65,7 @@ class Solver(Protocol):
 
 
 def solver_for(call: Call, settings: Settings) -> Solver:
-    """The fused kernels where they serve, and else the compiled estimator. Keep it no longer than the call."""
+    """The fused kernels where they serve, else the compiled estimator. Keep it no longer than the call."""
     if call.backend.name == "cuda" and (fused := call.cached(settings, lambda: _fused(call, settings))):
         return fused
     return CompiledSolver(call, settings)

@@ -43,10 +43,13 @@ AMPLE_SCORE = 0.75
 LEAST_LEAD = 0.6
 # A summit that comes closer to the peak than this share of its height is another period of a lattice.
 LEAST_CLEARANCE = 0.11
-# Among a few particles, some line up by chance, and noise is no measure of that. What `_evidence` must reach
-# then was fitted to windows of particle images and to sparse fields.
+# Among a few particles, some line up by chance, and noise is no measure of that. The evidence is the
+# coherence beyond what one bright feature gives. Its form was fitted to particle images and sparse fields.
 LEAST_EVIDENCE = 5.0
-# Chance is no worse than noise where the rival stays under this many times the highest that noise would reach.
+# Most chance matches lie far out. In a frame that is not small, less overlap than this takes that coherence.
+AMPLE_OVERLAP = 0.8
+FAR_COHERENCE = 60.0
+# Chance is no worse than noise if the rival stays under this many times the highest that noise would reach.
 NOISY_RIVAL = 1.2
 # The less a peak leads, the surer it must be, with a sigma under RIDGE_SIGMA times its lead. That holds on a
 # ridge near zero, where a fixed pattern may hold the peak, and anywhere in a small frame.
@@ -56,7 +59,8 @@ RIDGE_SIGMA = 0.4
 RIDGE_LEAD = 0.25
 # In pixels. A frame that is less certain than this may well be a whole pixel off.
 LARGEST_SIGMA = 0.4
-LARGEST_LAST_STEP = 0.5
+LARGEST_REFINED_SIGMA = 0.29  # one in 2,000 is then a pixel off, even if all its error lies along one line
+LARGEST_LAST_STEP = {1: 0.5, 2: 0.5, 3: 0.25}  # by the number of passes
 # A peak near zero that scores less than this may be the sensor's fixed pattern, as with a closed shutter.
 PATTERN_SCORE = 0.85
 # A refining pass's mean squared frequency along an axis is 1.15 where all rings are equally coherent, and
@@ -111,6 +115,7 @@ class _Numbers(NamedTuple):
     filling_variance: float
     least_variance: float
     largest_mass: float
+    largest_step: float
     limits: Sequence[float]
     sides: Sequence[float]
 
@@ -125,12 +130,6 @@ def _is_scene(record: Record, score: Any, as_coherent_as_scored: Any) -> Any:
     sharpness = total(record.curvature[axis, axis] for axis in range(axes)) / (axes * record.height)
     broad = (sharpness < NEARLY_WHITE) | ((sharpness < BEYOND_WHITE) & as_coherent_as_scored)
     return broad | (score > PATTERN_SCORE) | (_squared(record.shift) > 1)
-
-
-def _evidence(record: Record, numbers: _Numbers, score: Any, contrast: Any, coherence: Any) -> Any:
-    """Coherence beyond what one bright feature gives, over an overlap that leaves little out."""
-    overlap = math.prod(1 - abs(by) / side for by, side in zip(record.shift, numbers.sides, strict=True))
-    return coherence * abs(overlap) ** 1.5 / contrast**0.85 * math.e ** (score + 0.6 * record.check)
 
 
 class _Rules(NamedTuple):
@@ -160,12 +159,14 @@ class _Rules(NamedTuple):
         # What `max_shift` cuts off is an error too.
         variance = _squared([found - kept for found, kept in zip(record.shift, shift, strict=True)])
         if self.subpixel:
-            variance = variance + numbers.filling_variance + self._variance(ops, record, numbers, score)
+            own = self._variance(ops, record, numbers, score)
+            variance = variance + numbers.filling_variance + own
         variance = ops.where(peaked & (variance >= 0), variance, math.inf)
         valid = self._is_real(ops, record, numbers, score) & (variance < LARGEST_SIGMA**2)
         if self.refined:
             sure = variance < (RIDGE_SIGMA * record.check) ** 2
             unheld = (_squared(record.shift) > PATTERN_REACH**2) | (record.check > RIDGE_LEAD)
+            valid = valid & (own < LARGEST_REFINED_SIGMA**2)
             valid = valid & (sure | (unheld & (math.prod(numbers.sides) > SMALL_FRAME)))
         sound = (record.mass > 1 / SCALE_RANGE) & (record.mass < numbers.largest_mass)
         return *shift, ops.sqrt(variance + numbers.least_variance), score, valid, sound
@@ -186,11 +187,18 @@ class _Rules(NamedTuple):
         clear = (margin > PEAK_MARGIN) & (coherence > CLEAR_COHERENCE)
         coherent = (margin > PEAK_MARGIN / 2) & (coherence > AMPLE_COHERENCE)
         dense = contrast * (1 - record.check) < NOISY_RIVAL * numbers.noise_peak
-        evident = (coherence > LEAST_COHERENCE) & (
-            _evidence(record, numbers, score, abs(contrast), coherence) > LEAST_EVIDENCE
+        overlap = abs(
+            math.prod(1 - abs(by) / side for by, side in zip(record.shift, numbers.sides, strict=True))
         )
-        real = plausible & (evident | (dense & checked & (clear | coherent)))
-        settled = _squared(record.step) < LARGEST_LAST_STEP**2
+        evidence = coherence * overlap**1.5 / abs(contrast) ** 0.85 * math.e ** (score + 0.6 * record.check)
+        evident = (coherence > LEAST_COHERENCE) & (evidence > LEAST_EVIDENCE)
+        near = (
+            (overlap > AMPLE_OVERLAP)
+            | (coherence > FAR_COHERENCE)
+            | (math.prod(numbers.sides) <= SMALL_FRAME)
+        )
+        real = plausible & near & (evident | (dense & checked & (clear | coherent)))
+        settled = _squared(record.step) < numbers.largest_step**2
         expected = numbers.white_coherence * score / ops.sqrt(1.001 - score * score)
         return real & settled & _is_scene(record, score, coherence < expected)
 
@@ -225,6 +233,7 @@ class Validator:
             filling_variance=(FILLING_ERROR * filled**2) ** 2,
             least_variance=LEAST_SIGMA**2 + (not settings.subpixel) * len(free) * ROUNDING_VARIANCE,
             largest_mass=SCALE_RANGE * (pixels**1.5 if phase_only else 1),
+            largest_step=LARGEST_LAST_STEP.get(settings.passes, 0.0),
             limits=[float(limit if settings.subpixel else int(limit)) for limit in limits],
             sides=list(map(float, shape)),
         )
@@ -234,7 +243,7 @@ class Validator:
         return self._rules.estimate(ops, record, self._numbers)
 
     def rows(self, call: Call, records: Span, columns: Span, work: Span) -> Estimates:
-        """`columns` numbers an estimate's, and `work` has room for the estimates. This waits for the device."""
+        """`columns` counts an estimate's, and `work` has room for them all. This waits for the device."""
         column = Layout((len(records), 1), records.dtype, records.strides)
         fields = [Span(records.address + offset, column) for offset in range(0, *records.strides)]
         estimates = work.as_layout(estimates_layout(len(records), self._rules.axes))

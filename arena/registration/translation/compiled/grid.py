@@ -48,7 +48,8 @@ def signal(scale: Any, pixel: Any, *others: Any) -> Any:
     """The formula for what is transformed. Differences come first, since they are exact under a pedestal."""
     real, gap = working_dtype(pixel.dtype), sentinel(pixel.dtype)
     if gap is not None:
-        pixel, *others = (np.where(each == gap, np.nan, each) for each in (pixel, *others))
+        marked = tuple(np.where(each == gap, np.nan, each) for each in (pixel, *others))
+        pixel, others = marked[0], marked[1:]
     pixel = pixel if pixel.dtype == real else pixel.astype(real)
     result = pixel - others[0]
     for other in others[1:]:

@@ -22,7 +22,7 @@ def checked_records(records: Any, references: Any, signals: Any, *, settings: Se
     wholes = [xp.rint(by).astype(np.int64)[:, None, None] for by in record.shift]
     # The reference is tried at the shift, and a lag away in each direction.
     trial, point = xp.arange(2 * axes + 1)[:, None], xp.arange(CHECK_GRID if axes == 2 else CHECK_GRID // 2)
-    at_shift, tried, inside = [], [], []
+    at_shift, tried, inside = (list[Any]() for _ in range(3))
     for axis, (side, whole, lag) in enumerate(zip(settings.shape, wholes, lags, strict=True)):
         span = side - 3 * lag - abs(whole)
         count = xp.minimum(span, len(point))
