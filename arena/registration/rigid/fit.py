@@ -51,8 +51,8 @@ _MARGIN = 2
 def _tiling(shape: Shape) -> tuple[Shape, Shape]:
     """How many tiles lie along each axis, and their sides."""
     side = min(max(math.sqrt(math.prod(shape) / TILES), SHORTEST_TILE), LONGEST_TILE)
-    counts = tuple(max(round(each / side), 4) for each in shape)
-    return counts, tuple(4 * math.ceil(each / count / 4) for each, count in zip(shape, counts, strict=True))
+    sides = tuple(4 * math.ceil(each / max(round(each / side), 4) / 4) for each in shape)  # for wide loads
+    return tuple(-(-each // side) for each, side in zip(shape, sides, strict=True)), sides
 
 
 def _best_blur(reference: Any) -> Any:
