@@ -5,20 +5,24 @@ import pytest
 from scipy import ndimage
 
 from arena import Arena, ArenaClosed, Tracker, register
+from arena.registration.neighbours import steps_between
+from arena.registration.options import checked_options
+from arena.registration.translation.validity import as_offsets
+from arena.registration.workspace import Workspace
 from tests.registration.scenes import Lazy, assert_alike, assert_found, crop, noise, texture
 
 SHAPE = (96, 96)
 
 
 @functools.cache
-def changing(count, shape=SHAPE, velocity=(0.1, -0.2)):
+def changing(count):
     """A scene that bleaches and keeps a tenth of its likeness after twenty frames, with its shifts."""
-    shifts = np.cumsum(np.random.default_rng(0).normal(velocity, 0.6, (count, 2)), 0)
+    shifts = np.cumsum(np.random.default_rng(0).normal((0.1, -0.2), 0.6, (count, 2)), 0)
     shifts -= shifts[0]
-    scene, frames = texture(1.5, shape), []
+    scene, frames = texture(1.5, SHAPE), []
     for index, shift in enumerate(shifts):
-        frames.append(100 + 0.97**index * 30 * crop(scene, shift) + noise(shape, index))
-        scene = 0.89 * scene + 0.456 * texture(1.5, shape, seed=index + 1)
+        frames.append(100 + 0.97**index * 30 * crop(scene, shift) + noise(SHAPE, index))
+        scene = 0.89 * scene + 0.456 * texture(1.5, SHAPE, seed=index + 1)
     return np.array(frames, "float32"), shifts
 
 
@@ -28,7 +32,7 @@ def tracked(pool, frames, **options):
 
 
 def test_a_scene_that_forgets_itself_is_followed_past_a_blank_frame(pool):
-    frames, shifts = changing(50, (192, 192))
+    frames, shifts = changing(50)
     assert not register(frames[0], frames[-1], arena=pool).valid
     frames = frames.copy()
     frames[20] = 0
@@ -88,10 +92,10 @@ def test_after_a_cut_it_goes_on_and_says_what_it_does_not_know(pool):
 @pytest.mark.parametrize(("window", "masked"), [(1, False), (2, False), (1, True)])
 def test_what_stays_put_does_not_hold_it(pool, window, masked):
     frames, shifts = changing(8)
-    frames, bar = frames[:5].copy(), np.zeros(SHAPE, bool)
+    frames, bar = frames.copy(), np.zeros(SHAPE, bool)
     bar[70:76, 10:70] = True
-    frames[:, bar] = 2000 + masked * 20 * noise((5, bar.sum()))
-    assert_found(tracked(pool, frames, window=window, mask=~bar if masked else None), shifts[:5], 0.3)
+    frames[:, bar] = 2000 + masked * 20 * noise((8, bar.sum()))
+    assert_found(tracked(pool, frames, window=window, mask=~bar if masked else None), shifts, 0.3)
 
 
 def test_the_expected_shift_is_that_of_a_step(pool):
@@ -107,7 +111,7 @@ def test_the_expected_shift_is_that_of_a_step(pool):
 def test_volumes_are_tracked_and_aligned(pool):
     scene = ndimage.gaussian_filter(noise((30, 31, 32)), 1)
     volumes = np.array([scene[by : by + 24, 4 - by : 29 - by, 2:28] for by in range(3)])
-    with Tracker(volumes[0], arena=pool) as tracker:
+    with Tracker(volumes[0], method="fast", arena=pool) as tracker:
         moved = tracker.align(volumes, interpolation="nearest")
     assert (moved == volumes[0])[:, 2:, :-2].all()
 
@@ -117,7 +121,7 @@ def test_a_call_that_fails_has_no_effect(pool):
     with Tracker(frames[0], arena=pool) as tracker:
         with pytest.raises(ValueError, match="frame 2 has shape"):
             tracker.measure([frames[1], pool.asarray(frames[2]), frames[3, 1:]])
-        assert_alike(tracker.measure(frames[:2]), tracked(pool, frames[:2]))
+        assert_alike(tracker.measure(frames), tracked(pool, frames))
     with pytest.raises(ArenaClosed, match="Tracker is closed"):
         tracker.measure(frames)
 
@@ -133,3 +137,12 @@ def test_a_call_that_fails_has_no_effect(pool):
 def test_bad_options_are_named(pool, options, error, message):
     with pytest.raises(error, match=message):
         Tracker(np.ones(SHAPE), arena=pool, **options)
+
+
+@pytest.mark.parametrize("method", ["precise", "fast"])
+def test_steps_in_batches_are_those_of_single_pairs(pool, method):
+    frames, _ = changing(8)
+    work, options = Workspace(pool._allocator, None, SHAPE), checked_options(SHAPE, method=method)
+    found = as_offsets(steps_between(work, options, frames[0], pool.asarray(frames[1:])))
+    for index in (0, 1, 6):
+        assert_alike(found, register(*frames[index : index + 2], method=method, arena=pool), index, 2e-3)
