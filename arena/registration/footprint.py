@@ -17,7 +17,7 @@ from arena.registration.frames import pixel_dtype
 from arena.registration.moving import moving_layouts
 from arena.registration.preprocessing import Preprocessor
 from arena.registration.recipe import Recipe
-from arena.registration.rigid.measurer import measuring_layouts
+from arena.registration.rigid.measurer import turning_bytes
 from arena.registration.translation.estimator import Estimator, Preparation
 from arena.registration.translation.masked_guess import MaskedGuess
 from arena.registration.translation.solver import solver_for
@@ -90,5 +90,5 @@ def bytes_needed(
             guess = [MaskedGuess(call, estimator.settings, 1).layout] if guessed else []
             steps.append([*kept, *second, *preparing, *guess, *work])
         if motion != "shift":
-            steps.append([*measuring_layouts(shape, dtype)])
+            steps.append([Layout.of((turning_bytes(shape, dtype),), np.uint8)])
     return max(sum(layout.footprint for layout in step if layout) for step in steps) + SLACK

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.arrays.array import Array
-from arena.layout import DType, Layout, Shape
+from arena.layout import DType, Layout, Shape, working_dtype
 from arena.registration.bounds import Bounds
 from arena.registration.frames import Reader, Stack, batches
 from arena.registration.options import Options
@@ -17,6 +17,7 @@ from arena.registration.packing import largest
 from arena.registration.rigid import poses
 from arena.registration.rigid.chain import Chain, Slot, place, room_for
 from arena.registration.rigid.newton import Model
+from arena.registration.rigid.pyramid import factors_for
 from arena.registration.rigid.solver import Preparation, Solver
 from arena.registration.rigid.validity import judged
 from arena.registration.search import showing, still_structure, without
@@ -30,15 +31,13 @@ BATCH_PIXELS = {"cuda": 1 << 25, "host": 1 << 18}
 MOST_FRAMES = 256
 # Roughly what a frame takes, for each pixel and for the search. Planning a batch that cannot fit is slow.
 PIXEL_BYTES, SEARCH_BYTES = 32, 3 << 20
-LEAST_PIXEL_BYTES = 100
 
 
-def measuring_layouts(shape: Shape, dtype: DType) -> list[Layout]:
-    """Enough to measure one frame, without planning that."""
-    return [
-        Layout.of(shape, dtype),
-        Layout.of((LEAST_PIXEL_BYTES * math.prod(shape) + SEARCH_BYTES,), np.uint8),
-    ]
+def turning_bytes(shape: Shape, dtype: DType) -> int:
+    """Enough to measure, align or average one frame beside two prepared references, without planning that."""
+    pixels, wide = math.prod(shape), working_dtype(dtype).itemsize > 4
+    searched = pixels // factors_for(shape)[-1] ** 2
+    return (144 if wide else 100) * pixels + 64 * searched + SEARCH_BYTES
 
 
 class RigidSearch:
