@@ -57,6 +57,7 @@ sanitize: .venv/installed-dev
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.field_accuracy
+	$(BIN)/python -m benchmarks.turn_accuracy
 	$(BIN)/python -m benchmarks.speed
 
 $(BIN)/python:

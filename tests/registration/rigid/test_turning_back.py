@@ -48,12 +48,16 @@ def test_align_is_scipys_affine_transform(pool, interpolation, order):
         assert found[beyond < 0.5].all()
 
 
-def test_align_measures_and_rounds_into_integers(pool):
-    frames, out = (1000 + 100 * FRAMES).astype(np.float32), np.empty(FRAMES.shape, np.uint16)
-    frames[1, 30, 40] = np.nan
+def test_align_measures_if_it_must(pool):
     with Registration(view(), motion="similarity", arena=pool) as registration:
-        registration.align(frames, out=out)
-    assert abs(out - (1000 + 100 * view()))[:, 20:-20, 28:-28].mean((1, 2)).max() < 2
+        assert abs(registration.align(FRAMES) - view())[:, 20:-20, 28:-28].max() < 0.1
+
+
+def test_one_turn_serves_a_stack_of_counts(pool):
+    offsets = rigid_offsets(Offsets(np.zeros(2), 1, 1, True), 180, 1, SHAPE)
+    counts = (1000 + 100 * FRAMES).astype(np.uint16)
+    moved = align(counts, offsets, SHAPE, out=np.empty_like(counts), arena=pool)
+    assert np.array_equal(moved, counts[:, ::-1, ::-1])
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def claims(found: dict[tuple[str, str], Outcome], noisy: Outcome, unrelated: Out
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.turns", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.turn_accuracy", description=__doc__)
     parser.add_argument("--backend", default="auto", choices=["auto", "cuda", "host"])
     parser.add_argument("--pairs", type=int, default=40, help="for each cell (default: %(default)s)")
     parser.add_argument("--no-peers", action="store_true")
