@@ -22,7 +22,9 @@ from arena.registration.offsets import Offsets
 
 _MANY, _MOST = 0.2, 0.5
 _SAMPLED = 3
-_SMALLEST_TO_TURN = 64
+_SMALLEST_TO_CHECK = 64
+# Shifts under so many pixels are none. A change is the scene's if neighbours share so much of its variance.
+_STILL, _SHARED, _ROUNDING = 0.05, 0.5, 1e-5
 # A frame that matches this well at no shift, and is invalid all the same, shares a still pattern.
 _PINNED_SCORE, _PINNED_PIXELS = 0.5, 0.5
 
@@ -105,6 +107,31 @@ def not_one_shift(run: Finished) -> str | None:
     return None
 
 
+def held_still(run: Finished) -> str | None:
+    """A strong pattern that stays put gives every frame a valid shift of zero, while the scene moves under it."""
+    valid = np.flatnonzero(run.offsets.valid & (np.arange(len(run.stack)) != run.index))
+    if (
+        not run.is_one_shift
+        or run.job.flat
+        or not valid.size
+        or np.abs(run.offsets.shift[valid]).max() > _STILL
+    ):
+        return None
+    reference, frame = (run.small(each) for each in (run.reference, run.stack[valid[-1]]))
+    known = np.isfinite(reference + frame)
+    if min(frame.shape) < _SMALLEST_TO_CHECK or _is_blank(reference[known]) or _is_blank(frame[known]):
+        return None
+    # Apart from brightness, frames of a still scene differ by noise, which neighbouring pixels do not share.
+    before, after = ((each - each[known].mean()) / each[known].std() for each in (reference, frame))
+    change = np.where(known, after - before, 0)
+    if np.mean(change[2:, 2:] * change[:-2, :-2]) <= _SHARED * np.mean(change**2) + _ROUNDING:
+        return None
+    return (
+        f"no frame has moved by {_STILL} px, yet frame {valid[-1]} differs from the reference by more than noise; "
+        "if a still pattern hides the motion, try --flat and --dark, or --mask"
+    )
+
+
 def cause_of_invalid(run: Finished, bent: str | None) -> str | None:
     """If many frames are invalid, the likely cause and the flag to try."""
     if run.invalid_share < _MANY:
@@ -181,7 +208,7 @@ class _Trials:
     def _turned(self) -> str | None:
         """By more than the tiles of a frame can follow."""
         run, (number, frame) = self._run, next(iter(self._frames.items()))
-        if not run.is_one_shift or min(frame.shape) < _SMALLEST_TO_TURN:
+        if not run.is_one_shift or min(frame.shape) < _SMALLEST_TO_CHECK:
             return None
         with _host_arena() as pool:
             found = register(run.small(run.reference), run.small(frame), motion="similarity", arena=pool)

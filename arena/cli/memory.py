@@ -11,12 +11,15 @@ from arena.backends.selection import select
 from arena.cli.arguments import Job
 from arena.errors import ArenaExhausted
 from arena.io.errors import dimensions
+from arena.layout import working_dtype
 from arena.memory.sizes import format_size, parse_size
 from arena.registration.footprint import bytes_needed
 
 # Without --memory, the arena starts small and grows as far as this.
 _DEFAULT_LIMIT = "90%"
 _FIRST_BYTES = 1 << 20
+# Upper bounds: what a field takes for each pixel, and the frames that a tracker keeps besides its window.
+_FIELD_BYTES, _TRACKER_FRAMES = 128, 8
 
 
 def make_arena(job: Job, frame_shape: tuple[int, ...], dtype: np.dtype[Any]) -> Arena:
@@ -40,6 +43,11 @@ def make_arena(job: Job, frame_shape: tuple[int, ...], dtype: np.dtype[Any]) -> 
         )
         # Room for still structure is advised, but frames without any are not refused for lack of it.
         least, needed = size(still=False), size()
+    pixels = math.prod(frame_shape)
+    if job.field:
+        needed = max(needed, _FIELD_BYTES * pixels)
+    if job.track:
+        needed += (job.track + _TRACKER_FRAMES) * working_dtype(dtype).itemsize * pixels
     if least > limit:
         mebibytes = math.ceil(needed / 2**20)
         need = f"frames of {dimensions(frame_shape)} need {mebibytes} MiB on the {backend.name} back end"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from arena.cli.advice import Finished, cause_of_invalid, not_one_shift
+from arena.cli.advice import Finished, cause_of_invalid, held_still, not_one_shift
 from arena.cli.aligned import AlignedStack
 from arena.cli.arguments import Job
 from arena.cli.cluster import connect
@@ -42,9 +42,10 @@ def register_files(job: Job, console: Console) -> None:
         finished = run.process()
         bending = not_one_shift(finished)
         cause = cause_of_invalid(finished, bending)
+        remark = bending or held_still(finished)
     console.show_notes()
-    if bending and bending != cause:
-        console.say(bending)
+    if remark and remark != cause:
+        console.say(remark)
     frames = f"{counted(len(finished.stack), 'frame')} of {dimensions(finished.stack.shape[1:])}"
     ending = invalid_frames(finished.offsets)
     if job.field:

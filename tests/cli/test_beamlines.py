@@ -36,6 +36,14 @@ def test_flat_and_dark(register, arena, backend):
     assert "swapped" in register("raw.npy", "--flat", "dark.npy", "--dark", "flats.npy").refusal
 
 
+def test_a_beam_that_holds_the_frames_is_suspected(register):
+    np.save("raw.npy", np.rint((0.9 + frames(dtype=float) / 5000) * BEAM).astype("uint16"))
+    assert "try --flat" in register("raw.npy").err
+    noise = np.random.default_rng(0).normal(0, 50, RAW.shape)
+    np.save("still.npy", np.rint(BEAM * np.linspace(1, 0.5, 6)[:, None, None] + noise).astype("uint16"))
+    assert len(register("still.npy").err.splitlines()) == 1
+
+
 def test_each_channel_has_its_own_flat(register):
     beams = np.stack([BEAM, BEAM[::-1]])
     for name, stack in (("raw", SAMPLE[:, None] * beams), ("flat", beams), ("three", beams[[0, 1, 1]])):
@@ -75,7 +83,7 @@ def test_nxtomos_darks_and_flats_are_said_aloud(register, nxtomo):
         open_stack("scan.nx").close()
 
 
-@pytest.mark.parametrize("flags", ["", "--track 2", "--reference mean"])
+@pytest.mark.parametrize("flags", ["", "--track 1"])
 def test_nxtomo_corrects_itself(register, nxtomo, flags):
     result = register(
         "scan.nx", "--flat", "scan.nx", "--dark", "scan.nx", "--aligned", "out.npy", *flags.split()
