@@ -38,7 +38,9 @@ def test_a_kernel_of_ones_own_is_refused(pool, name):
 
 
 def test_a_pipeline_is_refused(pool):
-    with pytest.raises(TypeError, match=line_below(1) + " convolve cannot be part"):
+    with pytest.raises(TypeError, match=line_below(1) + " richardson_lucy cannot be part"):
+        arena.compile(lambda x: arena.richardson_lucy(x, x, 1))(ramp(pool, 3))
+    with pytest.raises(TypeError, match=line_below(1) + ".* convolve needs check_finite=False"):
         arena.compile(lambda x: arena.convolve(x, x))(ramp(pool, 3))
 
 

@@ -34,14 +34,15 @@ def operands(draw, count):
 @given(data=st.data())
 def test_a_ufunc(pool, name, data):
     theirs = getattr(np, name)
-    ulps = 64 if "power" in name else 8
+    drawn = data.draw(operands(theirs.nin))
+    # A power's rounding grows with its exponent, in NumPy too.
+    exponent = drawn[-1] if isinstance(drawn[-1], int) else 0
+    ulps = max(64, 4 * exponent) if "power" in name else 8
 
     def on_copies(*given):  # NumPy 2.1 crashes on some comparisons of strided arrays
         return theirs(*(each.copy() if isinstance(each, np.ndarray) else each for each in given))
 
-    assert_like_numpy(
-        pool, getattr(xp, name), on_copies, *data.draw(operands(theirs.nin)), ulps=ulps, floor=1
-    )
+    assert_like_numpy(pool, getattr(xp, name), on_copies, *drawn, ulps=ulps, floor=1)
 
 
 def test_a_strided_array_is_compared_with_an_integer_beyond_its_range(pool):

@@ -132,7 +132,7 @@ def test_an_interrupt_on_any_line(work, kind):
     action, before, count = getattr(work, kind), state(work.pool), 0
     for place in at_every_line(action):
         assert state(work.pool) == before, place
-        assert not work.registration._measurer._single_batch._spare_user, place
+        assert not work.registration._comparison.search._measurer._single_batch._spare_user, place
         action()
         count += 1
     assert count > 20

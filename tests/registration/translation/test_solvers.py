@@ -19,10 +19,10 @@ def host_pool():
         yield pool
 
 
-def compared(pool, settings, *data, **options):
+def compared(pool, settings, *data, pixels=1e-3, **options):
     ours = measure(pool, rig.fused, settings, *data, **options)
     with Arena("1 GiB", backend="host") as host:
-        assert_alike(ours, measure(host, rig.compiled, settings, *data, **options), share=0.02)
+        assert_alike(ours, measure(host, rig.compiled, settings, *data, **options), pixels=pixels, share=0.02)
     return ours
 
 
@@ -192,4 +192,5 @@ def test_the_phase_check_matches_the_hosts(gpu_pool, host_pool, shape):
 def test_a_climb_on_a_few_rows_matches_one_on_the_whole_spectrum(gpu_pool, shape, radius, blur):
     shifts = [(6.4, 0.0), (-6.4, 0.3), (0.0, 0.0), (0.5, -0.5)]
     data = scene(shape, shifts, blur=blur, noise=1e-3)
-    compared(gpu_pool, settings_for(shape, "fast", radius=radius), *data)
+    # The wider a peak is, the less sharply its top is placed.
+    compared(gpu_pool, settings_for(shape, "fast", radius=radius), *data, pixels=1e-3 * max(blur / 2, 1))
