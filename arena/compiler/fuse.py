@@ -287,7 +287,7 @@ class Fusion:
         uses = self.uses[node]
         readers = (each for each in self._company(node, node.shape) if (each, each.place) in uses)
         stage = next(filter(can_follow, readers), None)
-        if stage is None and len(uses) == 1 and not self._must_store(node):
+        if stage is None and self._traits.crops and len(uses) == 1 and not self._must_store(node):
             ((reader, place),) = uses
             is_last = reader.group.stages == [reader] and reader.once == (node in self._invariant)
             if is_last and place is not None and can_follow(reader):

@@ -49,7 +49,8 @@ def compiled(
     with contextlib.closing(Fusion(graph, traits, invariant, "fuse" not in skipped)) as fusion:
         schedule, replacing = schedule_of(graph, fusion)
     carried = {schedule.results[new]: schedule.inputs[old] for new, old in (rounds.carried if rounds else ())}
-    pad_rows(schedule, replacing)
+    if traits.pitched:
+        pad_rows(schedule, replacing)
     mark_streams(schedule, replacing | carried, traits.cache)
     for step in (*schedule.setup, *schedule.steps):
         if (work := work_of(step)).size:

@@ -73,7 +73,8 @@ def in_passes(fft: Node, traits: Traits) -> Node | None:
     value: Any = Tracer(core).astype(spectrum if inverse else dtype)
     for axis in sorted(lengths, key=lambda axis: (axis == halved, axis), reverse=not inverse):
         # Each axis is padded only when its turn comes, so that no line of zeros is transformed.
-        value = _padded(value, axis, starts[axis], whole.shape[axis])
+        if starts[axis] or not traits.pads:
+            value = _padded(value, axis, starts[axis], whole.shape[axis])
         length, shape = lengths[axis], value.shape
         if length == 1 and axis != halved:
             continue

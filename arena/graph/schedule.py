@@ -51,6 +51,9 @@ class Traits(NamedTuple):
     # Whether one of its own kernels should transform along all of these different `Lines`.
     transforms: Callable[..., bool] = lambda *kinds: False
     cache: int = 0  # the bytes that can stay near from one kernel to the next
+    crops: bool = False  # a loop after a transform can have a `Window`
+    pads: bool = False  # a transform takes short lines, and continues them with zeros
+    pitched: bool = False  # rows can have gaps
 
 
 @dataclass(eq=False)

@@ -125,7 +125,11 @@ def match_template(
         geometry = Geometry.of(source.shape, pattern.shape, "valid", correlates=True)
         result = Layout.of(geometry.out_shape, working_dtype(source.dtype))
         output = Output(call, out, result, on_device(image, template, mask))
-        operands = [source, pattern, *([] if mask is None else [_counted(call, mask, pattern.shape)])]
+        operands: list[Any] = [
+            source,
+            pattern,
+            *([] if mask is None else [_counted(call, mask, pattern.shape)]),
+        ]
         rooms = list(map(staged, operands, (result.dtype, FLOAT64, np.dtype(bool))))
         program = Program(call, _match, result, *rooms, geometry=geometry)
         own = result_room(output.buffer, result) if out is None else result  # `out` survives a refusal

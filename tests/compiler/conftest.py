@@ -4,6 +4,7 @@ import pytest
 
 from arena import Arena
 from arena.backends.cuda.codegen.fused import traits_for
+from arena.backends.host import elementwise, folds, kernels
 from arena.backends.host.backend import HostBackend
 from arena.graph.schedule import Traits
 from tests.compiler.emulator import MOST_SHARED, EmulatedExecutable
@@ -13,6 +14,17 @@ from tests.compiler.emulator import MOST_SHARED, EmulatedExecutable
 def as_on_a_gpu(monkeypatch):
     """A host arena that is given the GPU's schedules."""
     monkeypatch.setattr(HostBackend, "traits", Traits(recomputes=True, needs_hermitian=True))
+    with Arena("256 MiB", backend="host") as pool:
+        yield pool
+
+
+@pytest.fixture
+def in_short_strips(monkeypatch):
+    """A host arena on which small arrays are cut into many tiles, and shared among threads."""
+    monkeypatch.setattr(elementwise, "STRIP_BYTES", 1)
+    monkeypatch.setattr(kernels, "FUSED_STRIP", 100)
+    for module in (kernels, folds):
+        monkeypatch.setattr(module, "THREAD_SHARE", 100)
     with Arena("256 MiB", backend="host") as pool:
         yield pool
 

@@ -14,12 +14,14 @@ from tests.support import assert_matches, random_array
 
 ALL_LENGTHS = [length for length in range(4, 8193) if not 210**13 % length]
 LENGTHS = ALL_LENGTHS if os.environ.get("ARENA_ALL_LENGTHS") else [16, 35, 128, 243, 1000, 2160, 8192]
+ON_A_GPU = ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)]
+on_the_host_too = pytest.mark.parametrize("kernels", ["in_short_strips", *ON_A_GPU], indirect=True)
 
 
-@pytest.fixture(params=["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture(params=ON_A_GPU)
 def kernels(request):
-    if request.param == "emulated":
-        yield request.getfixturevalue("emulated")
+    if request.param != "cuda":
+        yield request.getfixturevalue(request.param)
         return
     with arena.Arena("256 MiB", backend="cuda", debug=True) as pool:
         yield pool
@@ -55,6 +57,7 @@ def test_a_transform_is_within_twice_the_error_of_the_back_end_s_own(kernels, le
         assert ours_off <= 2 * eager_off, (ours.dtype, ours_off / eager_off)
 
 
+@on_the_host_too
 def test_work_around_transforms(kernels):
     def work(xp, frames, gain, waves):
         padded = xp.fft.irfft2(xp.fft.rfft2(frames, (64, 96)) * gain)
@@ -70,6 +73,25 @@ def test_work_around_transforms(kernels):
 
     shapes = [((3, 40, 50), "float32"), ((64, 49), "complex64"), ((3, 32, 16), "complex64")]
     agree(kernels, work, *(random_array(*each) for each in shapes))
+
+
+@on_the_host_too
+def test_transforms_between_reshapes(kernels):
+    def work(xp, x, gain):
+        rows = xp.fft.fft(x.reshape(-1, 12)).reshape(x.shape) * gain
+        return xp.fft.ifft(rows.reshape(-1, 12)), abs(xp.fft.rfft(x.real, 40, 0).reshape(-1, 7) - 1).sum()
+
+    agree(kernels, work, random_array((18, 20), "complex64"), random_array((20,), "float32"))
+
+
+def test_the_host_joins_transforms_and_rounds_too(in_short_strips):
+    def step(xp, x, gain):
+        return x - 0.5 * xp.fft.ifft2(xp.fft.fft2(x) * gain)
+
+    x, gain = random_array((3, 22, 26), "complex64"), random_array((22, 26), "float32")
+    fast = arena.compile(functools.partial(step, xp)).using(arena=in_short_strips)
+    assert fast.plan(x, gain).kernels == 2
+    assert_matches(in_short_strips.asarray(fast.repeat(2, x, gain)), step(np, step(np, x, gain), gain), 16)
 
 
 def test_small_real_frames_stay_in_one_kernel(kernels):

@@ -17,6 +17,11 @@ def test_the_gpu_s_schedules_on_the_host(as_on_a_gpu, first):
         check(seed, as_on_a_gpu, [""])
 
 
+def test_in_many_tiles(in_short_strips):
+    for seed in range(300, 330):
+        check(seed, in_short_strips, [""])
+
+
 @pytest.mark.parametrize("seed", range(200, 208))
 def test_the_gpu_s_kernels_on_the_cpu(emulated, seed):
     check(seed, emulated, [""])

@@ -13,14 +13,13 @@ import psutil
 from numpy.typing import NDArray
 
 from arena.backends.host import elementwise
-from arena.backends.host.kernels import HostExecutable
+from arena.backends.host.kernels import TRAITS, HostExecutable
 from arena.backends.host.memory import HostSlab, aligned_empty
 from arena.backends.host.programs import HostProgram
 from arena.backends.protocol import NO_WORK, Formula, Operand, Plan, PlanKey, Scalar
 from arena.backends.workers import thread_count
 from arena.errors import ContextError
 from arena.graph.node import Node
-from arena.graph.schedule import Traits
 from arena.layout import Layout, Shape, Span, as_ndarray, span_of
 
 
@@ -41,7 +40,7 @@ class HostBackend:
     lasting = True
     reduce_work = NO_WORK
     natives = frozenset({"matmul", "nonzero", "ordered stores"})
-    traits = Traits(recomputes=False, needs_hermitian=False)
+    traits = TRAITS
 
     def describe(self) -> dict[str, str]:
         return {"device": f"{platform.machine()} CPU, {thread_count()} threads"}

@@ -12,6 +12,7 @@ from arena.backends import shutdown
 from arena.backends.host.elementwise import THREAD_SHARE, copy, in_parallel, strip_length
 from arena.backends.protocol import PlanKey
 from arena.backends.workers import thread_count
+from arena.graph.schedule import Lines
 from arena.layout import Span, WorkArea, as_ndarray
 
 
@@ -20,6 +21,13 @@ def transform_in_place(transform: Any, data: NDArray[Any], **options: Any) -> No
     # SciPy may overwrite, but does not promise to.
     if result.__array_interface__["data"] != data.__array_interface__["data"]:
         data[...] = result
+
+
+def transformed_lines(values: NDArray[Any], axis: int, lines: Lines, inverse: bool) -> Any:
+    """Unscaled. An array that has memory of its own is a temporary, and may be overwritten."""
+    pair = (scipy.fft.rfft, scipy.fft.irfft) if lines.real else (scipy.fft.fft, scipy.fft.ifft)
+    norm = "forward" if inverse else "backward"
+    return pair[inverse](values, lines.length, axis, norm, overwrite_x=values.base is None, workers=1)
 
 
 class HostPlan:

@@ -24,7 +24,7 @@ def cuts(shape: Shape, strides: Sequence[int], most: int) -> list[list[slice]]:
     """For each axis, the slices of tiles with up to `most` elements that lie close together in memory."""
     found: list[list[slice]] = [[] for _ in shape]
     for axis in sorted(range(len(shape)), key=lambda axis: abs(strides[axis])):
-        step = max(min(shape[axis], most), 1)
+        step = max(math.ceil(shape[axis] / max(math.ceil(shape[axis] / most), 1)), 1)  # all about alike
         found[axis] = [slice(start, start + step) for start in range(0, max(shape[axis], 1), step)]
         most //= step
     return found
@@ -32,11 +32,12 @@ def cuts(shape: Shape, strides: Sequence[int], most: int) -> list[list[slice]]:
 
 def run_tiles(size: int, work: Any, tiles: Any) -> None:
     """`work(tile)` for each, on as many threads as `size` elements pay for."""
-    quiet = np.errstate(all="ignore")(work)
     if size < 2 * THREAD_SHARE:
-        for tile in tiles:
-            quiet(tile)
+        with np.errstate(all="ignore"):
+            for tile in tiles:
+                work(tile)
     else:
+        quiet = np.errstate(all="ignore")(work)
         run_all([functools.partial(quiet, tile) for tile in tiles], size // THREAD_SHARE)
 
 
@@ -49,6 +50,9 @@ def fold_tiles(
     store: Callable[[Tile, Any], None],
 ) -> None:
     """`store` the total of the tiles along `axes`, for each tile of the other axes."""
+    if all(len(slices[axis]) == 1 for axis in axes):
+        run_tiles(size, lambda tile: store(tile, fold_tile(tile)), itertools.product(*slices))
+        return
     kept: list[Any] = list(
         itertools.product(*([slice(None)] if axis in axes else each for axis, each in enumerate(slices)))
     )

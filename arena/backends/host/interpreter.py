@@ -1,5 +1,6 @@
 """Elementwise graphs as NumPy functions."""
 
+import operator
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -72,20 +73,31 @@ def apply(node: Node, inputs: Sequence[Any], out: Any = None) -> Any:
 def function_of(node: Node) -> Any:
     """`apply` for one node, with as little Python as it allows."""
     compute = node.operation.numpy
-    compares_a_number = compute in operations.COMPARISONS and any(each.weak for each in node.inputs)
-    if compute is None or node.weak or compares_a_number or node.operation is operations.CAST:
-        return lambda *inputs, out=None: apply(node, inputs, out)
+    if node.operation is operations.CAST and not node.inputs[0].weak and node.inputs[0].dtype.kind != "c":
+        return operator.methodcaller("astype", node.dtype, copy=False)
+    risky = compute in operations.COMPARISONS and any(map(_may_exceed, node.inputs, reversed(node.inputs)))
+    if compute is None or node.weak or risky or node.operation is operations.CAST:
+        return lambda *inputs: apply(node, inputs)
     return compute
 
 
-def _comparable(node: Node, inputs: Sequence[Any]) -> list[Any]:
+def _may_exceed(number: Node, array: Node) -> bool:
+    if number.operation is operations.CONSTANT:
+        return _exceeds(number.attributes[0], array)
+    return number.weak and array.dtype.kind in "iu"
+
+
+def _exceeds(value: Any, array: Node) -> bool:
     """NumPy 2.1 crashes if it compares a strided array with a Python integer beyond the array's range."""
-    found = list(inputs)
-    for place, (value, other) in enumerate(zip(inputs, reversed(node.inputs), strict=True)):
-        limits = np.iinfo(other.dtype) if type(value) is int and other.dtype.kind in "iu" else None
-        if limits is not None and not limits.min <= value <= limits.max:
-            found[place] = node.attributes[place].type(value)
-    return found
+    limits = np.iinfo(array.dtype) if type(value) is int and array.dtype.kind in "iu" else None
+    return limits is not None and not limits.min <= value <= limits.max
+
+
+def _comparable(node: Node, inputs: Sequence[Any]) -> list[Any]:
+    pairs = enumerate(zip(inputs, reversed(node.inputs), strict=True))
+    return [
+        node.attributes[at].type(value) if _exceeds(value, other) else value for at, (value, other) in pairs
+    ]
 
 
 def _cast(value: Any, dtype: np.dtype[Any]) -> Any:

@@ -56,7 +56,9 @@ def _runs(index: Index, axis: int, shape: Shape) -> list[_Run] | None:
 def positions(index: Index, shape: Shape, tile: Tile) -> Any:
     moving = index.variables
     grids = [
-        np.arange(*part.indices(side)).reshape(-1, *[1] * (len(shape) - axis - 1)) if axis in moving else 0
+        np.arange(*part.indices(side)).reshape(*[1] * axis, -1, *[1] * (len(shape) - axis - 1))
+        if axis in moving
+        else 0
         for axis, (part, side) in enumerate(zip(tile, shape, strict=True))
     ]
     return np.asarray(index.at(grids) if grids else index.constant, np.int64)

@@ -248,10 +248,13 @@ def _scatter(node: Node, out: Array, values: Any, *indices: Array) -> None:
 
 def _matmul(node: Node, out: Array, first: Array, second: Array) -> None:
     stack, work = out.shape[:-2], out.size * first.shape[-1]
-    first, second = (np.broadcast_to(each, (*stack, *each.shape[-2:])) for each in (first, second))
     # BLAS has threads of its own for large matrices.
-    shares = thread_count() if work >= 2 * THREAD_SHARE and work < STRIP * math.prod(stack) else 1
-    tiles = _tiles(stack, -(-math.prod(stack) // shares) or 1)
+    if not 2 * THREAD_SHARE <= work < STRIP * math.prod(stack):
+        with np.errstate(all="ignore"):
+            np.matmul(first, second, out=out)
+        return
+    first, second = (np.broadcast_to(each, (*stack, *each.shape[-2:])) for each in (first, second))
+    tiles = _tiles(stack, -(-math.prod(stack) // thread_count()))
     run_tiles(work, lambda tile: np.matmul(first[tile], second[tile], out=out[tile]), tiles)
 
 

@@ -34,7 +34,14 @@ class Generated(NamedTuple):
 
 def traits_for(most_shared: int, cache: int = 0) -> Traits:
     """A large card's L2 is in two halves, and what all its multiprocessors read lies in both."""
-    return Traits(True, True, lambda *kinds: best_tiles(kinds, most_shared) is not None, cache // 2)
+    return Traits(
+        recomputes=True,
+        needs_hermitian=True,
+        transforms=lambda *kinds: best_tiles(kinds, most_shared) is not None,
+        cache=cache // 2,
+        crops=True,
+        pitched=True,
+    )
 
 
 def generate(kernel: Kernel, most_shared: int, number: int) -> Generated:

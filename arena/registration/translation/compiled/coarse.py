@@ -75,13 +75,14 @@ def coarse_records(weighted: Any, signals: Any, guesses: Any = None, *, settings
     axes, columns = tuple(range(1, signals.ndim)), weighted.shape[-1]
     cross = _spectrum(signals, settings, columns) * weighted
     magnitude, count = abs(cross), grid.multiplicity(xp.arange(columns))
-    mass = (magnitude * count).sum(axes)
     if settings.method == "phase":
-        energy = xp.where(magnitude < LEAST_MAGNITUDE, 0, count).sum(axes)
+        squares = xp.where(magnitude < LEAST_MAGNITUDE, 0, count)
         cross = cross * xp.where(magnitude < LEAST_MAGNITUDE, 0, 1 / magnitude)
     else:
-        energy = (magnitude * count * magnitude).sum(axes)
+        squares = magnitude * count * magnitude
     shift, peak, leads = _search(*grid.surface(cross, settings), guesses, settings)
+    # Summed after the inverse transform, which can then share a kernel with the forward one.
+    mass, energy = (magnitude * count).sum(axes), squares.sum(axes)
 
     nothing = xp.zeros_like(peak)
     curvature = zeros = dict.fromkeys(triangle(range(len(axes))), nothing)

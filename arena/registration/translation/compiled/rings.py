@@ -83,12 +83,12 @@ class Rings:
         )
         self._bins, self._ring = table[:-1], table[-1]
         self._membership = (self._ring[:, None] == xp.arange(count)).astype(np.float32)
-        rest, self._places = self._bins, list[Any]()
+        rest, places = self._bins, list[Any]()
         for side in _half(settings.periods)[:0:-1]:
-            self._places.insert(0, rest - rest // side * side)
+            places.insert(0, rest - rest // side * side)
             rest = rest // side
-        self._places.insert(0, rest)
-        indices = [*map(signed, self._places, settings.periods[:-1]), self._places[-1]]
+        places.insert(0, rest)
+        indices = [*map(signed, places, settings.periods[:-1]), places[-1]]
         self.k = [
             index.astype(np.float32) * (2 * math.pi / period)
             for index, period in zip(indices, settings.periods, strict=True)
@@ -98,7 +98,7 @@ class Rings:
         self.weight = self.count / xp.square(total(map(response, self.k)) + settings.softening)
 
     def take(self, spectra: Any) -> Any:
-        return gather(spectra, self._places, 1)
+        return gather(spectra.reshape(len(spectra), -1), [self._bins], 1)
 
     def totals(self, sums: Any) -> Any:
         """(frames, rings), from (frames, columns)."""
