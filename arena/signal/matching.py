@@ -125,11 +125,8 @@ def match_template(
         geometry = Geometry.of(source.shape, pattern.shape, "valid", correlates=True)
         result = Layout.of(geometry.out_shape, working_dtype(source.dtype))
         output = Output(call, out, result, on_device(image, template, mask))
-        operands: list[Any] = [
-            source,
-            pattern,
-            *([] if mask is None else [_counted(call, mask, pattern.shape)]),
-        ]
+        counted = [] if mask is None else [_counted(call, mask, pattern.shape)]
+        operands = [source, pattern, *counted]
         rooms = list(map(staged, operands, (result.dtype, FLOAT64, np.dtype(bool))))
         program = Program(call, _match, result, *rooms, geometry=geometry)
         own = result_room(output.buffer, result) if out is None else result  # `out` survives a refusal
@@ -140,7 +137,7 @@ def match_template(
         # Only what looks wrong in this report is fetched, to find the cause.
         power, peak, lost, contrast = call.get(report).tolist()
         if not LEAST_POWER <= contrast < math.inf:
-            values = call.get(arrays[1])[(*operands[2:], ...)].astype(FLOAT64)
+            values = call.get(arrays[1])[*counted, ...].astype(FLOAT64)
             _refuse_unless_flat("template", values, contrast)
             raise ValueError(
                 f"the template is flat (every value is {values.max():g}), so it correlates with "
