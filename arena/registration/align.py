@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from arena.arrays.arena import Arena
 from arena.layout import Shape
 from arena.registration.flat_field import FlatField
-from arena.registration.frames import allocator_for_frames, on_host
+from arena.registration.frames import allocator_for_frames, argument_on_host
 from arena.registration.offsets import Offsets, RigidOffsets
 from arena.registration.rigid.poses import checked_poses
 from arena.registration.rigid.turning import posed
@@ -24,7 +24,8 @@ def _are_whole(shifts: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 def motion_for(offsets: Any, shape: Shape, interpolation: Interpolation) -> Motion:
     """From `Offsets` or plain shifts. One without a leading axis serves every frame."""
-    given, axes = on_host(offsets.shift if isinstance(offsets, Offsets) else offsets), len(shape)
+    given = argument_on_host("offsets", offsets.shift if isinstance(offsets, Offsets) else offsets)
+    axes = len(shape)
     if given.dtype.kind not in "iuf" or given.ndim > 2 or given.shape[-1:] != (axes,):
         raise ValueError(
             f"offsets are Offsets, or real shifts of shape (n, {axes}) or ({axes},), "

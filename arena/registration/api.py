@@ -50,13 +50,12 @@ class _Comparison:
     def __init__(self, allocator: Allocator, stream: Any, image: Stack, recipe: Recipe, keep: bool) -> None:
         self._allocator, self._recipe, self._shape = allocator, recipe, image.shape
         work = Workspace(allocator, stream, image.shape)
-        if recipe.flat_field is not None:
-            recipe.flat_field.keep(work)
-        self.search = recipe.search(work, recipe.image(work, image), keep=keep)
+        self._flat_field, image = recipe.reading(work, image)
+        self.search = recipe.search(work, image, keep=keep)
 
     def offsets(self, stream: Any, frames: Any) -> Offsets:
         def measure(stack: Stack) -> Estimates:
-            if (flat_field := self._recipe.flat_field) is None or not stack.count:
+            if (flat_field := self._flat_field) is None or not stack.count:
                 return self.search.estimates(stream, stack)
             parts = parts_read(Workspace(self._allocator, stream, self._shape), flat_field, stack)
             return np.concatenate([self.search.estimates(stream, part) for part in parts])

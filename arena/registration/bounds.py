@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.layout import Shape
-from arena.registration.frames import on_host
+from arena.registration.frames import argument_on_host
 from arena.registration.translation.settings import SHORTEST_AXIS
 from arena.registration.translation.validity import SIGMA, VALID, Estimates
 
@@ -65,7 +65,7 @@ class Bounds:
     def checked(cls, shape: Shape, expected: Any, max_shift: Any, subpixel: bool) -> Bounds:
         """`max_shift` has been through `checked_options`."""
         limits = tuple(max_shift) if np.iterable(max_shift) else (max_shift,) * len(shape)
-        centre = np.zeros(len(shape)) if expected is None else on_host(expected)
+        centre = np.zeros(len(shape)) if expected is None else argument_on_host("expected", expected)
         if centre.shape != (len(shape),) or centre.dtype.kind not in "iuf" or not np.isfinite(centre).all():
             raise ValueError(f"expected is one shift of {len(shape)} finite numbers, not {expected!r}")
         centre = centre.astype(float) if subpixel else np.rint(centre.astype(float))
@@ -102,6 +102,12 @@ class Bounds:
         """The `max_shift` for the overlap, which lies at the whole shift nearest to the centre."""
         reaches = self.reaches
         return tuple(np.where(reaches > 0, reaches + abs(self.centre - self.overlap.shift), 0).tolist())
+
+    @property
+    def hold_zero_off_centre(self) -> bool:
+        """Whether what has not moved, as a sensor's pattern, makes a peak in the overlap away from 0."""
+        shift = np.abs(self.overlap.shift)
+        return bool(shift.any() and (shift <= np.ceil(self.reaches)).all())
 
     def ranges(self) -> tuple[range, ...]:
         """The whole shifts for a wide search."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,14 +12,12 @@ from numpy.typing import NDArray
 import arena.numpy as xp
 from arena.layout import Shape, working_dtype
 from arena.registration.bad_pixels import gap_value, marked
-from arena.registration.frames import Stack, on_host, pixel_dtype
+from arena.registration.frames import Stack, argument_on_host, pixel_dtype
 from arena.registration.workspace import Workspace, library_function
 
 
 def _image(name: str, given: Any, shape: Shape) -> NDArray[Any]:
-    if isinstance(given, str | os.PathLike):
-        raise TypeError(f"{name} is an array or a number, not a path: read it with arena.io.open_stack first")
-    values = on_host(Stack(given, None).data)
+    values = argument_on_host(name, Stack(given, None).data if hasattr(given, "shape") else given)
     if values.shape not in ((), shape, shape[-2:]):
         hint = "; pass the mean of a stack" if values.shape[1:] in (shape, shape[-2:]) else ""
         raise ValueError(f"{name} has shape {values.shape}, but a frame has shape {shape}{hint}")
@@ -46,6 +44,17 @@ class FlatField:
     @classmethod
     def of(cls, shape: Shape, flat: Any, dark: Any) -> FlatField | None:
         return None if flat is None and dark is None else cls(shape, flat, dark)
+
+    def evened(self, pixels: NDArray[np.bool_]) -> FlatField:
+        """With one correction for each region of `pixels`, so that what is flat there stays flat."""
+        from scipy import ndimage
+
+        regions, count = ndimage.label(pixels & np.isfinite(self.tables[1]))
+        other, inside = copy.copy(self), regions > 0
+        other.tables = self.tables.copy()
+        for table in other.tables:
+            table[inside] = ndimage.mean(table, regions, np.arange(1, count + 1))[regions[inside] - 1]
+        return other
 
     def keep(self, work: Workspace) -> None:
         """Spare each call the upload of the tables, if there is room."""

@@ -77,8 +77,10 @@ def bytes_needed(
         if align:
             tables = [Layout.of((2, *shape), double)] * corrects
             steps.append([*kept, *tables, *moving_layouts(call, shape, raw, corrects)])
-        if bounds.are_wide:  # the overlap is measured beside the reference that is kept
-            steps += [[*kept, *searching_layouts(shape, bounds.ranges())], [*kept, *steps[0], *steps[1]]]
+        if bounds.are_wide:
+            steps.append([*kept, *searching_layouts(shape, bounds.ranges())])
+        if bounds.are_wide or bounds.hold_zero_off_centre:  # another overlap is measured beside the kept one
+            steps.append([*kept, *steps[0], *steps[1]])
         if mean:
             steps += [adding_layouts(shape, dtype), [*steps[1], *preparing]]
         if still:  # a second reference is prepared beside the one that is kept

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -56,6 +57,18 @@ def on_host(data: Any) -> NDArray[Any]:
     return numeric_array(data)
 
 
+def argument_on_host(name: str, data: Any) -> NDArray[Any]:
+    """As `on_host`, with errors that name the argument."""
+    if isinstance(data, str | os.PathLike):
+        raise TypeError(
+            f"{name} takes numbers, not text or a path: read a file with arena.io.open_stack first"
+        )
+    try:
+        return on_host(data)
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}") from None
+
+
 def _interface_shape(data: Any) -> Any:
     if not hasattr(data, "__cuda_array_interface__"):
         raise TypeError(f"this {type(data).__name__} does not say its shape: pass pool.asarray() of it")
@@ -90,6 +103,12 @@ class Stack:
                 f"give one frame of that shape, or a stack of shape (n, {', '.join(map(str, shape))})"
             )
         return self
+
+    def middle_planes(self) -> Stack:
+        """Of volumes in an array that can be sliced. Anything else stands for itself."""
+        if self.axes == 2 or self.lazy or not hasattr(self.data, "__getitem__"):
+            return self
+        return Stack(self.data[..., self.frame_shape[0] // 2, :, :])
 
 
 def is_iterable_of_frames(frames: Any, axes: int = 2) -> bool:

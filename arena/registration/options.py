@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.layout import Shape
-from arena.registration.frames import on_host
+from arena.registration.frames import argument_on_host
 from arena.registration.translation.settings import SHORTEST_AXIS, Method, Settings
 
 FEW_HOLES = 1e-3
@@ -91,7 +91,7 @@ def _limits(shape: Shape, max_shift: Any) -> tuple[float, ...]:
 def _mask(shape: Shape, mask: Any) -> NDArray[np.bool_] | None:
     if mask is None:
         return None
-    values = on_host(mask)
+    values = argument_on_host("mask", mask)
     if values.shape not in (shape, shape[-2:]):  # a camera's mask serves every plane of a volume
         raise ValueError(f"the mask has shape {values.shape}, but the reference has shape {shape}")
     good: NDArray[np.bool_] = (values != 0) & ~np.isnan(values)

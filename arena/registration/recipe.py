@@ -16,7 +16,7 @@ from arena.registration.offsets import Offsets
 from arena.registration.options import Options, checked_options
 from arena.registration.rigid.measurer import RigidSearch
 from arena.registration.rigid.poses import COLUMNS, Poses, offsets_from
-from arena.registration.search import Search
+from arena.registration.search import Search, still_structure
 from arena.registration.translation.validity import Estimates, as_offsets
 from arena.registration.workspace import Workspace
 
@@ -94,6 +94,14 @@ class Recipe(NamedTuple):
             as_offsets(estimates) if self.motion == "shift" else offsets_from(estimates, self.options.shape)
         )
 
-    def image(self, work: Workspace, given: Stack) -> Stack:
-        """One frame, as it is read."""
-        return given if self.flat_field is None else Stack(self.flat_field.read(work, given).data[0], None)
+    def reading(self, work: Workspace, given: Stack) -> tuple[FlatField | None, Stack]:
+        """The correction for measuring against a reference, and that as it is then read.
+
+        An overlay or a saturated region would take on the flat's pattern, and pass for part of the scene.
+        """
+        if (flat_field := self.flat_field) is None:
+            return None, given
+        if (still := still_structure(work, given, self.options.mask)) is not None and still.pixels.any():
+            flat_field = flat_field.evened(still.flat_pixels)
+        self.flat_field.keep(work)
+        return flat_field, Stack(flat_field.read(work, given).data[0], None)

@@ -12,16 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.registration.bounds import Bounds, Overlap
-from arena.registration.frames import Reader, Stack
+from arena.registration.frames import Stack
 from arena.registration.options import Options, checked_options
-from arena.registration.still.edges import find_edges
 from arena.registration.still.structure import StillStructure
 from arena.registration.translation.masked_guess import MANY_HOLES
-from arena.registration.translation.measurer import Measurer
+from arena.registration.translation.measurer import Measurer, structure_in
 from arena.registration.translation.single_batch import spare_layout
 from arena.registration.translation.stack_passes import prepare
 from arena.registration.translation.validity import SIGMA, VALID, Estimates
-from arena.registration.wide_search import likeliest
+from arena.registration.wide_search import STILL_RADIUS, likeliest
 from arena.registration.workspace import Workspace
 
 # Between unrelated images, the best shift of a wide search stands out by 3 to 4.3 deviations, seldom more.
@@ -31,23 +30,20 @@ MOST_DISAGREEMENT = 3.0
 
 
 def still_structure(work: Workspace, image: Stack, mask: NDArray[np.bool_] | None) -> StillStructure | None:
-    """What may be still in an image."""
-    with work.call() as call:
-        edges = find_edges(call, Reader(call, image), 0, mask, has_holes=True)
-    return None if edges is None else StillStructure(edges)
+    return structure_in(work.allocator, work.stream, image, mask)
 
 
 def showing(work: Workspace, still: StillStructure | None, stack: Stack) -> NDArray[np.bool_]:
     """Which frames of an array have it too."""
-    if still is None:
+    if still is None or (planes := stack.middle_planes()).axes > 2:
         return np.zeros(stack.count, bool)
     with work.call() as call:
-        return still.look(call, stack).shown
+        return still.look(call, planes).shown
 
 
 def without(options: Options, pixels: NDArray[np.bool_]) -> Options:
     """Only "precise" keeps filled holes from pulling the shift."""
-    good = ~pixels if options.mask is None else options.mask & ~pixels
+    good = ~pixels & (np.ones(options.shape, bool) if options.mask is None else options.mask)
     # A masked guess would double the memory, unasked.
     guessing = options.mask is not None and 1 - float(options.mask.mean()) > MANY_HOLES
     masking = dataclasses.replace(options, method="precise", mask=good, guessing=guessing)
@@ -67,7 +63,7 @@ class Search:
             self._measurer = Measurer(work.allocator, work.stream, image, options)
         else:
             whole, overlap = work.frames(image, 0, 1)[0], bounds.overlap
-            self._image = work.on_host(whole) if keep and bounds.are_wide else None if keep else whole
+            self._image = work.on_host(whole) if keep else whole
             # The overlaps have it in different places, where the estimator would take it for the scene.
             self._still = still_structure(work, image, options.mask)
             image, cropped = _cropped(whole, options, overlap, bounds.within_overlap())
@@ -99,16 +95,35 @@ class Search:
             assert self._still is not None
             masking = without(self._options, self._still.pixels)
             if any(overlap.shift) and _good_in(masking, overlap) is not False:
-                image, options = _cropped(self._still.image, masking, overlap, bounds.within_overlap())
+                image, options = _cropped(self._image, masking, overlap, bounds.within_overlap())
                 masked = Measurer(work.allocator, work.stream, image, options).estimates(work.stream, cropped)
                 estimates[shown] = masked[shown]
         estimates[:, :SIGMA] += overlap.shift
         bounds.applied(estimates)
+        if bounds.hold_zero_off_centre:
+            self._near_zero(work, frames, estimates)
         for index in np.flatnonzero(estimates[:, VALID] == 0).tolist() if bounds.are_wide else ():
             found = self._far(work, frames[index], masking if shown[index] else self._options)
             if found is not None and bounds.applied(found)[0, VALID]:
                 estimates[index] = found[0]
         return estimates
+
+    def _near_zero(self, work: Workspace, frames: Any, estimates: Estimates) -> None:
+        """Only whole frames tell a scene that has hardly moved from the sensor's own pattern."""
+        valid, measurer = estimates[:, VALID] == 1, None
+        near = abs(estimates[:, :SIGMA]).max(1) <= STILL_RADIUS
+        for index in np.flatnonzero(np.where(valid, near, self._bounds.are_wide)).tolist():
+            if measurer is None:
+                whole = Overlap.at(0 * self._bounds.centre, work.shape)
+                image, options = _cropped(self._image, self._options, whole, self._free_limits)
+                measurer = Measurer(work.allocator, work.stream, image, options)
+            found = self._bounds.applied(measurer.estimates(work.stream, Stack(frames[index], None)))
+            if valid[index] or found[0, VALID]:
+                estimates[index] = found[0]
+
+    @property
+    def _free_limits(self) -> tuple[int | None, ...]:
+        return tuple(None if reach else 0 for reach in self._bounds.reaches)
 
     def _far(self, work: Workspace, frame: Any, options: Options) -> Estimates | None:
         """The estimate at the likeliest of all shifts, unless the estimator does not bear that out."""
@@ -121,8 +136,7 @@ class Search:
         overlap = Overlap.at(shift, options.shape).trimmed()
         if overlap.is_too_small or _good_in(options, overlap) is False:
             return None
-        limits = tuple(None if reach else 0 for reach in self._bounds.reaches)
-        image, cropped = _cropped(self._image, options, overlap, limits)
+        image, cropped = _cropped(self._image, options, overlap, self._free_limits)
         measurer = Measurer(work.allocator, work.stream, image, cropped)
         found = measurer.estimates(work.stream, Stack(frame[overlap.of_frame], image.axes))
         if abs(found[0, :SIGMA]).max() > MOST_DISAGREEMENT:

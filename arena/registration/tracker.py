@@ -21,8 +21,16 @@ from arena.registration.offsets import Offsets
 from arena.registration.recipe import Recipe
 from arena.registration.rigid.poses import chained, relative
 from arena.registration.search import showing, still_structure, without
-from arena.registration.translation.validity import SIGMA, VALID, Estimates, estimates_layout
+from arena.registration.translation.validity import (
+    ROUNDING_VARIANCE,
+    SIGMA,
+    VALID,
+    Estimates,
+    estimates_layout,
+)
 from arena.registration.workspace import Workspace
+
+LIKE_SIGMAS = 1.25  # the greatest ratio
 
 
 class _Frame(NamedTuple):
@@ -58,6 +66,20 @@ def _chained(history: tuple[_Frame, ...], steps: Estimates) -> Estimates:
     return rows
 
 
+def _rounded(rows: Estimates) -> Estimates:
+    shifts = rows[:, :SIGMA]
+    shifts[...] = np.rint(shifts)
+    rows[:, SIGMA] = np.sqrt(rows[:, SIGMA] ** 2 + shifts.shape[1] * ROUNDING_VARIANCE)
+    return rows
+
+
+def _probes(steps: Estimates) -> list[int]:
+    """The last of each run of like steps. An overlay that comes or goes shows in sigma, if it matters."""
+    valid = np.flatnonzero(steps[:, VALID])
+    ends = abs(np.diff(np.log(steps[valid, SIGMA]), append=math.inf)) > math.log(LIKE_SIGMAS)
+    return [int(index) for index in valid[ends]]
+
+
 class Tracker(Aligner):
     """Follows a scene that changes, by measuring each frame against the mean of the last `window` valid ones.
 
@@ -77,11 +99,12 @@ class Tracker(Aligner):
         if not self._window:
             raise ValueError("window is the number of frames to measure against: at least 1, not 0")
         self._allocator = allocator_for(arena, first, options.get("mask"))
-        self._recipe = recipe = Recipe.checked(shape, **options)
+        recipe = Recipe.checked(shape, **options)
+        # Steps of under half a pixel would each round to nothing, so only their sum is rounded.
+        self._rounds = not recipe.options.subpixel
+        self._recipe = recipe = recipe._replace(options=dataclasses.replace(recipe.options, subpixel=True))
         self._lock, work = threading.RLock(), Workspace(self._allocator, stream, shape)
-        if recipe.flat_field is not None:
-            recipe.flat_field.keep(work)
-        image = recipe.image(work, given)
+        self._flat_field, image = recipe.reading(work, given)
         start = _Frame(work.copy(work.frames(image, 0, 1)[0], work.dtype(image)), 0, recipe.rest, 0.0)
         plain = recipe.options.mask is None and not recipe.options.despike and not recipe.bounds.centre.any()
         self._track = _Track((start,), quick=plain and recipe.motion == "shift" and self._window == 1)
@@ -96,10 +119,10 @@ class Tracker(Aligner):
             def follow(stack: Stack) -> Estimates:
                 nonlocal track
                 rows = [np.empty(estimates_layout(0, len(self._recipe.rest)).shape)]
-                for part in parts_read(work, self._recipe.flat_field, stack):
+                for part in parts_read(work, self._flat_field, stack):
                     track, estimates = self._follow(work, track, work.uploaded(part))
                     rows.append(estimates)
-                return np.concatenate(rows)
+                return _rounded(np.concatenate(rows)) if self._rounds else np.concatenate(rows)
 
             offsets = self._recipe.offsets(estimates_of(frames, shape, follow))
             self._track = track
@@ -142,10 +165,9 @@ class Tracker(Aligner):
         if not work.is_ample():
             return np.zeros(estimates_layout(len(frames), len(work.shape)).shape)
         steps = steps_between(work, self._recipe.options, before, frames)
-        if steps[:, VALID].any():
-            axes, probe = len(work.shape), frames[int(np.flatnonzero(steps[:, VALID])[-1])]
-            still = still_structure(work, Stack(probe, axes), None)
-            if any(showing(work, still, Stack(each, axes)).any() for each in (before, frames)):
+        for index in _probes(steps):
+            still = still_structure(work, Stack(frames[index], None), None)
+            if any(showing(work, still, Stack(each, len(work.shape))).any() for each in (before, frames)):
                 return None
         return steps
 

@@ -71,3 +71,14 @@ def test_a_camera_s_flat_serves_every_plane_of_a_volume(pool):
 def test_bad_fields_are_named(pool, field, error, message):
     with pytest.raises(error, match=message):
         Registration(FRAMES[0], arena=pool, **field)
+
+
+@pytest.mark.parametrize("value", [0, 65535])
+def test_an_overlay_does_not_take_on_the_flat_s_pattern(pool, value):
+    frames = FRAMES.copy()
+    frames[:, 50:62, 30:100] = value
+    with Registration(frames[0], arena=pool, **FIELD) as registration:
+        assert_found(registration.measure(frames), SHIFTS, 0.1)
+        np.testing.assert_allclose(registration.align(frames, (0, 0)), (frames - DARK) / BEAM, atol=1e-3)
+    with Tracker(frames[0], arena=pool, **FIELD) as tracker:
+        assert_found(tracker.measure(frames), SHIFTS, 0.15)

@@ -201,6 +201,8 @@ def test_a_registration_keeps_its_own_copies(pool):
         ({"despike": "no"}, TypeError, "despike is True or False"),
         ({"mask": np.ones((8, 9))}, ValueError, r"\(8, 9\).*\(16, 16\)"),
         ({"mask": np.zeros((16, 16))}, ValueError, "leaves no pixel"),
+        ({"mask": "mask.tif"}, TypeError, "mask takes numbers.*open_stack"),
+        ({"expected": (None, 3)}, TypeError, "expected: an array of numbers"),
         ({"upsample_factor": 10}, TypeError, "upsample_factor"),
         ({"reference": np.ones((16, 16, 3))}, ValueError, r"2-D.*\(16, 16, 3\)"),
         ({"reference": np.ones((0, 16))}, ValueError, "at least one pixel"),

@@ -56,6 +56,19 @@ def test_what_stays_put_does_not_count(pool, shift, where, kind):
     assert_found(found, shift, 0.1)
 
 
+def test_a_closed_shutter_is_told_from_a_scene_that_stood_still(pool):
+    pattern = 3 * noise((SIDE, SIDE), 7)
+    frames = pattern + [tile((0.3, 0.2), 1), noise((SIDE, SIDE), 2)]
+    found = register(tile() + pattern, frames, expected=(0, 8), arena=pool)
+    assert found.valid.tolist() == [True, False]
+    np.testing.assert_allclose(found.shift[0], (0.3, 0.2), atol=0.05)
+
+
+def test_a_wide_search_from_far_away_reaches_zero(pool):
+    found = register(tile(), tile((0.3, 0.2), 1), expected=(0, 72), max_shift=84, arena=pool)
+    assert_found(found, (0.3, 0.2))
+
+
 @pytest.mark.parametrize("where", [{"expected": (25, 0, 0)}, {"max_shift": (30, 4, 4)}])
 def test_volumes(pool, where):
     scene = ndimage.gaussian_filter(noise((70, 34, 34)), 1)

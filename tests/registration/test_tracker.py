@@ -98,6 +98,21 @@ def test_what_stays_put_does_not_hold_it(pool, window, masked):
     assert_found(tracked(pool, frames, window=window, mask=~bar if masked else None), shifts, 0.3)
 
 
+def test_an_overlay_that_comes_and_goes_does_not_hold_it(pool):
+    frames, shifts = changing(8)
+    frames = frames.copy()
+    frames[2:6, 70:76, 10:70] = 400
+    assert_found(tracked(pool, frames), shifts, 0.3)
+
+
+def test_whole_pixels_follow_a_drift_of_less_than_half_a_pixel_a_frame(pool):
+    shifts = np.arange(8)[:, None] * (0.39, -0.27)
+    frames = np.array([crop(texture(1.5, SHAPE), shift) for shift in shifts], "float32")
+    found = tracked(pool, frames, subpixel=False)
+    assert_found(found, shifts.round(), 0)
+    np.testing.assert_allclose(found.sigma, np.sqrt(2 / 12), atol=0.01)
+
+
 def test_the_expected_shift_is_that_of_a_step(pool):
     strip = crop(texture(1.5, (48, 200)))
     frames = np.array([strip[:, start : start + 96] for start in (0, 30, 0, 91)])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from arena import Registration, register
+from arena import Registration, Tracker, build_reference, register
 from benchmarks.synthetic import drawn, volume
 from tests.registration.scenes import METHODS, assert_alike, assert_found, noise
 from tests.registration.translation.rig import scene
@@ -60,3 +60,16 @@ def test_a_surround_and_stuck_pixels_are_masked_unasked(pool, still):
     with Registration(reference, arena=pool) as registration:
         reference[...] = 0
         assert_found(registration.measure(pool.asarray(frame)), SHIFT, 0.05)
+
+
+def test_stuck_pixels_hold_no_other_call_either(pool):
+    volumes = np.where((ROWS % 13 == 5) & (COLUMNS % 17 == 7), np.float32(900), [REFERENCE, FRAME])
+    assert_found(register(*volumes, expected=(0, -4, 0), arena=pool), SHIFT)
+    for window in (1, 2):
+        with Tracker(volumes[0], window=window, arena=pool) as tracker:
+            assert_found(tracker.measure(volumes[1]), SHIFT)
+            assert_found(tracker.measure(volumes[0]), (0, 0, 0))
+    mean = build_reference(volumes, rounds=1, arena=pool)
+    assert (mean[:, 5, 7] == 900).all()
+    found = [register(mean, each, arena=pool).shift for each in volumes]
+    np.testing.assert_allclose(found[1] - found[0], SHIFT, atol=0.05)

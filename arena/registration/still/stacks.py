@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.layout import Span
-from arena.registration.frames import Reader, Stack
+from arena.registration.frames import Stack
 from arena.registration.options import Options
-from arena.registration.still.edges import find_edges
 from arena.registration.still.structure import Look, StillStructure
-from arena.registration.translation.measurer import estimator_for
+from arena.registration.translation.measurer import estimator_for, structure_in
 from arena.registration.translation.stack_passes import measure
 from arena.registration.translation.validity import as_offsets
+from arena.registration.workspace import Workspace
 from arena.runtime.allocator import Allocator
 from arena.runtime.call import Call
 
@@ -40,34 +39,32 @@ def _overlay(structure: StillStructure, same: NDArray[np.bool_], despike: bool) 
 def find_overlay(allocator: Allocator, stream: Any, stack: Stack, options: Options) -> Overlay | None:
     """The still structure that most frames share and none has moved, or None."""
 
-    def frame(index: int) -> NDArray[Any]:
-        with Call(allocator, stream, LABEL) as call:
-            data = Reader(call, stack).data(index, index + 1)
-            pixels: NDArray[Any] = (call.get(data) if isinstance(data, Span) else data)[0]
-            return pixels
+    work = Workspace(allocator, stream, options.shape)
 
-    def moved(structure: StillStructure, index: int, look: Look) -> bool:
+    def frame(index: int) -> Stack:
+        return Stack(work.frames(stack, index, index + 1)[0], None)
+
+    def moved(structure: StillStructure, image: Stack, index: int, look: Look) -> bool:
         if look.shown[0] and not look.stirring[0]:
             return False
-        image = Stack(structure.image)
         estimator = estimator_for(allocator, stream, image, options)
         found = as_offsets(measure(allocator, stream, estimator, image, stack, np.array([index])))
-        return bool(found.valid[0] and structure.moved_by(look.changes, found.shift)[0])
+        return bool(found.valid[0] and structure.moved_by(look.changes, found.shift[:, -2:])[0])
 
     probes = np.unique(np.linspace(0, stack.count - 1, PROBES).round().astype(int)).tolist()
     for index in probes[: (len(probes) + 1) // 2]:
-        with Call(allocator, stream, LABEL) as call:
-            edges = find_edges(call, Reader(call, stack), index, options.mask, has_holes=True)
-        if edges is None:
+        image = frame(index)
+        if (structure := structure_in(allocator, stream, image, options.mask)) is None:
             continue
-        structure, looks, same = StillStructure(edges), {}, np.ones(edges.image.shape, bool)
+        # The planes of volumes need not share one value.
+        looks, same = {}, np.full(structure.image.shape, stack.axes == 2)
         for other in (each for each in probes if each != index):
-            pixels = frame(other)
+            plane = Stack(work.on_host(frame(other).middle_planes().data))
             with Call(allocator, stream, LABEL) as call:
-                looks[other] = look = structure.look(call, Stack(pixels))
+                looks[other] = look = structure.look(call, plane)
             if look.shown[0]:
-                same &= pixels == edges.image
+                same &= plane.data == structure.image
         if 2 * sum(look.shown[0] for look in looks.values()) >= max(len(looks), 1):
-            moves = (moved(structure, other, look) for other, look in looks.items())
+            moves = (moved(structure, image, other, look) for other, look in looks.items())
             return None if any(moves) else _overlay(structure, same, options.despike)
     return None

@@ -7,6 +7,7 @@ place while they do belongs to the instrument.
 from __future__ import annotations
 
 import functools
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -218,6 +219,16 @@ class StillStructure:
         found[...] = corners | ndimage.binary_dilation(found, touching, FRINGE, mask=steep)
         left = np.count_nonzero(varying & ~found)
         return found if left >= LEAST_LEFT * total else np.zeros_like(found)
+
+    @property
+    def flat_pixels(self) -> NDArray[np.bool_]:
+        """Those of `pixels` that lie in a square of four equal ones."""
+        parts = list(itertools.product((np.s_[:-1], np.s_[1:]), repeat=2))
+        squares = np.all([self.image[part] == self.image[parts[0]] for part in parts[1:]], axis=0)
+        found = np.zeros_like(self.pixels)
+        for part in parts:
+            found[part] |= squares
+        return found & self.pixels
 
     @functools.cached_property
     def soft(self) -> bool:

@@ -56,11 +56,14 @@ def masking(allocator: Allocator, stream: Any, estimator: Estimator, still: NDAr
         return Estimator(call, options, estimator.holes, guessing=estimator.guess_mask is not None)
 
 
-def _middle_planes(stack: Stack) -> Stack:
-    """Volumes' still structure is the instrument's, and alike in all planes. Images stand for themselves."""
-    if stack.axes == 2 or not hasattr(stack.data, "__getitem__"):
-        return stack
-    return Stack(stack.data[..., stack.frame_shape[0] // 2, :, :])
+def structure_in(
+    allocator: Allocator, stream: Any, image: Stack, mask: NDArray[np.bool_] | None, *, has_holes: bool = True
+) -> StillStructure | None:
+    """What may be still in an image. A volume's is the instrument's, and so alike in all planes."""
+    good = None if mask is None else Stack(mask, None).middle_planes().data
+    with Call(allocator, stream, LABEL) as call:
+        edges = find_edges(call, Reader(call, image.middle_planes()), 0, good, has_holes=has_holes)
+    return None if edges is None else StillStructure(edges)
 
 
 class Measurer:
@@ -69,13 +72,7 @@ class Measurer:
     def __init__(self, allocator: Allocator, stream: Any, image: Stack, options: Options) -> None:
         self._allocator, self._image = allocator, image
         self.estimator = estimator = estimator_for(allocator, stream, image, options)
-        plane, mask = (
-            _middle_planes(image),
-            None if options.mask is None else _middle_planes(Stack(options.mask, None)).data,
-        )
-        with Call(allocator, stream, LABEL) as call:
-            edges = find_edges(call, Reader(call, plane), 0, mask, has_holes=estimator.has_holes)
-        self._still = None if edges is None else StillStructure(edges)
+        self._still = structure_in(allocator, stream, image, options.mask, has_holes=estimator.has_holes)
         self._masking: Estimator | None = None
         self._masked: dict[str, Prepared] = {}  # at most one
         self._closed = False
@@ -102,7 +99,7 @@ class Measurer:
                 size = Reader(call, stack).batch_limit
             parts = (self._read(stream, stack, *batch) for batch in batches([(0, stack.count)], size))
             return np.concatenate([self.estimates(stream, part) for part in parts])
-        if (planes := _middle_planes(stack)).axes > 2:
+        if (planes := stack.middle_planes()).axes > 2:
             return self._plain(stream, stack)
         with Call(self._allocator, stream, LABEL) as call:
             look = self._still.look(call, planes)
