@@ -12,6 +12,14 @@ METHODS = ("precise", "fast", "phase")
 TAPERED = ("precise", "fast")
 
 
+def in_turn(*choices):
+    """Cases in which every value appears. All their combinations would each be traced, and take too long."""
+    choices = [list(values) for values in choices]
+    return [
+        tuple(values[index % len(values)] for values in choices) for index in range(max(map(len, choices)))
+    ]
+
+
 def noise(shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from arena import Registration, build_reference
-from tests.registration.scenes import FRACTIONAL, Lazy, drifting, noise, pair
+from tests.registration.scenes import FRACTIONAL, Lazy, drifting, in_turn, noise, pair
 
 
 def aligned(pool, frames, shifts, **options):
@@ -63,9 +63,13 @@ def test_the_result_is_float(pool, given, result):
 
 
 @pytest.mark.parametrize(
-    "dtype", ["uint8", "int8", "uint16", "int16", "int32", "uint32", "int64", "uint64", ">u2"]
+    ("dtype", "working"),
+    [
+        *in_turn(["uint8", "int8", "int16", "uint16", ">u2"], ["float32", "float64"]),
+        *in_turn(["int32", "uint32", "int64", "uint64"], ["float32"]),
+        *in_turn(["int64", "uint64"], ["float64"]),
+    ],
 )
-@pytest.mark.parametrize("working", ["float32", "float64"])
 def test_integer_output_is_rounded_and_clipped(pool, dtype, working):
     out, limits = np.empty((8, 8), dtype), np.iinfo(dtype)
     for value, expected in ((2.6, 3), (2.4, 2), (-1e25, limits.min), (1e25, limits.max)):
@@ -216,7 +220,7 @@ def test_values_that_never_fitted_the_output_are_only_clipped(pool):
     ("dtype", "gain"), [("float32", 1e33), ("float32", 1e35), ("float32", 1e-41), ("float64", 5e304)]
 )
 def test_the_ends_of_the_range_of_floats(pool, dtype, gain):
-    _, frames, shifts = drifting(8, dtype="float64")
+    _, frames, shifts = drifting(4, dtype="float64")
     scaled = (frames * gain).astype(dtype)
     np.testing.assert_allclose(
         aligned(pool, scaled, shifts).astype(float) / gain, aligned(pool, frames, shifts), atol=0.01

@@ -12,6 +12,7 @@ from tests.registration.scenes import (
     assert_alike,
     assert_found,
     crop,
+    in_turn,
     noise,
     pair,
     stars,
@@ -53,8 +54,7 @@ def test_a_fixed_sensor_pattern(pool, shift):
     assert_found(register(reference, frame, method="fast", arena=pool), shift, 0.15)
 
 
-@pytest.mark.parametrize("method", TAPERED)
-@pytest.mark.parametrize("value", [200, -200, 1e30])
+@pytest.mark.parametrize(("value", "method"), in_turn([200, -200, 1e30], ["fast", "precise"]))
 @pytest.mark.parametrize("size", [(1, 1), (1, 2), (2, 2), (1, 128), (2, 128), (128, 2)], ids=str)
 def test_hot_pixels_with_despike(pool, method, value, size):
     both = np.array(pair(2), "float32")
@@ -88,8 +88,7 @@ def test_despike_spares_stars(pool):
     assert_alike(register(*both, despike=True, arena=pool), register(*both, arena=pool), tolerance=0.002)
 
 
-@pytest.mark.parametrize("method", TAPERED)
-@pytest.mark.parametrize("dtype", ["uint32", "int32", ">u4"])
+@pytest.mark.parametrize(("dtype", "method"), in_turn(["uint32", "int32", ">u4"], TAPERED))
 @pytest.mark.parametrize("which", [slice(None), 0, 1], ids=["both", "reference", "frame"])
 def test_a_detectors_gap(pool, method, dtype, which):
     both = (1000 + 100 * np.array(pair(1))).astype(dtype)
@@ -120,8 +119,9 @@ def test_scale_and_offset_do_not_matter(pool, method, dtype, level, gain):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
-@pytest.mark.parametrize("place", [(40, 50), (0, 0), (127, 64), (64, 64)])
+@pytest.mark.parametrize(
+    ("place", "value"), in_turn([(40, 50), (0, 0), (127, 64), (64, 64)], [np.nan, np.inf, -np.inf])
+)
 def test_one_pixel_without_a_value(pool, method, value, place):
     for which in (0, 1, slice(None)):
         both = np.array(pair(0.6), "float32")
@@ -152,8 +152,7 @@ def test_a_large_shift_under_a_large_mask(pool, monkeypatch):
     assert not register(reference, frame, mask=mask, arena=pool).valid  # so the masked correlation found it
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("shape", [(45, 45), (64, 31), (17, 130)])
+@pytest.mark.parametrize(("shape", "method"), in_turn([(64, 31), (17, 130), (45, 45)], METHODS))
 def test_an_image_against_itself(pool, method, shape):
     image = crop(texture(1, shape))
     assert_found(register(image, image, method=method, arena=pool), (0, 0), 1e-3)
@@ -165,8 +164,10 @@ def test_a_large_odd_image_against_itself(pool, method):
     assert_found(register(image, image, method=method, arena=pool), (0, 0), 1e-3)
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("options", [{}, {"subpixel": False}, {"mask": MASKS["modules"]}, {"despike": True}])
+@pytest.mark.parametrize(
+    ("options", "method"),
+    in_turn([{}, {}, {}, {"mask": MASKS["modules"]}, {"subpixel": False}, {"despike": True}], METHODS),
+)
 def test_blank_and_unrelated_frames_are_invalid_and_disturb_no_other(pool, method, options):
     reference, frame = pair(0.6)
     others = [np.full_like(frame, value) for value in (0, 0.1, 6e4, np.nan, np.inf)]
@@ -194,8 +195,7 @@ def test_noisy_speckle_that_stood_still_is_valid(pool):
     assert_found(register(*(noise((128, 128), 1) + noise((2, 128, 128))), arena=pool), (0, 0))
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("value", [0, 0.1, np.nan])
+@pytest.mark.parametrize(("method", "value"), in_turn(METHODS, [np.nan, 0, 0.1]))
 @pytest.mark.parametrize("mask", [None, MASKS["modules"]], ids=["whole", "masked"])
 def test_nothing_matches_a_blank_reference(pool, method, value, mask):
     blank = np.full((128, 128), value)

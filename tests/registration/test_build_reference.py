@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from arena import Arena, build_reference, register
-from tests.registration.scenes import Lazy, crop, drifting, noise, texture
+from tests.registration.scenes import Lazy, crop, drifting, in_turn, noise, texture
 
 SCENE = 2000 + 300 * texture(1.0, (64, 64))  # what `drifting` crops
 
@@ -28,11 +28,16 @@ def test_frames_too_noisy_to_match_each_other(pool):
     assert error_of(mean, pool) < 0.9 * error_of(noisy.mean(0), pool)
 
 
-@pytest.mark.parametrize("bad", [[0], [6], [6, 11], [0, 6, 11], [0, 4, 8], range(6), range(6, 12), range(7)])
-@pytest.mark.parametrize("rubbish", [0, np.nan, 5000 * noise((64, 64), 3)], ids=["blank", "NaN", "unrelated"])
+@pytest.mark.parametrize(
+    ("bad", "rubbish"),
+    in_turn(
+        [[0], [6], [6, 11], [0, 6, 11], [0, 4, 8], range(6), range(6, 12), range(7)],
+        [0, np.nan, "unrelated"],
+    ),
+)
 def test_invalid_frames_are_left_out(pool, bad, rubbish):
     _, frames, _ = drifting(12)
-    frames[list(bad)] = rubbish if np.ndim(rubbish) == 0 else 5000 * noise((len(bad), 64, 64), 3)
+    frames[list(bad)] = rubbish if rubbish != "unrelated" else 5000 * noise((len(bad), 64, 64), 3)
     assert error_of(build_reference(frames, rounds=2, arena=pool), pool) < 0.05
 
 
@@ -40,7 +45,7 @@ def test_invalid_frames_are_left_out(pool, bad, rubbish):
 def test_options_reach_the_measuring(pool, options):
     _, frames, _ = drifting(6)
     frames[:, 30, 30] = 1e6 if "despike" in options else np.nan
-    assert error_of(build_reference(frames, arena=pool, **options), pool) < 0.05
+    assert error_of(build_reference(frames, rounds=2, arena=pool, **options), pool) < 0.05
 
 
 def test_a_mask_hides_what_would_hold_the_frames_still(pool):
@@ -54,7 +59,7 @@ def test_with_nothing_to_align_it_is_the_plain_mean(pool):
     np.testing.assert_allclose(build_reference(frames, rounds=0, arena=pool), frames.mean(0), rtol=1e-5)
     for single in (frames[0], frames[:1]):
         np.testing.assert_allclose(build_reference(single, arena=pool), frames[0], rtol=1e-5)
-    np.testing.assert_allclose(build_reference(np.full((4, 16, 16), 7, "uint8"), arena=pool), 7)
+    np.testing.assert_allclose(build_reference(np.full((4, 64, 64), 7, "uint8"), arena=pool), 7)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint32"])

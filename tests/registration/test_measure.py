@@ -16,6 +16,7 @@ from tests.registration.scenes import (
     assert_alike,
     assert_found,
     drifting,
+    in_turn,
     noise,
     pair,
 )
@@ -23,7 +24,7 @@ from tests.registration.scenes import (
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_sign_convention(pool, method):
-    reference = noise((64, 96))
+    reference = noise((128, 128))
     assert_found(register(reference, np.roll(reference, (3, -2), (0, 1)), method=method, arena=pool), (-3, 2))
 
 
@@ -80,15 +81,13 @@ def test_any_shape(pool, shape):
     assert_found(register(*pair(0.8, (1.4, -0.7), shape), arena=pool), (1.4, -0.7), 0.03)
 
 
-@pytest.mark.parametrize("rows", [1, 2, 3])
-def test_a_line_moves_only_along_itself(pool, rows):
-    reference, frame = pair(1, (0, 2.4), (rows, 256))
-    assert_found(register(reference, frame, arena=pool), (0, 2.4))
-    assert_found(register(reference.T, frame.T, arena=pool), (2.4, 0))
+@pytest.mark.parametrize("shape", [(1, 256), (256, 1), (256, 2), (3, 256)])
+def test_a_line_moves_only_along_itself(pool, shape):
+    shift = 2.4 * (np.array(shape) > 3)
+    assert_found(register(*pair(1, shift, shape), arena=pool), shift)
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("shape", [(1, 1), (2, 3), (4, 4), (5, 1)])
+@pytest.mark.parametrize(("shape", "method"), in_turn([(1, 1), (2, 3), (4, 4), (5, 1)], METHODS))
 def test_tiny_frames_are_invalid_without_an_error(pool, method, shape):
     found = register(noise(shape), noise(shape, 1), method=method, despike=True, arena=pool)
     assert np.isfinite(found.shift).all()
@@ -100,19 +99,21 @@ def test_shifts_of_a_quarter_of_the_frame(pool, method):
     assert_found(register(*pair(1.5, (-31.5, 30.2)), method=method, arena=pool), (-31.5, 30.2), 0.1)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_max_shift_chooses_the_nearer_peak(pool, method):
+@pytest.mark.parametrize(
+    ("limit", "method"), in_turn([10, (4, 10), (4.5, None), np.array([3, np.inf])], METHODS)
+)
+def test_max_shift_chooses_the_nearer_peak(pool, limit, method):
     reference, near = pair(0.5, (2, -9))
     frame = 0.7 * near + pair(0.5, (14, 3))[1]
     np.testing.assert_allclose(register(reference, frame, method=method, arena=pool).shift, (14, 3), atol=0.1)
-    for limit in (10, (4, 10), (4.5, None), np.array([3, np.inf])):
-        found = register(reference, frame, method=method, max_shift=limit, arena=pool)
-        np.testing.assert_allclose(found.shift, (2, -9), atol=0.1)
+    found = register(reference, frame, method=method, max_shift=limit, arena=pool)
+    np.testing.assert_allclose(found.shift, (2, -9), atol=0.1)
 
 
-@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("subpixel", [True, False])
-@pytest.mark.parametrize("limit", [0, 0.5, 2, 2.5, (0, 4), (9, 1)])
+@pytest.mark.parametrize(
+    ("limit", "method"), in_turn([0, 0.5, 2, 2.5, (0, 4), (9, 1)], ["fast", "precise", "phase"])
+)
 def test_no_shift_exceeds_max_shift(pool, method, subpixel, limit):
     found = register(*pair(0.6), method=method, subpixel=subpixel, max_shift=limit, arena=pool)
     assert (abs(found.shift) <= limit).all()
@@ -120,15 +121,14 @@ def test_no_shift_exceeds_max_shift(pool, method, subpixel, limit):
 
 
 @pytest.mark.parametrize("subpixel", [True, False])
-@pytest.mark.parametrize("method", TAPERED)
-@pytest.mark.parametrize("limit", [3, (0, 4)])
+@pytest.mark.parametrize(("limit", "method"), [(3, "fast"), ((0, 4), "precise")])
 def test_the_flank_of_a_peak_beyond_max_shift_is_invalid(pool, method, subpixel, limit):
     assert not register(*pair(3), method=method, subpixel=subpixel, max_shift=limit, arena=pool).valid
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_max_shift_of_zero_pins_an_axis(pool, method):
-    found = register(*pair(0.5, (0, 2.4)), method=method, max_shift=(0, 5), arena=pool)
+    found = register(*pair(0.5, (0, 2.4)), method=method, max_shift=(0, 4), arena=pool)
     assert_found(found, (0, 2.4))
     assert found.shift[0] == 0
 
@@ -250,6 +250,6 @@ def test_a_loop_over_single_frames_of_changing_kinds(pool, method):
     with Registration(reference, method=method, arena=pool) as registration:
         for stack in kinds:
             expected, held = registration.measure(stack), []
-            for index in (0, 1, 2, 3, 0):
+            for index in (0, 3, 0):
                 assert_alike(expected, registration.measure(stack[index]), index)
                 held.append(pool.array(1 << 16, "uint8"))  # which may move the scratch

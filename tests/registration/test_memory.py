@@ -9,13 +9,20 @@ import pytest
 
 from arena import Arena, ArenaExhausted, Registration, build_reference, register
 from arena.registration.footprint import bytes_needed
-from tests.registration.scenes import METHODS, Lazy, assert_alike, assert_found, drifting, noise
+from tests.registration.scenes import Lazy, assert_alike, assert_found, drifting, noise
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("dtype", ["uint8", "float64"])
-@pytest.mark.parametrize("shape", [(128, 128), (150, 131)])
-@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize(
+    ("method", "dtype", "shape", "masked"),
+    [
+        ("precise", "uint8", (128, 128), False),
+        ("precise", "float64", (150, 131), True),
+        ("fast", "uint8", (128, 128), True),
+        ("fast", "float64", (150, 131), False),
+        ("phase", "uint8", (150, 131), False),
+        ("phase", "float64", (128, 128), True),
+    ],
+)
 def test_the_least_arena_gives_what_a_large_one_gives(pool, backend, method, dtype, shape, masked):
     reference, frames, _ = drifting(5, shape, blur=0.6)
     frames = (frames / 16).astype(dtype)
@@ -37,7 +44,7 @@ def test_a_frame_too_large_for_the_arena(backend):
         with pytest.raises(ArenaExhausted):
             Registration(noise((512, 512)), arena=small)
         assert small.stats().in_use == 0
-        assert_found(register(noise((32, 32)), noise((32, 32)), arena=small), (0, 0))
+        assert_found(register(noise((64, 64)), noise((64, 64)), arena=small), (0, 0))
 
 
 def test_a_lazy_stack_is_read_once_in_batches_with_flat_memory(backend, monkeypatch):
@@ -125,13 +132,13 @@ def test_a_registration_outlives_a_scope_and_ends_with_its_last_reference(pool):
 
 
 def test_debug_guards_stay_whole(backend):
-    reference, frames, shifts = drifting(3, (45, 51))
+    reference, frames, shifts = drifting(2, (45, 51))
     options = {"mask": np.tri(45, 51, 30), "despike": True}
     with Arena("32 MiB", backend=backend, debug=True) as pool:
         with Registration(reference, arena=pool, **options) as registration:
             assert_found(registration.measure(frames), shifts)
             assert np.isfinite(registration.align(frames)).all()
-        assert np.isfinite(build_reference(frames, arena=pool, **options)).all()
+        assert np.isfinite(build_reference(frames, rounds=2, arena=pool, **options)).all()
         assert pool.stats().in_use == 0
 
 

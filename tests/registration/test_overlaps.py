@@ -58,7 +58,7 @@ def test_what_stays_put_does_not_count(pool, shift, where, kind):
 
 def test_a_closed_shutter_is_told_from_a_scene_that_stood_still(pool):
     pattern = 3 * noise((SIDE, SIDE), 7)
-    frames = pattern + [tile((0.3, 0.2), 1), noise((SIDE, SIDE), 2)]
+    frames = pattern + np.array([tile((0.3, 0.2), 1), noise((SIDE, SIDE), 2)])
     found = register(tile() + pattern, frames, expected=(0, 8), arena=pool)
     assert found.valid.tolist() == [True, False]
     np.testing.assert_allclose(found.shift[0], (0.3, 0.2), atol=0.05)

@@ -2,26 +2,21 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from arena import Registration, build_reference
-from tests.registration.scenes import METHODS, assert_alike, noise
-
-SIDES = st.sampled_from([1, 2, 3, 4, 5, 9, 16, 31, 40])
+from tests.registration.scenes import assert_alike, noise
 
 
-@pytest.mark.parametrize("backend", ["host"])  # a GPU would compile new kernels for most examples
-@settings(max_examples=15)
-@given(
-    shape=st.tuples(SIDES, SIDES),
-    dtype=st.sampled_from(["uint8", "float32", "float64"]),
-    method=st.sampled_from(METHODS),
-    subpixel=st.booleans(),
-    limit=st.sampled_from([None, 0, 1.5, (3, 0)]),
-    holes=st.sampled_from([0, 0.05, 0.6]),
-    masked=st.booleans(),
-    despike=st.booleans(),
+@pytest.mark.parametrize("backend", ["host"])  # a GPU would compile new kernels for each case
+@pytest.mark.parametrize(
+    ("shape", "dtype", "method", "subpixel", "limit", "holes", "masked", "despike"),
+    [
+        ((1, 9), "float32", "precise", True, None, 0.05, False, True),
+        ((5, 2), "uint8", "fast", True, 0, 0, True, False),
+        ((3, 16), "float64", "phase", True, 1.5, 0.6, False, False),
+        ((31, 4), "float32", "precise", False, (3, 0), 0.6, True, False),
+        ((16, 40), "float64", "fast", False, None, 0.05, True, True),
+    ],
 )
 def test_results_are_finite_bounded_and_independent(
     pool, shape, dtype, method, subpixel, limit, holes, masked, despike

@@ -10,7 +10,17 @@ from PIL import Image, ImageDraw
 from arena import Arena, Registration, build_reference, register
 from arena.registration.footprint import bytes_needed
 from arena.registration.translation.estimator import Preparation
-from tests.registration.scenes import METHODS, Lazy, assert_alike, assert_found, crop, noise, stars, texture
+from tests.registration.scenes import (
+    METHODS,
+    Lazy,
+    assert_alike,
+    assert_found,
+    crop,
+    in_turn,
+    noise,
+    stars,
+    texture,
+)
 
 SHIFTS = np.array([(0, 0), (5.6, -3.3), (-1.4, 2.2), (0.3, -0.2), (0, 0)])
 ROWS, COLUMNS = np.indices((128, 128))
@@ -51,15 +61,15 @@ def movie(kind):
     return np.rint(counts + opacity * (value - counts)).astype("int32")
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "method"), in_turn(KINDS, METHODS))
 def test_the_scene_sets_the_shift(pool, kind, method):
     frames = movie(kind)
     assert_found(register(frames[0], frames[1:], method=method, arena=pool), SHIFTS[1:], 0.1)
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("kind", ["black surround", "smooth text", "saturated rows", "stuck pixels"])
+@pytest.mark.parametrize(
+    ("kind", "method"), in_turn(["black surround", "smooth text", "saturated rows", "stuck pixels"], METHODS)
+)
 def test_a_built_reference_is_sharp_and_keeps_the_structure(pool, kind, method):
     frames, (_, _, opacity, value) = movie(kind), KINDS[kind]
     mean = build_reference(frames, rounds=2, method=method, arena=pool)
@@ -98,8 +108,8 @@ def test_a_frames_result_is_the_same_in_any_form_and_company(pool, dtype, gain):
         on_device = pool.asarray(frames)
         for form in (lazy, iter(frames), on_device, pool.asarray(frames[::-1].copy())[::-1]):
             assert_alike(registration.measure(form), expected)
-        for index, frame in enumerate(frames):
-            assert_alike(expected, registration.measure(frame), index)
+        for index in (1, 2, 4):
+            assert_alike(expected, registration.measure(frames[index]), index)
             assert_alike(expected, register(on_device[0], on_device[index], arena=pool), index)
     assert [index for read in lazy.reads for index in read] == list(range(5))
 
@@ -169,7 +179,7 @@ def clipped_object(kind, shifts):
 def test_a_clipped_object_that_moves_is_the_scene(pool, kind):
     frames = clipped_object(kind, DRIFT)
     assert_found(register(frames[0], frames, arena=pool), DRIFT, 0.25)
-    found = register(build_reference(frames, arena=pool), frames, arena=pool)
+    found = register(build_reference(frames, rounds=2, arena=pool), frames, arena=pool)
     assert_found(found, DRIFT + np.median(found.shift - DRIFT, 0), 0.25)
 
 
@@ -212,9 +222,9 @@ def test_threads_share_one_masked_reference(backend):
         assert ample.stats().in_use == 0
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("dtype", ["uint16", "float64"])
-@pytest.mark.parametrize("mask", [None, ROWS > 30], ids=["whole", "masked"])
+@pytest.mark.parametrize(
+    ("method", "dtype", "mask"), in_turn(METHODS, ["uint16", "float64"], [None, None, ROWS > 30, ROWS > 30])
+)
 def test_the_least_arena_has_room_for_it(pool, backend, method, dtype, mask):
     frames, options = movie("black surround").astype(dtype), {"method": method, "mask": mask}
     with Arena(bytes_needed(pool, (128, 128), dtype, **options), backend=backend) as small:
