@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from arena import Arena, register
+from arena import Arena, Tracker, register
 from benchmarks.pairs import CONDITIONS, HELD_OUT, TUNING, Pair, pairs
-from benchmarks.synthetic import SCENES, drawn, volume
+from benchmarks.synthetic import SCENES, bleaching, drawn, volume
 
 METHODS = ("precise", "fast", "phase")
 # For "precise": the 95th percentile of the error in pixels, and the share that may be more than 1 px off.
@@ -22,6 +22,7 @@ TARGETS = {
     "volumes": (0.03, 0.0),
 }
 PAIRS_A_VOLUME = 8
+PAIRS_A_MOVIE = 48
 AGREEING = ("clean", "SNR 10", "blurred", "fixed pattern")  # SNR 10 and better
 
 
@@ -112,6 +113,17 @@ def claims(precise: Outcomes) -> Iterator[Claim]:
         yield Claim(f"{name}: median sigma over median error", np.median(sigma) / np.median(error), 3)
 
 
+def tracking(movies: int, seed: int, pool: Arena) -> Iterator[Claim]:
+    rng, errors, valid = np.random.default_rng(seed), [], []
+    for frames, shifts in (bleaching(rng) for _ in range(movies)):
+        with Tracker(frames[0], arena=pool) as tracker:
+            found, shown = tracker.measure(frames), frames.any((1, 2))
+        errors.append(np.linalg.norm(found.shift - shifts, axis=1)[shown])
+        valid.append(found.valid == shown)
+    yield Claim("bleaching movies: largest error of `Tracker`, px", np.max(errors), 0.3)
+    yield Claim("bleaching movies: frames judged rightly, %", 100 * np.mean(valid), 99, at_least=True)
+
+
 def misled(method: str, still: Outcome) -> Claim:
     share = 100 * np.mean(still.error[still.valid] > 1)
     return Claim(f'`"{method}"`, still structure: valid frames more than 1 px off, %', share, 1)
@@ -168,6 +180,7 @@ def main() -> int:
                 figures.append(
                     Claim(f'`"{method}"`: back ends differ by, px', disagreement(found, on_host), 0.01)
                 )
+        figures += tracking(-(-arguments.pairs // PAIRS_A_MOVIE), seed, pool)
     for peer, estimate in ({} if arguments.no_peers else peers()).items():
         print_row(peer, *(theirs(each, peer, estimate) for each in cases.values()))
 

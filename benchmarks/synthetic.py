@@ -1,4 +1,4 @@
-"""Pairs of drawn scenes on which a wrong peak can look right, and of volumes."""
+"""Pairs of drawn scenes on which a wrong peak can look right, of volumes, and a changing movie."""
 
 from collections.abc import Callable, Iterator
 
@@ -70,6 +70,23 @@ def volume(rng: np.random.Generator) -> Pair:
     view = tuple(map(slice, margin, size - margin))
     both = [fft.irfftn(ndimage.fourier_shift(texture, -by, size[-1]), size)[view] for by in (0, shift)]
     return _noisy(both, both[0].std() / 3, shift, rng)
+
+
+def bleaching(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Fifty frames of 128 px, and their shifts. The middle one is blank.
+
+    The scene keeps a tenth of its likeness over twenty frames, and fades from SNR 30 to 7.
+    """
+    shifts = np.cumsum(np.r_[[(0, 0)], rng.normal((0.1, -0.2), 0.6, (49, 2))], 0)
+    fresh = ndimage.gaussian_filter(rng.standard_normal((50, 192, 192)), (0, 1.5, 1.5), mode="wrap")
+    fresh, kept = fresh / fresh.std(), 0.1 ** (1 / 20)
+    frames, scene = 100 + rng.standard_normal((50, 128, 128)), fresh[-1]
+    for index, shift in enumerate(shifts):
+        moved = fft.irfft2(ndimage.fourier_shift(fft.rfft2(scene), -shift, 192))
+        frames[index] += 30 * 0.97**index * moved[32:160, 32:160]
+        scene = kept * scene + np.sqrt(1 - kept**2) * fresh[index]
+    frames[25] = 0
+    return frames.astype(np.float32), shifts
 
 
 SCENES = {"lattices": lattice, "32 px windows": window, "sparse particles": sparse}

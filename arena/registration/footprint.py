@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -68,7 +67,7 @@ def bytes_needed(
             Preparation(call, estimator, double, filling=True).layout,
             weights,
         ]
-        steps: list[Sequence[Layout | None]] = [
+        steps: list[list[Layout | None]] = [
             [*kept, *preparing, *scratch],
             [*kept, frame, Preprocessor(call, shape, dtype, 1).layout, *scratch],
         ]

@@ -99,8 +99,9 @@ class Recipe(NamedTuple):
 
         An overlay or a saturated region would take on the flat's pattern, and pass for part of the scene.
         """
-        if (flat_field := self.flat_field) is None:
+        if self.flat_field is None:
             return None, given
+        flat_field = self.flat_field
         if (still := still_structure(work, given, self.options.mask)) is not None and still.pixels.any():
             flat_field = flat_field.evened(still.flat_pixels)
         self.flat_field.keep(work)
