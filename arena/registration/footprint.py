@@ -81,7 +81,7 @@ def bytes_needed(
         if bounds.are_wide or bounds.hold_zero_off_centre:  # another overlap is measured beside the kept one
             steps.append([*kept, *steps[0], *steps[1]])
         if mean:
-            steps += [adding_layouts(shape, dtype), [*steps[1], *preparing]]
+            steps += [[*adding_layouts(shape, dtype)], [*steps[1], *preparing]]
         if still:  # a second reference is prepared beside the one that is kept
             precise = solver_for(
                 call, dataclasses.replace(checked, method="precise").settings(checked.subpixel)
