@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -68,7 +67,7 @@ def bytes_needed(
             Preparation(call, estimator, double, filling=True).layout,
             weights,
         ]
-        steps: list[Sequence[Layout | None]] = [
+        steps: list[list[Layout | None]] = [
             [*kept, *preparing, *scratch],
             [*kept, frame, Preprocessor(call, shape, dtype, 1).layout, *scratch],
         ]
@@ -77,10 +76,12 @@ def bytes_needed(
         if align:
             tables = [Layout.of((2, *shape), double)] * corrects
             steps.append([*kept, *tables, *moving_layouts(call, shape, raw, corrects)])
-        if bounds.are_wide:  # the overlap is measured beside the reference that is kept
-            steps += [[*kept, *searching_layouts(shape, bounds.ranges())], [*kept, *steps[0], *steps[1]]]
+        if bounds.are_wide:
+            steps.append([*kept, *searching_layouts(shape, bounds.ranges())])
+        if bounds.are_wide or bounds.hold_zero_off_centre:  # another overlap is measured beside the kept one
+            steps.append([*kept, *steps[0], *steps[1]])
         if mean:
-            steps += [adding_layouts(shape, dtype), [*steps[1], *preparing]]
+            steps += [[*adding_layouts(shape, dtype)], [*steps[1], *preparing]]
         if still:  # a second reference is prepared beside the one that is kept
             precise = solver_for(
                 call, dataclasses.replace(checked, method="precise").settings(checked.subpixel)
