@@ -30,6 +30,10 @@ class Replayer:
         self._kernels = kernels
         self._sequences = BoundedCache(MOST_GRAPHS)
 
+    def load(self, steps: Iterable[Launch]) -> None:
+        """Compile their kernels side by side, where `run` would take one after another."""
+        self._kernels.load([], {step.kernel.source for step in steps})
+
     def run(self, steps: Iterable[Launch], stream: Any) -> None:
         self._kernels.context.run(self._queue, steps, stream)
 

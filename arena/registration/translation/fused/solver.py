@@ -44,7 +44,7 @@ class FusedSolver:
     def __init__(self, backend: CudaBackend, settings: rules.Settings, grid: FusedGrid) -> None:
         self._backend, self._settings = backend, settings
         self._path = path = FusedPath(settings, grid)
-        self._replayer = Replayer(backend.kernels)
+        self._replayer, self._loaded = Replayer(backend.kernels), False
         self._layouts = BoundedCache(MOST_BATCH_SIZES)
         pixels = math.prod(settings.shape)
         self.batch_limit = min(max(BATCH_PIXELS // pixels, 1), LONGEST_BATCH)
@@ -103,6 +103,9 @@ class FusedSolver:
             if image is not None:
                 self._backend.map(identity, target, image, stream=stream)
         buffers = self._buffers(scratch)
+        if not self._loaded:  # these steps are only planned, so any span stands for the records
+            self._replayer.load(self._steps(reference[None], 1.0, None, kept, buffers, scratch[0]))
+            self._loaded = True
         frames = (reference.address, 0, 1.0, *self._settings.shape)
         images = Images(1, reference.dtype, frames, (0, 0, rules.COARSE_TAPER, 0))
         self._replayer.run(self._path.transform(images, buffers.spectra), stream)
