@@ -13,6 +13,7 @@ from arena.cli.arguments import Job
 from arena.cli.flats import Correction, flags_for
 from arena.cli.one_shift import bending, binned, binning, turn_in_words
 from arena.errors import ArenaExhausted
+from arena.io.errors import numbered
 from arena.io.lazy_arrays import Pixels
 from arena.io.nxtomo import PROJECTION
 from arena.io.stack import Stack
@@ -27,6 +28,9 @@ _SMALLEST_TO_CHECK = 64
 _STILL, _SHARED, _ROUNDING = 0.05, 0.5, 1e-5
 # A frame that matches this well at no shift, and is invalid all the same, shares a still pattern.
 _PINNED_SCORE, _PINNED_PIXELS = 0.5, 0.5
+_LOOSE_PIXELS = 1
+# As a share of the frame.
+_FURTHEST = 0.9
 
 
 def _host_arena() -> Arena:
@@ -68,7 +72,7 @@ class Finished:
 
     @property
     def is_one_shift(self) -> bool:
-        return self.stack.ndim == 3 and self.job.motion == "shift" and not (self.job.field or self.job.track)
+        return self.stack.ndim == 3 and self.job.motion == "shift" and not self.job.field
 
     @property
     def invalid_share(self) -> float:
@@ -78,6 +82,12 @@ class Finished:
     def lost(self) -> list[int]:
         """A few of the invalid frames."""
         return _spread(np.flatnonzero(self.wanted & ~self.offsets.valid))
+
+    @property
+    def suspects(self) -> list[int]:
+        """The valid frame with the lowest score, which falls as a frame bends or changes, and the last."""
+        valid = np.flatnonzero(self.offsets.valid & (np.arange(len(self.stack)) != self.index))
+        return list(dict.fromkeys([*valid[np.argsort(self.offsets.score[valid])[:1]], *valid[-1:]]))
 
     def small(self, frame: Pixels) -> Pixels:
         correction = Correction(self.options.get("flat"), self.options.get("dark"))
@@ -89,46 +99,53 @@ def not_one_shift(run: Finished) -> str | None:
     if not run.is_one_shift:
         return None
     shifts, factor = run.offsets.shift, binning(run.reference.shape)
-    valid = np.flatnonzero(run.offsets.valid & (np.arange(len(run.stack)) != run.index))
-    # The score falls as a frame bends.
-    numbers = [*valid[np.argsort(run.offsets.score[valid])[:1]], *valid[-1:]]
-    trials = [(number, shifts[number]) for number in dict.fromkeys(numbers)]
+    trials = [(number, shifts[number]) for number in run.suspects]
     if run.invalid_share >= _MANY:
         # An invalid frame's own shift may be anything.
-        last, known = run.lost[0], shifts[valid[-1]] if valid.size else np.zeros(2)
+        last, known = run.lost[0], trials[-1][1] if trials else np.zeros(2)
         trials += [(last, shifts[last]), (last, known)]
     reference = run.small(run.reference)
     with _host_arena() as pool:
         for number, shift in trials:
-            if found := bending(
-                reference, run.small(run.stack[number]), shift, factor, pool, run.job.despike
-            ):
+            frame = run.small(run.stack[number])
+            # A scene that is tracked is known to change shape.
+            if found := bending(reference, frame, shift, factor, pool, run.job.despike, not run.job.track):
                 return f"the motion is not one shift: frame {number} {found}"
     return None
 
 
 def held_still(run: Finished) -> str | None:
     """A strong pattern that stays put gives every frame a valid shift of zero, while the scene moves under it."""
-    valid = np.flatnonzero(run.offsets.valid & (np.arange(len(run.stack)) != run.index))
-    if (
-        not run.is_one_shift
-        or run.job.flat
-        or not valid.size
-        or np.abs(run.offsets.shift[valid]).max() > _STILL
-    ):
+    if not run.is_one_shift or run.job.flat or (np.abs(run.offsets.shift[run.offsets.valid]) > _STILL).any():
         return None
-    reference, frame = (run.small(each) for each in (run.reference, run.stack[valid[-1]]))
+    for number in run.suspects:
+        if _has_changed(run.small(run.reference), run.small(run.stack[number])):
+            return (
+                f"no frame has moved by {_STILL} px, yet frame {number} differs from the reference by more than "
+                "noise; if a still pattern hides the motion, try --flat and --dark, or --mask"
+            )
+    return None
+
+
+def _has_changed(reference: Pixels, frame: Pixels) -> bool:
+    """Apart from brightness, frames of a still scene differ by noise, which nearby pixels do not share."""
     known = np.isfinite(reference + frame)
     if min(frame.shape) < _SMALLEST_TO_CHECK or _is_blank(reference[known]) or _is_blank(frame[known]):
-        return None
-    # Apart from brightness, frames of a still scene differ by noise, which neighbouring pixels do not share.
+        return False
     before, after = ((each - each[known].mean()) / each[known].std() for each in (reference, frame))
     change = np.where(known, after - before, 0)
-    if np.mean(change[2:, 2:] * change[:-2, :-2]) <= _SHARED * np.mean(change**2) + _ROUNDING:
+    shared = max(np.mean(each[2:] * each[:-2]) for each in (change, change.T))
+    return bool(shared > _SHARED * np.mean(change**2) + _ROUNDING)
+
+
+def loose_track(run: Finished) -> str | None:
+    """Tracking goes on past a break, with frames that are valid against each other alone."""
+    loose = run.offsets.valid & (run.offsets.sigma > _LOOSE_PIXELS)
+    if not run.job.track or not loose.any():
         return None
     return (
-        f"no frame has moved by {_STILL} px, yet frame {valid[-1]} differs from the reference by more than noise; "
-        "if a still pattern hides the motion, try --flat and --dark, or --mask"
+        f"the track ties {numbered(loose)} to the reference only loosely, with a sigma of up to "
+        f"{run.offsets.sigma[loose].max():.1f} px; it broke on the way, or its errors have added up"
     )
 
 
@@ -168,7 +185,8 @@ class _Trials:
             return "they are blank; check --dataset and --channel" if self._most else None
         if self._job.field or self._job.motion != "shift":
             return self._guess()
-        return self._options() or self._pinned() or self._turned() or self._neighbours() or self._guess()
+        trials = self._options, self._pinned, self._turned, self._neighbours, self._far, self._guess
+        return next(filter(None, (trial() for trial in trials)), None)
 
     def _match(self, other: Callable[[int], Pixels], **changes: Any) -> bool:
         """Whether most of the frames are valid against the image that `other` gives for their number."""
@@ -214,6 +232,19 @@ class _Trials:
             found = register(run.small(run.reference), run.small(frame), motion="similarity", arena=pool)
         words = turn_in_words(float(found.angle), float(found.scale), math.hypot(*frame.shape) / 2)
         return f"the motion is not one shift: frame {number} {words}" if found.valid and words else None
+
+    def _far(self) -> str | None:
+        """Further than the search reaches by default, as the tiles of a mosaic are."""
+        run, (number, frame) = self._run, next(iter(self._frames.items()))
+        if not run.is_one_shift or min(frame.shape) < _SMALLEST_TO_CHECK:
+            return None
+        reference, small = run.small(self._reference(number)), run.small(frame)
+        with _host_arena() as pool:
+            found = register(reference, small, max_shift=_FURTHEST * max(small.shape), arena=pool)
+        if not found.valid or (np.abs(found.shift) < np.divide(small.shape, 4)).all():
+            return None
+        reach = np.abs(found.shift).max() * binning(frame.shape)
+        return f"frame {number} has moved by {reach:.0f} px; try --max-shift {math.ceil(1.2 * reach)}"
 
     def _neighbours(self) -> str | None:
         run = self._run

@@ -134,6 +134,7 @@ def _build_parser() -> argparse.ArgumentParser:
     _add_measuring(register)
     _add_output(register, measuring=True)
     _add_running(register, measuring=True)
+    _keep_abbreviations(register)
     apply = commands.add_parser(
         "apply", help="move another stack by a table of shifts", description=_APPLY, epilog=_APPLY_EXAMPLE
     )
@@ -144,6 +145,13 @@ def _build_parser() -> argparse.ArgumentParser:
     _add_running(apply, measuring=False)
     commands.add_parser("info", help="show the back end, the device and what the GPU still needs")
     return parser
+
+
+def _keep_abbreviations(parser: argparse.ArgumentParser) -> None:
+    """Scripts may use these, which newer flags would make ambiguous."""
+    parser.add_argument("--da", dest="dataset", help=argparse.SUPPRESS)
+    parser.add_argument("--de", dest="despike", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--a", "--al", dest="aligned", type=_name, help=argparse.SUPPRESS)
 
 
 def _add_input(parser: argparse.ArgumentParser, *, choosing: bool) -> None:

@@ -71,12 +71,12 @@ class Flats:
                 raise Misfit(f"the image_key of {path} marks no frame as {name}")
             if channel is not None and (found := image._planes[1]) not in (1, self._stack._planes[1]):
                 raise Misfit(f"{path} has {found} channels, but the frames have {self._stack._planes[1]}")
+            if (depths := image._planes[0]) > 1:  # They would count as channels.
+                raise Misfit(f"{path} has {depths} depths beside its frames; give one plane for all depths")
 
         datasets = (_DATASETS[name], self._job.dataset, None)
         choices: list[Choice] = [
-            (dataset, *choice, None)
-            for dataset in datasets
-            for choice in itertools.product((channel, channel and 0), axes_to_offer(self._job))
+            *itertools.product(datasets, (channel, channel and 0), axes_to_offer(self._job), [None])
         ]
         self.opened.append(self._resources.enter_context(open_fitting(f"--{name}", path, choices, check)))
         return self.opened[-1]
@@ -110,9 +110,12 @@ class Flats:
                 total += frames.sum(axis=0, dtype=float, where=good)
                 counts += good.sum(axis=0)
                 advance(len(frames))
-        if len(stack) > 1:
+        source = f"{stack._dataset} in " * bool(stack._dataset) + getattr(self._job, name)
+        if keys is None and (stack._paths, stack._dataset) == (self._stack._paths, self._stack._dataset):
+            self._console.warn(f"--{name} is the mean of the frames themselves: {source} marks no {name}s")
+        elif len(stack) > 1:
             which = counted(len(stack), "frame") if keys is None else numbered(wanted)
-            self._console.note(f"--{name} is the mean of {which} of {getattr(self._job, name)}")
+            self._console.note(f"--{name} is the mean of {which} of {source}")
         self._means[stack] = mean_from(total, counts)
         return self._means[stack]
 

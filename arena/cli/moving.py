@@ -17,6 +17,8 @@ from arena.registration.bad_pixels import gap_value, has_value
 from arena.registration.fields.field import Field
 from arena.registration.fields.warping import warp
 
+_FEWEST_LEVELS = 4
+
 
 def written_dtype(job: Job, stack: Stack) -> np.dtype[Any]:
     stored = stack._stored_dtype
@@ -39,11 +41,10 @@ class Mover:
         corrections: Sequence[Correction],
         console: Console | None,
     ) -> None:
-        self._dtype, self._corrections, self._console = dtype, corrections, console
+        self._dtype, self._corrections, self._console = dtype, corrections, console if job.dtype else None
         self._options: dict[str, Any] = {"arena": pool}
         if job.interpolation:
             self._options["interpolation"] = job.interpolation
-        self._may_clip = bool(job.dtype and console)
 
     def move(self, frames: Pixels, motion: Result) -> Pixels:
         aligned = np.empty(frames.shape, self._dtype)
@@ -60,23 +61,24 @@ class Mover:
         return aligned
 
     def _move(self, frames: Pixels, motion: Result, correction: Correction, out: Pixels) -> None:
-        if self._may_clip and (correction.options or not np.can_cast(frames.dtype, self._dtype)):
-            self._check_range(correction.applied(frames))
+        converts = correction.options or not np.can_cast(frames.dtype, self._dtype)
+        if self._console and converts and (loss := self._loss(correction.applied(frames))):
+            self._console.warn(f"--dtype {self._dtype} {loss}")
+            self._console = None  # Once is enough.
         if isinstance(motion, Field):
             warp(frames, motion, out=out, **correction.options, **self._options)
         else:
             align(frames, motion, frames.shape[1:], out=out, **correction.options, **self._options)
 
-    def _check_range(self, frames: Pixels) -> None:
+    def _loss(self, frames: Pixels) -> str | None:
+        """What the frames lose in the type that is written, beyond its precision."""
         limits = np.finfo(self._dtype) if self._dtype.kind == "f" else np.iinfo(self._dtype)
         values = frames[has_value(frames, gap_value(frames.dtype), True)]
-        low, high = float(limits.min), float(limits.max)
-        if (
-            self._console
-            and values.size
-            and not low - 0.5 <= float(values.min()) <= float(values.max()) <= high + 0.5
-        ):
-            self._console.warn(
-                f"--dtype {self._dtype} holds only {low:g} to {high:g}, and the frames go beyond that"
-            )
-            self._may_clip = False
+        if not values.size:
+            return None
+        low, high, least, most = map(float, (limits.min, limits.max, values.min(), values.max()))
+        if least < low - 0.5 or most > high + 0.5:
+            return f"holds only {low:g} to {high:g}, and the frames go beyond that"
+        if self._dtype.kind != "f" and 0 < most - least < _FEWEST_LEVELS and (values % 1).any():
+            return f"does not rescale, so it rounds away frames that span only {least:.3g} to {most:.3g}"
+        return None

@@ -57,9 +57,12 @@ def turn_in_words(angle: float, scale: float, radius: float) -> str | None:
 
 
 def bending(
-    reference: Pixels, frame: Pixels, shift: Pixels, factor: int, pool: Arena, despike: bool
+    reference: Pixels, frame: Pixels, shift: Pixels, factor: int, pool: Arena, despike: bool, fields: bool
 ) -> str | None:
-    """What the frame does and the flag for it, given images binned by `factor` and its rough shift."""
+    """What the frame does and the flag for it, given images binned by `factor` and its rough shift.
+
+    Without `fields`, only a rotation or a scale is reported.
+    """
     corners, pairs = _tiles(reference, frame, np.rint(shift / factor).astype(int))
     if len(pairs) < _FEWEST_TILES:
         return None
@@ -83,7 +86,7 @@ def bending(
         return turn_in_words(math.degrees(np.angle(1 - change)), 1 / abs(1 - change), radius)
     smooth = np.linalg.norm(by - places @ np.linalg.lstsq(places, by)[0]) <= _EXPLAINED * spread
     far = distances > np.maximum(_CLEAR_PIXELS, _CLEAR_SIGMAS * sigmas)
-    if np.count_nonzero(far) < (2 if smooth else len(far) / 2):
+    if not fields or np.count_nonzero(far) < (2 if smooth else len(far) / 2):
         return None
     apart = float(np.abs(by[:, None] - by).max())
     window = 64 if factor * min(frame.shape) >= 256 else 32

@@ -4,23 +4,24 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from arena.cli.advice import Finished, cause_of_invalid, held_still, not_one_shift
+from arena.cli.advice import Finished, cause_of_invalid, held_still, loose_track, not_one_shift
 from arena.cli.aligned import AlignedStack
 from arena.cli.arguments import Job
 from arena.cli.cluster import connect
 from arena.cli.console import Console
 from arena.cli.flats import Flats, left_out
 from arena.cli.images import good_pixels, open_image, reference_index
-from arena.cli.measuring import blanked, measurer_for
+from arena.cli.measuring import Measurer, blanked, measurer_for
 from arena.cli.memory import make_arena
 from arena.cli.moving import Mover
 from arena.cli.outputs import Outputs, check_formats
 from arena.cli.overwriting import check_targets
-from arena.cli.results import Result, taken, unmoved
+from arena.cli.results import History, Result, taken, unmoved
 from arena.cli.table import counted, invalid_frames
 from arena.dask import _Measurer
 from arena.io.chunks import runs
@@ -42,7 +43,7 @@ def register_files(job: Job, console: Console) -> None:
         finished = run.process()
         bending = not_one_shift(finished)
         cause = cause_of_invalid(finished, bending)
-        remark = bending or held_still(finished)
+        remark = bending or held_still(finished) or loose_track(finished)
     console.show_notes()
     if remark and remark != cause:
         console.say(remark)
@@ -136,7 +137,11 @@ class _Run:
 
     def _measured_here(self, reference: Pixels) -> _Measured:
         kind, options = measurer_for(self._job, self._options)
-        measurer = self._keep(closing(kind(reference, arena=self._pool, **options)))
+        make = partial(kind, reference, arena=self._pool, **options)
+        # A track starts at the reference, so the frames before that are followed backwards.
+        start = (self._index or 0) if self._job.track else 0
+        earlier = self._tracked_back(make, start) if start else ()
+        measurer = self._keep(closing(make()))
 
         def measured(run: slice) -> tuple[slice, Pixels, Result]:
             frames = self._stack[run]
@@ -146,7 +151,16 @@ class _Run:
                 measurer.measure(blanked(frames, self._left_out[run]) if self._job.track else frames),
             )
 
-        return map(measured, runs(range(len(self._stack)), self._stack._chunk_length))
+        return chain(earlier, map(measured, runs(range(start, len(self._stack)), self._stack._chunk_length)))
+
+    def _tracked_back(self, make: Callable[[], Measurer], count: int) -> _Measured:
+        history, parts = History(count), list(runs(range(count), self._stack._chunk_length))
+        with closing(make()) as tracker, self._console.progress("tracking back", count) as advance:
+            for run in reversed(parts):
+                frames = np.ascontiguousarray(blanked(self._stack[run], self._left_out[run])[::-1])
+                history.add(run, taken(tracker.measure(frames), np.s_[::-1]))
+                advance(len(frames))
+        return ((run, None, taken(history.offsets, run)) for run in parts)
 
     def _measured_there(self, reference: Pixels) -> _Measured:
         assert self._cluster is not None

@@ -12,13 +12,17 @@ from functools import partial
 from arena.io.errors import InputError
 
 _COLUMNS = ("frame", "y", "x", "dz", "dy", "dx", "angle", "scale", "valid")
+# How spreadsheets start "false" and "no", in many languages.
+_UNTRUE = ("f", "n", "on")
 _SEPARATORS = (",", ";", "\t", " ")
 # No table's line is this long, and another kind of file need have no line ends.
 _LONGEST_LINE = 1 << 16
 _MOST_TITLE_LINES = 1000
-_UNIT = re.compile(r"[ _]*[(\[]?(px|pixels?|deg|degrees?|°)[)\]]?$")
-_LOOKALIKE = re.compile(r"(dz|angle|scale)[^a-z]")
+# A degree sign in a legacy code page arrives as the replacement character.
+_UNIT = re.compile(r"[ _/]*(\bin )?[(\[]?(px|pixels?|deg|degrees?|[°\ufffd])[)\]]?$")
+_LOOKALIKE = re.compile(r"(dz|angle|scale|frame)(s$|[^a-z])")
 _NUMBER = re.compile(r"[+-]?(?:([0-9]+)(?:([.,])([0-9]*))?|([.,])[0-9]+)(?:[eE][+-]?[0-9]{1,2})?")
+_VALUE = re.compile(f"{_NUMBER.pattern}|true|false|inf", re.IGNORECASE)
 
 
 class Sheet:
@@ -36,16 +40,17 @@ class Sheet:
         if twice := [name for name in self.names if header.count(name) > 1]:
             raise InputError(f"{path} is ambiguous: it has more than one column named {twice[0]}")
         # To pass over such a column would be to move the frames wrongly.
-        for name in filter(_LOOKALIKE.match, header):
-            if name not in self.names and re.split("[^a-z]", name)[0] not in self.names:
+        for match in map(_LOOKALIKE.match, header):
+            if match and match[1] not in self.names:
                 raise InputError(
-                    f"{path} is ambiguous: its column {name[:40]!r} may be part of the motion; "
-                    "name it dz, angle or scale if it is, and something else if not"
+                    f"{path} is ambiguous: its column {match.string[:40]!r} may be part of the motion; "
+                    f"name it {match[1]} if it is, and something else if not"
                 )
         self._places = [header.index(name) for name in self.names]
         # Where each decimal mark was first seen, and how many shifts have so many digits on each side of it.
         self._marks: dict[str, str] = {}
         self._digits: Counter[tuple[int, int]] = Counter()
+        self._padded = False
 
     def _find_header(self) -> tuple[int, str, list[str]]:
         for number, line in enumerate(itertools.islice(self._lines, _MOST_TITLE_LINES), 1):
@@ -75,21 +80,23 @@ class Sheet:
         self._check_thousands()
 
     def _numbers(self, cells: list[str], line: int) -> list[float]:
-        """Empty for a row that has nothing in the table's columns, or is a comment."""
+        """Empty for a comment, and for a row that has nothing but units in the table's columns."""
         wanted = [cells[place].strip() if place < len(cells) else "" for place in self._places]
-        if not any(wanted) or cells[0].startswith("#"):
+        if not any(_name(cell).strip("-") for cell in wanted) or cells[0].startswith("#"):
             return []
-        if self._separator == "," and any(_NUMBER.fullmatch(cell) for cell in cells[self._width :]):
+        # R and pandas can put a row's name first, without a name above it.
+        if any(_VALUE.fullmatch(cell.strip()) for cell in cells[self._width :]):
+            commas = "if its commas are also decimal marks, save it with semicolons, and else "
             raise InputError(
                 f"{self._path} is ambiguous: line {line} has {len(cells)} cells under {self._width} names; "
-                "if its commas are also decimal marks, save it with semicolons"
+                f"{commas * (self._separator == ',')}give every column a name"
             )
         return [self._number(name, cell, line) for name, cell in zip(self.names, wanted, strict=True)]
 
     def _number(self, name: str, cell: str, line: int) -> float:
         match = _NUMBER.fullmatch(cell.replace("\N{MINUS SIGN}", "-"))
         if name == "valid":
-            return float(match[0].replace(",", ".")) if match else cell.lower() != "false"
+            return float(match[0].replace(",", ".")) if match else not cell.lower().startswith(_UNTRUE)
         if not match:
             found = f"is {cell[:40]!r}, which is not a number" if cell else "is missing"
             cause = "a second header starts" if _name(cell) == name else f"{name} {found}"
@@ -103,12 +110,14 @@ class Sheet:
                 )
         if name.startswith("d"):
             self._digits[len((match[1] or "").lstrip("0")), len(match[3] or "")] += 1
+            self._padded |= cell.endswith(".0000")
         return float(match[0].replace(",", "."))
 
     def _check_thousands(self) -> None:
         """A spreadsheet that expects decimal commas takes 1.2345 for 12.345, and leaves 0.1234 as text."""
         large = {digits: count for digits, count in self._digits.items() if digits[0]}
-        regrouped = set(large) <= {(2, 3), (3, 3)} and sum(large.values()) >= 3
+        # A spreadsheet that took the shifts for numbers would have dropped the zeros at their ends.
+        regrouped = set(large) <= {(2, 3), (3, 3)} and sum(large.values()) >= (1 if self._padded else 3)
         if regrouped and self._digits[0, 4] and "." in self._marks:
             raise InputError(
                 f"{self._path} is ambiguous: its shifts of a pixel or more have three decimals and the "

@@ -40,7 +40,8 @@ def hyperstack_of(stack: Stack) -> Hyperstack:
     unchanged = whole and stack._all_planes and not stack._options.axes
     metadata = replace(
         metadata,
-        steps={axis: step for axis, step in steps.items() if axis in axes},
+        # ImageJ often keeps a time lapse as slices, with its interval.
+        steps={axis: step for axis, step in steps.items() if axis in f"T{axes}"},
         channels=names,
         imagej={
             key: value

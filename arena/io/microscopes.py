@@ -13,6 +13,7 @@ from arena.io.axes import settle_axes
 from arena.io.choosing import choose, likely_stacks
 from arena.io.errors import InputError, dimensions, truncated
 from arena.io.lazy_arrays import PagedArray, Pixels, RawArray
+from arena.io.metadata import Metadata, steps_from
 from arena.io.optional import require
 from arena.io.request import Request
 from arena.io.series import Contents, Series
@@ -40,7 +41,16 @@ def read_dm(request: Request) -> Contents:
         request.path, int(tags[image + "Data.arrayOffset"]), shape, np.dtype("<" + _DM_TYPES[code])
     )
     axes = settle_axes(request, shape, "YX".rjust(len(shape), "Q"))
-    return Contents([Series(request.path, array, axes)], name if len(shapes) > 1 else request.dataset)
+    metadata = _dm_metadata(tags, image)
+    series = Series(request.path, array, axes, metadata=lambda: metadata)
+    return Contents([series], name if len(shapes) > 1 else request.dataset)
+
+
+def _dm_metadata(tags: dict[str, Any], image: str) -> Metadata:
+    """The pixels' size. An axis without a unit is not calibrated."""
+    places = {axis: f"{image}Calibrations.Dimension.{number}." for number, axis in enumerate("XY", 1)}
+    given = {axis: (tags.get(f"{at}Scale"), tags.get(f"{at}Units")) for axis, at in places.items()}
+    return Metadata(steps=steps_from({axis: step for axis, step in given.items() if step[1]}))
 
 
 def _dm_tags(dm: Any, path: str) -> dict[str, Any]:

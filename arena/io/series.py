@@ -1,6 +1,7 @@
 """What every reader returns: N-d arrays with labelled axes, seen as runs of 2-D frames."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -118,6 +119,14 @@ class Series:
     @property
     def is_rgb(self) -> bool:
         return self.axes.endswith("YXC") and RGB <= self.array.shape[-1] == self.channels <= MOST_COLOURS
+
+    def plane_at(self, number: int) -> tuple[int, int] | None:
+        """The depth and the channel that `number` picks, in a series that has both and counts them as one."""
+        if min(self.depths, self.channels) == 1 or not 0 <= number < self.depths * self.channels:
+            return None
+        inner = math.prod(self._sizes("ZC")[re.sub("[^ZC]", "", self.axes).index("Z") + 1 :])
+        outer, depth = divmod(number // inner, self.depths)
+        return depth, outer * inner + number % inner
 
     def starts_tinted(self, deep: bool) -> bool:
         if not self.is_rgb or (self.depths > 1 and not deep):

@@ -162,11 +162,17 @@ class Stack:
 
     def _settle_choices(self, file: OpenFile) -> None:
         """What the user left open, the first file decides for all."""
-        notes = self._remarks.notes
+        notes, self._dataset = self._remarks.notes, file.contents.dataset
         if self._options.dataset is None and file.contents.dataset is not None:
             notes.append(f"chose the dataset {file.contents.dataset}")
         series, choosing = file.contents.series[0], not self._all_planes
         self._depths = selected_depths(series, self._depth) if choosing else None
+        channel = self._options.channel
+        if channel is not None and not self._options.deep and (plane := series.plane_at(channel)):
+            notes.append(
+                f"without --depth, --channel {channel} is depth {plane[0]} of channel {plane[1]}; "
+                "with it, channels are counted alone"
+            )
         with reading(file.path, 0):
             self._blend = (
                 choosing and self._options.channel is None and series.starts_tinted(self._options.deep)
