@@ -1,5 +1,6 @@
 """Fixtures that run a test on both back ends, and the rules for skipping."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -61,6 +62,14 @@ def gpu_pool(monkeypatch):
     monkeypatch.setenv("ARENA_BACKEND", "cuda")
     with Arena("256 MiB", backend="cuda") as arena:
         yield arena
+
+
+@pytest.fixture
+def quick_collections():
+    """An arena collects garbage before it grows, which need not go through all that pytest has imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

@@ -115,14 +115,14 @@ def not_one_shift(run: Finished) -> str | None:
 
 
 def held_still(run: Finished) -> str | None:
-    """A strong pattern that stays put gives every frame a valid shift of zero, while the scene moves under it."""
+    """A strong pattern that stays put gives every frame a valid shift of zero, whatever the scene does."""
     if not run.is_one_shift or run.job.flat or (np.abs(run.offsets.shift[run.offsets.valid]) > _STILL).any():
         return None
     for number in run.suspects:
         if _has_changed(run.small(run.reference), run.small(run.stack[number])):
             return (
-                f"no frame has moved by {_STILL} px, yet frame {number} differs from the reference by more than "
-                "noise; if a still pattern hides the motion, try --flat and --dark, or --mask"
+                f"no frame has moved by {_STILL} px, yet frame {number} differs from the reference by more "
+                "than noise; if a still pattern hides the motion, try --flat and --dark, or --mask"
             )
     return None
 

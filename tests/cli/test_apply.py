@@ -45,6 +45,13 @@ SAVED = {
     "rows sorted": "\n".join([HEADER, *ROWS[::-1]]),
     "only shifts": each_line(lambda line: ",".join(line.split(",")[1:3])).replace("dy,", "dy (px),"),
     "typeset": TABLE.replace("-", "\N{MINUS SIGN}").replace(",1\n", ",TRUE\n"),
+    "a row of units": TABLE.replace("valid\n", "valid\n-,px,[pixels],px,,\n"),
+    "units in the names": TABLE.replace("dy,dx", "dy in px,dx/px"),
+    "a degree sign": each_line(lambda line: line + (",0" if line[0].isdigit() else ",angle (°)")).encode(
+        "cp1252"
+    ),
+    "pandas": ","
+    + "".join(f"{row - 1}," * bool(row) + f"{line}\n" for row, line in enumerate([HEADER, *ROWS])),
     "savetxt": "# dy dx\n" + "".join(f"{dy:.18e} {dx:.18e}\n" for dy, dx in SHIFTS),
 }
 
@@ -82,6 +89,11 @@ FIELD = "frame,y,x,dy,dx\n" + "".join(
         (TABLE.replace(".", ","), "line 2 has 9 cells under 6 names"),
         (EUROPEAN.replace("1,2500", "1.250"), "both 0,0000 in line 2 and 1.250 in line 3"),
         ("dy;dx\n0.0000;0.0000\n" + "12.345;0.1234\n" * 5, "takes points for thousands"),
+        ("dy;dx\n" + "0.0000;0.0000\n" * 5 + "12.345;0.1234\n", "takes points for thousands"),
+        ("dy dx\n" + "".join(f'"{row}" 0 0\n' for row in range(6)), "give every column a name"),
+        ("dy\tdx\tvalid\n" + "0\t0\t0\tTRUE\n" * 6, "line 2 has 4 cells under 3 names"),
+        (SAVED["rows sorted"].replace("frame", "Frame no."), "name it frame if it is"),
+        (TABLE.replace("valid\n", "valid\n,µm,µm\n"), "line 2"),
         (TABLE.replace("1.2500", ""), "dy is missing in line 3"),
         (TABLE.replace("1.2500", "nan"), "dy is 'nan', which is not a number"),
         (TABLE.replace("1.2500", "01. Jan"), "'01. Jan'"),
@@ -125,10 +137,15 @@ def test_the_table_tells_whether_files_hold_frames_or_depths(apply):
 
 def test_what_may_be_a_mistake_is_said(apply):
     assert "also the 1 that table.csv marks invalid" in apply(TABLE.replace(",1\n", ",0\n", 1)).err
+    assert "also the 2 that" in apply(EUROPEAN.replace(";1\n", ";FALSCH\n", 2).replace(";1\n", ";WAHR\n")).err
     assert "a shift of 12500 px" in apply(TABLE.replace("1.2500", "12500")).err
     assert "--dtype int8 holds only" not in apply(TABLE, "--dtype", "int8").err
     np.save("bright.npy", frames() * 2)
     assert "--dtype int8 holds only -128 to 127" in apply(TABLE, "--dtype", "int8", source="bright.npy").err
+    np.save("unit.npy", frames(dtype="float32") / 120)
+    assert "uint8 does not rescale" in apply(TABLE, "--dtype", "uint8", source="unit.npy").err
+    np.save("binary.npy", np.float32(frames() > 65))
+    assert "warning" not in apply(TABLE, "--dtype", "uint8", source="binary.npy").err
 
 
 def test_it_does_not_write_over_its_inputs(arena):

@@ -6,6 +6,7 @@ import h5py
 import numpy as np
 import pytest
 import tifffile
+from scipy import ndimage
 
 from arena.io import open_stack
 from tests.io.samples import drift, frames
@@ -37,8 +38,15 @@ def test_flat_and_dark(register, arena, backend):
 
 
 def test_a_beam_that_holds_the_frames_is_suspected(register):
-    np.save("raw.npy", np.rint((0.9 + frames(dtype=float) / 5000) * BEAM).astype("uint16"))
-    assert "try --flat" in register("raw.npy").err
+    rng = np.random.default_rng(0)
+    sample, beam = (ndimage.gaussian_filter(rng.normal(size=(88, 112)), width) for width in (3, 1))
+    seen = np.array([sample[8 + dy :, 8 + dx :][:72, :96] for dy, dx in drift(6)]) / sample.std()
+    np.save(
+        "raw.npy",
+        rng.poisson(2e4 * (1 + 0.2 * beam[:72, :96] / beam.std()) * (1 + 0.03 * seen)).astype("uint16"),
+    )
+    for flags in ([], ["--track", 1]):
+        assert "try --flat" in register("raw.npy", *flags).err
     noise = np.random.default_rng(0).normal(0, 50, RAW.shape)
     np.save("still.npy", np.rint(BEAM * np.linspace(1, 0.5, 6)[:, None, None] + noise).astype("uint16"))
     assert len(register("still.npy").err.splitlines()) == 1
@@ -54,6 +62,9 @@ def test_each_channel_has_its_own_flat(register):
     for channel in range(2):
         assert_corrected(np.load("out.npy")[:, channel])
     assert "has 3 channels, but the frames have 2" in register(*flags, "three.tif").refusal
+    deep = np.broadcast_to(beams[:, None], (2, 2, 3, *BEAM.shape))
+    tifffile.imwrite("deep.ome.tif", deep, metadata={"axes": "TCZYX"})
+    assert "has 3 depths" in register(*flags, "deep.ome.tif").refusal
 
 
 def test_data_exchange_holds_its_own(register):
@@ -61,6 +72,11 @@ def test_data_exchange_holds_its_own(register):
         file["exchange/data"], file["exchange/data_white"], file["exchange/data_dark"] = RAW, FLATS, DARKS
     assert register("scan.h5", "--flat", "scan.h5", "--dark", "scan.h5", "--aligned", "out.npy").status == 0
     assert_corrected(np.load("out.npy"))
+    with h5py.File("scan.h5", "a") as file:
+        del file["exchange/data_dark"]
+    said = register("scan.h5", "--flat", "scan.h5", "--dark", "scan.h5").err
+    assert "--flat is the mean of 2 frames of /exchange/data_white in scan.h5" in said
+    assert "warning: --dark is the mean of the frames themselves" in said
 
 
 @pytest.fixture

@@ -111,6 +111,29 @@ def test_units_are_kept_and_an_interval_may_come_from_the_planes(register):
         assert (said["PhysicalSizeZUnit"], said["PhysicalSizeYUnit"]) == ("Å", "µm")
 
 
+def test_a_time_lapse_saved_as_slices_keeps_its_interval(register):
+    tifffile.imwrite("in.tif", frames(), imagej=True, metadata={"axes": "ZYX", "finterval": 2.5})
+    assert register("in.tif", "--all-planes", "--aligned", "out.tif").status == 0
+    with tifffile.TiffFile("out.tif") as tiff:
+        assert (tiff.series[0].axes, tiff.imagej_metadata["finterval"]) == ("ZYX", 2.5)
+
+
+def test_a_dm_file_keeps_its_pixel_size(arena, samples):
+    pytest.importorskip("ncempy")
+    Path("none.csv").write_text("dy,dx\n" + "0,0\n" * 66)
+    flags = ["--interpolation", "nearest", "--aligned", "out.ome.tif"]
+    assert arena("apply", "none.csv", samples / "electron/stack.dm4", *flags).status == 0
+    said = tifffile.xml2dict(tifffile.tiffcomment("out.ome.tif"))["OME"]["Image"]["Pixels"]
+    assert [said[f"PhysicalSize{key}"] for key in ("X", "XUnit", "Y", "YUnit")] == [2, "pm", 3, "nm"]
+
+
+@pytest.mark.parametrize(("axes", "depth", "channel"), [("TZCYX", 2, 0), ("CTZYX", 1, 1)])
+def test_without_depth_the_plane_that_is_measured_is_named(register, axes, depth, channel):
+    result = register(save_ome(axes), "--channel", 4, "--aligned", "out.npy")
+    assert f"--channel 4 is depth {depth} of channel {channel};" in result.err
+    np.testing.assert_array_equal(np.load("out.npy")[0], MOVIE[0, depth, channel])
+
+
 def test_what_a_format_cannot_hold_is_said(register):
     source = save_imagej(unit="furlong", Labels=["a\nimages=1", "b\0"] * 18)
     assert "no unit 'furlong'" in register(source, *CHOICE, "--all-planes", "--aligned", "a.ome.tif").err

@@ -7,6 +7,7 @@ import tifffile
 from PIL import Image
 
 import arena as library
+from arena.cli.arguments import parse
 from tests.io.samples import COLUMNS, ROWS, drift, frames, save_pictures
 
 
@@ -61,6 +62,12 @@ def test_a_detectors_gaps_do_not_pin_the_shift(register):
 
 def test_inputs_may_stand_on_both_sides_of_a_flag(register):
     assert_drift(register("stack.npy", "--method", "precise", "stack.npy"), np.tile(drift(6), (2, 1)))
+
+
+def test_abbreviations_that_newer_flags_share():
+    short = parse(["register", "in.h5", "--da", "/b", "--de", "--al=out.npy"])
+    assert (short.dataset, short.despike, short.aligned) == ("/b", True, "out.npy")
+    assert parse(["register", "in.h5", "--a", "out.npy"]).aligned == "out.npy"
 
 
 def test_one_image_is_one_row(register):
@@ -134,7 +141,8 @@ def test_the_closing_line_counts_invalid_frames(register):
 def test_the_colloids_sample(register, samples, backend):
     shift = register(samples / "colloids", "--backend", backend).shift
     assert np.hypot(*(shift[15] - (-0.15, -0.6))) < 0.15
-    np.testing.assert_allclose(shift, register(samples / "colloids").shift, atol=0.01)
+    if backend != "host":
+        np.testing.assert_allclose(shift, register(samples / "colloids").shift, atol=0.01)
 
 
 def test_the_tooth_sample(register, samples):

@@ -93,6 +93,12 @@ def test_motion_that_is_not_one_shift_is_said(register, frame, words):
     assert re.search(f"the motion is not one shift: frame 1 .*{words}", result.err)
 
 
+def test_tracking_is_told_of_a_turn_but_not_of_bending(register):
+    for frame, said in ((turned(2), True), (STRETCHED, False)):
+        np.save("in.npy", noisy([STILL, frame], 1))
+        assert ("not one shift" in register("in.npy", "--track", 1).err) == said
+
+
 @pytest.mark.parametrize("kind", ["drift", "noise", "mask", "one mover"])
 def test_plain_drift_gets_no_such_remark(register, kind):
     stack = noisy(
@@ -125,6 +131,10 @@ def with_unrelated_first():
     return np.concatenate([frames(1, seed=5), frames(7)])
 
 
+def tiles():
+    return np.float32([SCENE[:72, :96], SCENE[:72, 60:156]])
+
+
 @pytest.mark.parametrize(
     ("make", "given", "cause", "cure"),
     [
@@ -132,13 +142,15 @@ def with_unrelated_first():
         (with_blank_first, "", "the reference is blank", "--reference mean"),
         (with_unrelated_first, "", "none matches the reference", "--reference mean"),
         (frames, "--max-shift 1", "further than --max-shift allows", ""),
+        (tiles, "", "frame 1 has moved by 60 px", "--max-shift"),
     ],
 )
 def test_the_closing_line_names_a_cause_and_a_flag_that_helps(register, make, given, cause, cure):
     np.save("in.npy", make())
     closing = register("in.npy", *given.split()).err.splitlines()[-1]
     assert re.search(f" invalid .*{cause}.*; try {cure}", closing)
-    assert register("in.npy", *cure.split()).table["valid"][1:].all()
+    advised = re.search("try (--[a-z-]+ [a-z0-9]+)$", closing)
+    assert register("in.npy", *(advised[1].split() if cure else ())).table["valid"][1:].all()
 
 
 def test_tracking_goes_on_from_chunk_to_chunk(register, monkeypatch, backend):
@@ -149,3 +161,17 @@ def test_tracking_goes_on_from_chunk_to_chunk(register, monkeypatch, backend):
     result = register("in.npy", "--track", 1, "--aligned", "out.npy", "--backend", backend)
     assert result.err.endswith("1 invalid (frame 6)\n")
     np.testing.assert_allclose(np.delete(result.shift - drift(14), 6, axis=0), 0, atol=0.6)
+
+
+def test_a_track_runs_both_ways_from_its_reference(register, monkeypatch):
+    monkeypatch.setattr("arena.io.stack.chunk_length", lambda *_: 4)
+    np.save("in.npy", changing())
+    result = register("in.npy", "--track", 1, "--reference", 10, "--aligned", "out.npy")
+    assert result.err.endswith(" 0 invalid\n")
+    np.testing.assert_allclose(result.shift, drift(14) - drift(14)[10], atol=0.2)
+    np.testing.assert_allclose(np.load("out.npy")[10], changing()[10], atol=1e-3)
+
+
+def test_a_track_that_breaks_is_said(register):
+    np.save("in.npy", np.float32([*frames(7), *frames(7, seed=5)]))
+    assert "the track ties frames 8-13 to the reference only loosely" in register("in.npy", "--track", 1).err

@@ -1,10 +1,12 @@
 """What shows only in a real process: signals, pipes, terminals, limits and resident memory."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +21,12 @@ pytestmark = [
 ]
 EARLIER = {"out.npy": b"an earlier stack", "shifts.csv": b"an earlier table"}
 WRITING = ["--aligned", "out.npy", "-o", "shifts.csv"]
+QUICK = ["--method", "fast"]
 
 
 def start(*arguments, prelude="", **streams):
     """The command in a new process, after the statements in `prelude`."""
-    program = f"import resource, runpy, signal\n{prelude}\nrunpy.run_module('arena', run_name='__main__')"
+    program = f"import runpy, signal\n{prelude}\nrunpy.run_module('arena', run_name='__main__')"
     return subprocess.Popen(
         [sys.executable, "-c", program, "register", "--backend", "host", *arguments],
         env={**os.environ, "PYTHONPATH": str(Path(library.__file__).parents[1])},
@@ -53,7 +56,7 @@ def test_a_signal_leaves_earlier_outputs_whole(register, earlier_outputs, stop):
     np.save("part.npy", frames(100))
     # A shell starts background jobs with Ctrl-C ignored.
     prelude = "signal.signal(signal.SIGINT, signal.default_int_handler)"
-    process = start(*["part.npy"] * 200, *WRITING, prelude=prelude)
+    process = start(*["part.npy"] * 200, *WRITING, *QUICK, prelude=prelude)
     while not any(path.stat().st_blocks > 100 for path in partial_files()):
         assert process.poll() is None
         time.sleep(0.01)
@@ -97,19 +100,27 @@ def test_a_signal_inside_a_finalizer_still_stops_the_run(register, earlier_outpu
     assert earlier_outputs()
 
 
-def test_a_pdf_that_does_not_fit():
-    prelude = "import matplotlib.figure; resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))"
-    process = start("stack.npy", "--plot", "drift.pdf", prelude=prelude)
-    assert ending(process) == (2, "arena: error: cannot write drift.pdf: File too large\n")
-    assert not partial_files()
+@contextmanager
+def files_of_at_most(size):
+    import resource
+
+    import matplotlib.figure  # noqa: F401  It may write its list of fonts.
+
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
 
-@pytest.mark.parametrize(("limit", "name"), [(1000, "out.npy"), (120_000, "drift.png")])
-def test_a_file_that_does_not_fit_leaves_earlier_outputs_whole(earlier_outputs, limit, name):
-    prelude = f"import matplotlib.figure; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"
-    np.save("one.npy", np.random.default_rng(0).integers(0, 255, (250, 250), "uint8"))
-    process = start("one.npy", *WRITING, "--plot", "drift.png", prelude=prelude)
-    assert ending(process) == (2, f"arena: error: cannot write {name}: File too large\n")
+@pytest.mark.parametrize(("limit", "name"), [(1000, "out.npy"), (40_000, "drift.png"), (4000, "drift.pdf")])
+def test_a_file_that_does_not_fit_leaves_earlier_outputs_whole(register, earlier_outputs, limit, name):
+    np.save("one.npy", frames(1))
+    flags = ["--plot", name] if name == "drift.pdf" else [*WRITING, "--plot", "drift.png"]
+    with files_of_at_most(limit):
+        result = register("one.npy", *flags)
+    assert result.refusal == f"arena: error: cannot write {name}: File too large"
     assert earlier_outputs()
     assert not partial_files()
 
@@ -117,7 +128,7 @@ def test_a_file_that_does_not_fit_leaves_earlier_outputs_whole(earlier_outputs, 
 def test_a_closed_pipe_ends_quietly_and_costs_no_file():
     reader, writer = os.pipe()
     os.close(reader)
-    process = start("stack.npy", "--aligned", "out.npy", stdout=writer)
+    process = start("stack.npy", "--aligned", "out.npy", *QUICK, stdout=writer)
     os.close(writer)
     assert ending(process) == (0, "")
     assert np.load("out.npy").shape == frames().shape
@@ -125,40 +136,45 @@ def test_a_closed_pipe_ends_quietly_and_costs_no_file():
 
 def test_standard_output_on_a_full_disk():
     with open("/dev/full", "w") as full:
-        status, err = ending(start("stack.npy", stdout=full))
+        status, err = ending(start("stack.npy", *QUICK, stdout=full))
     assert (status, err) == (2, "arena: error: cannot write standard output: No space left on device\n")
 
 
-def test_naming_standard_output_appends_where_it_appends():
+def test_naming_standard_output_appends_where_it_appends(register):
     Path("log").write_text("earlier\n")
-    with open("log", "a") as log:
-        assert ending(start("stack.npy", "-o", "/dev/stdout", stdout=log))[0] == 0
+    with open("log", "a") as log, redirect_stdout(log):
+        assert register("stack.npy", "-o", f"/dev/fd/{log.fileno()}").status == 0
     assert Path("log").read_text().startswith("earlier\nframe,dy,dx")
 
 
-def test_a_terminal_gets_a_progress_bar():
+def test_a_terminal_gets_a_progress_bar(register):
     import termios
 
     screen, terminal = os.openpty()
     termios.tcsetwinsize(terminal, (24, 100))
-    assert ending(start("stack.npy", stderr=terminal))[0] == 0
-    shown = os.read(screen, 1 << 16).decode()
+    with open(terminal, "w") as stream, redirect_stderr(stream):
+        assert register("stack.npy").status == 0
+        shown = b""
+        while not shown.endswith(b"invalid\r\n"):
+            assert select.select([screen], [], [], 30)[0]
+            shown += os.read(screen, 1 << 16)
     os.close(screen)
-    os.close(terminal)
-    assert "measuring:   0%" in shown
-    assert shown.endswith("0 invalid\r\n")
+    assert b"measuring:   0%" in shown
+    assert shown.endswith(b" 0 invalid\r\n")
 
 
 def test_resident_memory_does_not_grow_with_the_stack():
-    prelude = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"
-
-    def peak(count):
-        np.save("long.npy", np.tile(frames(10, "float32", (256, 256)), (count // 10, 1, 1)))
-        process = start("long.npy", "--method", "fast", *WRITING, prelude=prelude)
-        status = process.communicate(timeout=300)[0]
-        assert process.returncode == 0
-        return int(status.partition("VmHWM:")[2].split()[0])
-
-    assert peak(1000) < 1.2 * peak(100)
-    for name in ("long.npy", "out.npy"):
-        os.unlink(name)
+    """The shorter stack fills every buffer, and the longer is twice the size of the process."""
+    np.save("part.npy", np.stack([frames(128, "float32")] * 3, axis=1))
+    prelude = """
+from arena.cli import main
+for parts in (4, 20):
+    given = ["part.npy"] * parts + "--backend host --interpolation nearest --aligned out.ome.tif".split()
+    assert main(["register", *given, *"--method fast --channel 0 --all-planes -o shifts.csv".split()]) == 0
+    assert main(["apply", "shifts.csv", *given]) == 0
+    print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+raise SystemExit
+"""
+    short, long = map(int, start(prelude=prelude).communicate(timeout=300)[0].split())
+    assert long < 1.2 * short
+    os.unlink("out.ome.tif")

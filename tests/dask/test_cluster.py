@@ -1,10 +1,11 @@
-"""Two real worker processes on loopback."""
+"""Two real workers on loopback."""
 
 import gc
 import os
 import signal
 import socket
 import time
+from contextlib import contextmanager
 from dataclasses import asdict
 
 import numpy as np
@@ -17,17 +18,41 @@ from arena.io import open_stack
 from tests.io.samples import frames, save_pictures
 
 distributed = pytest.importorskip("distributed")
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 
-STACK = (frames(200) + np.random.default_rng(0).normal(0, 2, (200, 72, 96))).astype("uint16")
+STACK = (frames(40) + np.random.default_rng(0).normal(0, 2, (40, 72, 96))).astype("uint16")
 STACK[5] = 0
+
+
+pytestmark = pytest.mark.usefixtures("quick_collections")
+
+
+@contextmanager
+def two_workers(**options):
+    options |= {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None, "threads_per_worker": 1}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # It serves HTTP even without one.
+    quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
+    with dask.config.set(quiet), distributed.LocalCluster(n_workers=2, protocol="tcp", **options) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None, "threads_per_worker": 1}
-    with distributed.LocalCluster(n_workers=2, **options) as cluster, distributed.Client(cluster) as client:
+    with two_workers() as cluster, distributed.Client(cluster) as client:
         yield client
+
+
+@pytest.fixture(scope="module")
+def threads():
+    """A scheduler's address. Its workers get their tasks over TCP too, but share this process's programs."""
+    with two_workers(processes=False) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture(autouse=True)
+def _short_chunks(monkeypatch):
+    monkeypatch.setattr("arena.io.stack.chunk_length", lambda *_: 10)
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +73,7 @@ def eventually(condition):
 
 
 def test_a_dask_array_gives_the_offsets_of_one_process(client, expected):
-    stack = da.from_array(STACK, chunks=(17, 40, 50))
+    stack = da.from_array(STACK, chunks=(10, 40, 50))
     assert_same(arena.dask.register(stack[0], stack), expected)
 
 
@@ -81,29 +106,16 @@ def test_each_worker_prepares_the_reference_once_and_frees_it(client):
         return block
 
     client.run(count_registrations)
-    arena.dask.register(STACK[0], da.from_array(STACK, chunks=(5, -1, -1)).map_blocks(slowly))
+    arena.dask.register(STACK[0], da.from_array(STACK, chunks=(2, -1, -1)).map_blocks(slowly))
     assert list(client.run(lambda: arena.dask.made).values()) == [1, 1]
     assert eventually(lambda: not any(client.run(lambda: arena.Arena.current().stats().in_use).values()))
     client.run(gc.enable)
 
 
-def test_a_worker_killed_partway(client, expected, tmp_path):
-    def die_once(block, block_id=None):
-        if block_id[0] == 10 and not (tmp_path / "died").exists():
-            (tmp_path / "died").write_text(str(os.getpid()))
-            os.kill(os.getpid(), signal.SIGKILL)
-        return block
-
-    workers = client.run(os.getpid).values()
-    stack = da.from_array(STACK, chunks=(10, -1, -1)).map_blocks(die_once, meta=STACK[:0])
-    assert_same(arena.dask.register(STACK[0], stack), expected)
-    assert int((tmp_path / "died").read_text()) in workers
-    client.wait_for_workers(2, timeout=60)
-
-
-def test_options_reach_the_workers(client):
+def test_options_reach_the_workers(threads):
     options = {"method": "fast", "max_shift": 3, "mask": STACK[0] > 30, "despike": True}
-    offsets = arena.dask.register(STACK[0], da.from_array(STACK[:12], chunks=5), **options)
+    with distributed.Client(threads):
+        offsets = arena.dask.register(STACK[0], da.from_array(STACK[:12], chunks=(6, -1, -1)), **options)
     assert_same(offsets, arena.register(STACK[0], STACK[:12], **options))
 
 
@@ -126,7 +138,7 @@ def test_bad_arguments(client):
 
 
 def test_dasks_threads_may_share_a_given_arena(expected):
-    with pytest.importorskip("dask").config.set(scheduler="threads"), arena.Arena("32 MiB") as pool:
+    with dask.config.set(scheduler="threads"), arena.Arena("32 MiB") as pool:
         assert_same(arena.dask.register(STACK[0], da.from_array(STACK, chunks=50), arena=pool), expected)
         assert pool.stats().peak > 0
         assert pool.stats().in_use == 0
@@ -151,7 +163,7 @@ def test_the_command_gives_the_same_outputs(client, tmp_path, monkeypatch, capsy
     "flags",
     ["stack.npy --motion rigid --dark dark.npy", "stack.npy --field 32", "volumes.npy --depth volume"],
 )
-def test_workers_measure_every_kind_of_motion(client, tmp_path, monkeypatch, capsys, flags):
+def test_workers_measure_every_kind_of_motion(threads, tmp_path, monkeypatch, capsys, flags):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("arena.io.stack.chunk_length", lambda *_: 2)
     np.save("stack.npy", STACK[:4])
@@ -162,12 +174,12 @@ def test_workers_measure_every_kind_of_motion(client, tmp_path, monkeypatch, cap
         assert main(["register", *flags.split(), *more]) == 0
         return np.loadtxt(capsys.readouterr().out.splitlines()[1:], delimiter=",")
 
-    np.testing.assert_allclose(table("--scheduler", client.scheduler.address), table(), rtol=1e-3, atol=2e-4)
+    np.testing.assert_allclose(table("--scheduler", threads), table(), rtol=1e-3, atol=2e-4)
 
 
 def test_a_dask_array_of_volumes():
     volumes = np.stack([frames(4, shape=(32, 32), seed=seed) for seed in range(16)], axis=1)
-    with pytest.importorskip("dask").config.set(scheduler="sync"):
+    with dask.config.set(scheduler="sync"):
         offsets = arena.dask.register(volumes[0], da.from_array(volumes, chunks=(2, 5, 9, 9)))
     assert_same(offsets, arena.register(volumes[0], volumes))
 
@@ -187,3 +199,18 @@ def test_the_command_without_a_scheduler_at_the_address(tmp_path, monkeypatch, c
         assert main(["register", str(tmp_path / "stack.npy"), "--scheduler", address]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert f"cannot reach a Dask scheduler at {address}" in line
+
+
+# Last, so that no other test waits for the new worker to compile.
+def test_a_worker_killed_partway(client, expected, tmp_path):
+    def die_once(block, block_id=None):
+        if block_id[0] == 10 and not (tmp_path / "died").exists():
+            (tmp_path / "died").write_text(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    workers = client.run(os.getpid).values()
+    stack = da.from_array(STACK, chunks=(2, -1, -1)).map_blocks(die_once, meta=STACK[:0])
+    assert_same(arena.dask.register(STACK[0], stack), expected)
+    assert int((tmp_path / "died").read_text()) in workers
+    client.wait_for_workers(2, timeout=60)
