@@ -30,6 +30,14 @@ def test_a_stack_has_a_row_of_three_for_each_volume(pool, method):
     )
 
 
+@pytest.mark.parametrize("pattern", [0, 0.2])
+def test_planes_that_lie_far_apart_are_not_taken_for_a_fixed_pattern(pool, pattern):
+    shifts = [(0, 0, 1), (0, 1, -1), (1, 0, 0), (0, 0.5, 0.3)]
+    reference, frames = scene(SHAPE, shifts, blur=(0, 1.5, 1.5))
+    camera = pattern * noise(SHAPE[1:]).astype("f4")
+    assert_found(register(reference + camera, frames + camera, arena=pool), shifts, 0.04)
+
+
 def test_whole_pixels_and_bounds(pool):
     assert_found(register(REFERENCE, FRAME, subpixel=False, arena=pool), (1, -5, 2), 0)
     bounded = register(REFERENCE, FRAME, max_shift=(0, None, 3), arena=pool)

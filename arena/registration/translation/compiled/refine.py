@@ -36,25 +36,32 @@ def refined_records(
     moved = _spectrum(signals, [-by for by in reach], weights, settings)
     a, b, ks, pairs = rings.take(fixed), rings.take(moved), rings.k, triangle(range(len(reach)))
 
+    def patterned(values: Any) -> Any:
+        """In the bins that a camera's fixed pattern reaches, which is alike in all planes of a volume."""
+        return values if len(ks) == 2 else xp.where(ks[0] == 0, values, 0)
+
     angle = total(k * by[:, None, None] for k, by in zip(ks, record.shift, strict=True))
     cosine, sine, cross = xp.cos(angle), xp.sin(angle), a * b.conj()
     still, turned = cross.real * rings.weight, cross.imag * rings.weight
     coherent, stray = still * cosine - turned * sine, still * sine + turned * cosine
     low_pass = xp.exp(-FINE_LOW_PASS * total(map(xp.square, ks)))
-    height, phase, pull = coherent * low_pass, stray * low_pass, sine * (rings.count * low_pass)
+    height, phase, pull = coherent * low_pass, stray * low_pass, sine * (patterned(rings.count) * low_pass)
     noise = xp.square(phase) / xp.maximum(rings.count, 1)
     products = [ks[row] * ks[column] for row, column in pairs]
     terms = (
-        [power(a) * rings.weight, power(b) * rings.weight, cosine * rings.count, still, coherent],
+        [power(a) * rings.weight, power(b) * rings.weight, coherent],
+        [cosine * patterned(rings.count), patterned(still), patterned(coherent)],
         [height, *(height * each for each in products)],
         [noise, *(noise * each for each in products)],
         [phase * k for k in ks],
         [pull * k for k in ks],
     )
-    of_rings, heights, noises, phases, pulls = ([term.sum(1) for term in kind] for kind in terms)
+    of_rings, of_pattern, heights, noises, phases, pulls = ([term.sum(1) for term in kind] for kind in terms)
 
-    size = rings.totals(rings.count[None].sum(1))
-    gains, pattern = _weigh_rings(size, [rings.totals(each) for each in of_rings], settings.filled)
+    size, reached = (rings.totals(each[None].sum(1)) for each in (rings.count, patterned(rings.count)))
+    of_rings, of_pattern = ([rings.totals(each) for each in kind] for kind in (of_rings, of_pattern))
+    pattern = _pattern_power(reached, of_pattern)
+    gains = _weigh_rings(size, of_rings, pattern * of_pattern[0], settings.filled)
     gain = rings.spread(gains)
     top, *curvature = ((gain * each).sum(1).astype(np.float32) for each in heights)
     residual, *scatter = ((gain * gain * each).sum(1) / settings.filled for each in noises)
@@ -79,16 +86,18 @@ def _spectrum(signals: Any, shifts: Sequence[Any], weights: Any, settings: Setti
     return grid.spectrum(signals, settings, settings.periods[-1] // 2 + 1, FINE_TAPER, shifts)
 
 
-def _weigh_rings(size: Any, sums: Sequence[Any], filled: float) -> tuple[Any, Any]:
-    """Each ring's weight, and the power of the white pattern that does not move with the scene."""
+def _pattern_power(size: Any, sums: Sequence[Any]) -> Any:
+    """Of the white pattern that does not move with the scene."""
     outer = xp.maximum(size[:, PATTERN_RING:].sum(), 1)
-    cosine, still, coherent = (each[:, PATTERN_RING:].sum(1, keepdims=True) / outer for each in sums[2:])
-    pattern = xp.maximum((still - cosine * coherent) / (1 - cosine * cosine + PATTERN_DAMPING), 0)
+    cosine, still, coherent = (each[:, PATTERN_RING:].sum(1, keepdims=True) / outer for each in sums)
+    return xp.maximum((still - cosine * coherent) / (1 - cosine * cosine + PATTERN_DAMPING), 0)
 
+
+def _weigh_rings(size: Any, sums: Sequence[Any], pattern: Any, filled: float) -> Any:
+    """`pattern` is the fixed pattern's part of each ring's coherent sum."""
     size = xp.maximum(size, 1)
-    power_a, power_b, cosine, _, coherent = (each / size for each in sums)
-    both = xp.sqrt(power_a * power_b)
-    signal = coherent - pattern * cosine
+    power_a, power_b, coherent = (each / size for each in sums)
+    both, signal = xp.sqrt(power_a * power_b), coherent - pattern / size
     noise = xp.maximum(both - signal, RING_FLOOR * both) + SPECTRUM_FLOOR * both.max(1, keepdims=True)
     signal -= SIGNIFICANCE * noise / xp.sqrt(size * filled)
-    return xp.where(signal > 0, signal / (noise * (2 * signal + noise)), 0), pattern
+    return xp.where(signal > 0, signal / (noise * (2 * signal + noise)), 0)
