@@ -20,6 +20,7 @@ from tests.registration.scenes import (
     noise,
     pair,
 )
+from tests.registration.translation import rig
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -253,3 +254,9 @@ def test_a_loop_over_single_frames_of_changing_kinds(pool, method):
             for index in (0, 3, 0):
                 assert_alike(expected, registration.measure(stack[index]), index)
                 held.append(pool.array(1 << 16, "uint8"))  # which may move the scratch
+
+
+@pytest.mark.parametrize("blur", [(0, 4), (0.5, 3)])
+def test_streaks_along_the_shift_are_not_taken_for_a_fixed_pattern(pool, blur):
+    shifts = [(0, 1), (0, 0.5), (0.3, 1.4), (0, 3), (0, 0.25)]
+    assert_found(register(*rig.scene((128, 128), shifts, blur=blur), arena=pool), shifts, 0.06)

@@ -44,13 +44,13 @@ def refined_records(
     cosine, sine, cross = xp.cos(angle), xp.sin(angle), a * b.conj()
     still, turned = cross.real * rings.weight, cross.imag * rings.weight
     coherent, stray = still * cosine - turned * sine, still * sine + turned * cosine
-    low_pass = xp.exp(-FINE_LOW_PASS * total(map(xp.square, ks)))
-    height, phase, pull = coherent * low_pass, stray * low_pass, sine * (patterned(rings.count) * low_pass)
+    low_pass, reached = xp.exp(-FINE_LOW_PASS * total(map(xp.square, ks))), patterned(rings.count)
+    height, phase, pull = coherent * low_pass, stray * low_pass, sine * (reached * low_pass)
     noise = xp.square(phase) / xp.maximum(rings.count, 1)
     products = [ks[row] * ks[column] for row, column in pairs]
     terms = (
         [power(a) * rings.weight, power(b) * rings.weight, coherent],
-        [cosine * patterned(rings.count), patterned(still), patterned(coherent)],
+        [cosine * reached, sine * sine * reached, patterned(stray * sine)],
         [height, *(height * each for each in products)],
         [noise, *(noise * each for each in products)],
         [phase * k for k in ks],
@@ -58,9 +58,9 @@ def refined_records(
     )
     of_rings, of_pattern, heights, noises, phases, pulls = ([term.sum(1) for term in kind] for kind in terms)
 
-    size, reached = (rings.totals(each[None].sum(1)) for each in (rings.count, patterned(rings.count)))
+    size, pattern_size = (rings.totals(each[None].sum(1)) for each in (rings.count, reached))
     of_rings, of_pattern = ([rings.totals(each) for each in kind] for kind in (of_rings, of_pattern))
-    pattern = _pattern_power(reached, of_pattern)
+    pattern = _pattern_power(pattern_size, *of_pattern[1:])
     gains = _weigh_rings(size, of_rings, pattern * of_pattern[0], settings.filled)
     gain = rings.spread(gains)
     top, *curvature = ((gain * each).sum(1).astype(np.float32) for each in heights)
@@ -86,11 +86,13 @@ def _spectrum(signals: Any, shifts: Sequence[Any], weights: Any, settings: Setti
     return grid.spectrum(signals, settings, settings.periods[-1] // 2 + 1, FINE_TAPER, shifts)
 
 
-def _pattern_power(size: Any, sums: Sequence[Any]) -> Any:
-    """Of the white pattern that does not move with the scene."""
-    outer = xp.maximum(size[:, PATTERN_RING:].sum(), 1)
-    cosine, still, coherent = (each[:, PATTERN_RING:].sum(1, keepdims=True) / outer for each in sums)
-    return xp.maximum((still - cosine * coherent) / (1 - cosine * cosine + PATTERN_DAMPING), 0)
+def _pattern_power(size: Any, squared_sines: Any, strays: Any) -> Any:
+    """Of the white pattern that does not move, whose stray part is that times the sine. A scene has none."""
+    strays, norm = (
+        each[:, PATTERN_RING:].sum(1, keepdims=True)
+        for each in (strays, squared_sines + PATTERN_DAMPING * size)
+    )
+    return xp.maximum(strays / xp.maximum(norm, PATTERN_DAMPING), 0)
 
 
 def _weigh_rings(size: Any, sums: Sequence[Any], pattern: Any, filled: float) -> Any:

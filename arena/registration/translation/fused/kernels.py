@@ -17,7 +17,7 @@ CLIMB_BLOCK = 256
 RUN_LANES = 8  # the threads of sum_rings that share a line of the spectrum
 FINE_RINGS = rules.RING_SCALE  # those inside |k| = pi
 # From sums.cuh, which checks them: how many sums the two sweeps make, and the places of two of them.
-SURFACE_SUMS, RING_SUMS = 6, 18
+SURFACE_SUMS, RING_SUMS = 6, 19
 SIZE, POWER_A = 6, 7
 
 # The structures that kernels take by value, in the notation of `struct`.

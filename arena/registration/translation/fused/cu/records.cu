@@ -192,13 +192,11 @@ extern "C" __global__ void __launch_bounds__(CLIMB_BLOCK)
 
 // In what follows, lane r of a warp holds the sums of ring r, or zeros.
 
-// The power of the sensor's fixed pattern, which is coherent at zero shift and not at the true one.
+// The power of the sensor's fixed pattern, whose Im u is that times the sine. A scene has none.
 __device__ __forceinline__ double pattern_power(const float (&sums)[RING_SUMS]) {
     const double outer = threadIdx.x >= PATTERN_RING;
-    const double size = fmax(warp_fold(outer * sums[SIZE]), 1.0),
-                 cosine = warp_fold(outer * sums[COSINE]) / size;
-    const double excess = warp_fold(outer * (sums[STILL] - cosine * sums[COHERENT])) / size;
-    return fmax(excess / (1.0 - cosine * cosine + PATTERN_DAMPING), 0.0);
+    const double norm = warp_fold(outer * (sums[SQUARED_SINE] + PATTERN_DAMPING * sums[SIZE]));
+    return fmax(warp_fold(outer * sums[STRAY]) / fmax(norm, double(PATTERN_DAMPING)), 0.0);
 }
 
 __device__ __forceinline__ double coherence_weight(const float (&sums)[RING_SUMS], double pattern,

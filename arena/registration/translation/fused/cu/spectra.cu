@@ -120,7 +120,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
                                 sums[POWER_A] += count * squared_magnitude(fixed);
                                 sums[POWER_B] += count * squared_magnitude(moved);
                                 sums[COHERENT] += count * u.x;
-                                sums[STILL] += count * z.x;
+                                sums[STRAY] += count * u.y * ramp.y;
+                                sums[SQUARED_SINE] += count * ramp.y * ramp.y;
                                 sums[COSINE] += count * ramp.x;
                                 sums[PULL] -= k.y * (count * low_pass * ramp.y);
                                 sums[PULL + 1] -= k.x * (count * low_pass * ramp.y);

@@ -12,7 +12,8 @@ enum : int {
     POWER_A,
     POWER_B,
     COHERENT,                // Re u
-    STILL,                   // Re z
+    STRAY,                   // Im u sin(k . shift)
+    SQUARED_SINE,            // sin(k . shift)^2
     COSINE,                  // cos(k . shift)
     PULL,                    // -p k sin(k . shift)
     SCATTER = PULL + 2,      // k k' (p Im u)^2
