@@ -28,6 +28,7 @@ TILES, SHORTEST_TILE, LONGEST_TILE = 64, 8, 64  # how many are wanted, and their
 BLURS, LEAST_BLUR, BLUR_RATIO, BLUR_RADIUS = 6, 0.5, math.sqrt(2), 7
 SPLINE_VARIANCE = 2 / 3  # the blur of the B-spline and of a central difference, in pixels squared
 NOISE_FROM = 0.7 * math.pi  # the frequency beyond which a spectrum is taken for noise
+CHANCE_ERRORS, NEARLY = 4.0, 0.98
 LEAST_MISMATCH = 1e-4  # of the frame's variance, so that a clean frame's empty tiles do not outweigh the rest
 FAINT = 0.3  # the correlation at which a tile counts half
 LEAST_VARIANCE = 1e-6  # under which an image is flat over a tile, but for rounding
@@ -63,14 +64,16 @@ def _best_blur(reference: Any) -> Any:
     y, x = (places(reference, power.shape, axis) * (2 * math.pi / shape[axis]) for axis in range(2))
     y = xp.minimum(y, 2 * math.pi - y)
     squared, white = y * y + x * x, 4 - 2 * xp.cos(y) - 2 * xp.cos(x)
-    # Not quite all, for the sake of a scene that is white itself.
     high = squared > NOISE_FROM**2
-    noise = 0.9 * white * (xp.where(high, power, 0).sum() / xp.where(high, white, 0).sum())
+    noise = white * (xp.where(high, power, 0).sum() / xp.where(high, white, 0).sum())
     blurs = LEAST_BLUR * BLUR_RATIO ** places(reference, (BLURS, 1, 1), 0)
     passed = xp.exp(-0.5 * (blurs * blurs + SPLINE_VARIANCE) * squared)
-    signal = xp.maximum((passed * (power - noise)).sum((1, 2)), 0)
-    variance = (passed * passed * (2 * power - noise)).sum((1, 2)) / signal / signal
-    return xp.where(variance == variance.min(), blurs[:, 0, 0], LEAST_BLUR).max()
+    # A scene that is white itself has no excess beyond chance, and gets the least blur.
+    chance = CHANCE_ERRORS * xp.sqrt(xp.square(passed * noise).sum((1, 2)))
+    signal = xp.maximum((passed * (power - noise)).sum((1, 2)) - chance, 0)
+    precision = signal / xp.sqrt((passed * passed * (2 * power - noise)).sum((1, 2)))
+    # Of those that are nearly as good, the widest, since a fixed pattern pulls least on it.
+    return xp.where(precision > NEARLY * precision.max(), blurs[:, 0, 0], LEAST_BLUR).max()
 
 
 def template(reference: Any, counted: Any) -> tuple[Any, Any]:
