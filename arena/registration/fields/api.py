@@ -10,7 +10,8 @@ import numpy as np
 from arena.arrays.arena import Arena
 from arena.layout import Shape
 from arena.registration.fields.field import Field
-from arena.registration.fields.measuring import Run, empty_results, measure
+from arena.registration.fields.measuring import Run, empty_results
+from arena.registration.fields.overlay import Measurer
 from arena.registration.fields.plan import checked_plan
 from arena.registration.frames import (
     Stack,
@@ -20,7 +21,7 @@ from arena.registration.frames import (
     peeked,
     stacks_of,
 )
-from arena.runtime.call import Call
+from arena.registration.workspace import Workspace
 
 
 def _references(reference: Any) -> tuple[Shape, Stack | Iterator[Stack]]:
@@ -92,16 +93,14 @@ def register_field(
 
     Windows are 16 px or more on a side, and lie `step` apart, half a window by default. A stack as
     `reference` pairs its frames with those of `frames`. `max_shift`, `mask`, `despike`, `flat` and `dark` are
-    as in `Registration`, and pixels that are not finite count as masked.
+    as in `Registration`, and as there, pixels that are not finite and still structure count as masked.
     """
     shape, references = _references(reference)
     plan, corrections = checked_plan(shape, window, step, options)
     allocator = allocator_for_frames(arena, reference, frames, options.get("mask"))
     stacks = stacks_of(frames, shape) if is_iterable_of_frames(frames) else Stack(frames).fitting(shape)
-    parts = []
-    for runs in _paired(references, stacks):
-        with Call(allocator, stream, "register_field") as call:
-            parts.append(measure(call, *runs, corrections, plan))
+    measurer = Measurer(Workspace(allocator, stream, shape), corrections, plan)
+    parts = [part for runs in _paired(references, stacks) for part in measurer.parts(*runs)]
     arrays = (
         parts[0] if len(parts) == 1 else map(np.concatenate, zip(empty_results(plan, 0), *parts, strict=True))
     )

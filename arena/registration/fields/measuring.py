@@ -19,6 +19,7 @@ from arena.registration.fields.search import search
 from arena.registration.frames import Reader, Stack, batches
 from arena.runtime.call import Call
 
+LABEL = "register_field"
 # Enough to keep each back end busy. More would only take room.
 BATCH_PIXELS = {"cuda": 1 << 24, "host": 1 << 19}
 BYTES_A_PIXEL = 64  # roughly, so as not to compile for a batch that cannot fit

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,10 +34,12 @@ class Plan:
     despike: bool
 
 
-def checked_plan(
-    shape: Shape, window: Any, step: Any, options: dict[str, Any]
-) -> tuple[Plan, list[NDArray[Any]]]:
-    """Also the mask and the flat field's tables, of which either may be left out."""
+class Corrections(NamedTuple):
+    mask: NDArray[np.bool_] | None
+    tables: NDArray[Any] | None  # of the flat field
+
+
+def checked_plan(shape: Shape, window: Any, step: Any, options: dict[str, Any]) -> tuple[Plan, Corrections]:
     if unknown := [name for name in options if name not in OPTIONS]:
         known = f"window, step, {', '.join(OPTIONS)}, arena and stream"
         raise TypeError(f"register_field has no option {', '.join(unknown)}; it has {known}")
@@ -58,8 +60,7 @@ def checked_plan(
     )
     limits = along_y, along_x
     grids = _grid(shape, sizes, halves), _grid(shape, sizes, steps)
-    tables = None if flat_field is None else flat_field.tables
-    corrections = [each for each in (checked.mask, tables) if each is not None]
+    corrections = Corrections(checked.mask, None if flat_field is None else flat_field.tables)
     return Plan(_searches(shape, sizes, limits), *grids, limits, checked.despike), corrections
 
 

@@ -26,6 +26,9 @@ LEAST_SIGMA, MOST_SIGMA, MOST_GUIDING_SIGMA = 0.001, 0.4, 1.0
 # over that of its slopes. These and the next are fitted to the errors on the scenes of the benchmarks.
 LEAST_GRAIN, MOST_GRAIN, GRAIN_FACTOR = 7.0, 50.0, 16.0
 UNRESOLVED = 0.4  # the share of the last step that counts as error, since the field bends within the window
+# Along an edge or a fibre, a field that bends looks like a slide. This is the error in pixels for each time
+# that the peak is more curved across than along.
+SLIDE = 0.004
 
 
 class _Sums(NamedTuple):
@@ -94,6 +97,7 @@ class _Top(NamedTuple):
     step: Any  # to it, from the shift by which the frame was deformed
     height: Any
     flatness: Any  # the inverse curvatures along both axes, added
+    elongation: Any  # 0 for a round peak, and near the ratio of its curvatures for a ridge
 
 
 def _top(sums: _Sums, limits: tuple[float, float]) -> _Top:
@@ -107,7 +111,8 @@ def _top(sums: _Sums, limits: tuple[float, float]) -> _Top:
     down, across = (yx * x - xx * y) / determinant, (yx * y - yy * x) / determinant
     exists = (sums.rf > 0) & (yy > 0) & (determinant > 0)
     height = sums.rf - xp.where(exists, (y * down + x * across) / 2, 0)
-    return _Top(exists, xp.concat([down, across], axis=1).astype(np.float32), height, (yy + xx) / determinant)
+    step, flatness = xp.concat([down, across], axis=1).astype(np.float32), (yy + xx) / determinant
+    return _Top(exists, step, height, flatness, (flatness * (yy + xx) - 4) * all(limits))
 
 
 def _judged(sums: _Sums, top: _Top) -> tuple[Any, Any, Any]:
@@ -132,7 +137,7 @@ def _length(step: Any) -> Any:
 
 
 def _measured(reference: Any, frames: Any, shift: Any, plan: Plan, grid: Grid, *, last: bool) -> Any:
-    """The new shifts on `grid`, from those of the deforming grid. The `last` pass gives a `Field`'s arrays."""
+    """The new shifts on `grid`, from those of the deforming grid. The `last` pass gives a `Field`'s."""
     centres = centres_of(plan.deforming)
     sums = _sums(_smoothed(reference), stored(deformed(frames, shift, centres, 3)), grid)
     predicted, top = interpolated(shift, centres, centres_of(grid)), _top(sums, plan.limits)
@@ -144,10 +149,12 @@ def _measured(reference: Any, frames: Any, shift: Any, plan: Plan, grid: Grid, *
     good = agrees(found, good, predicted)
     if not last:
         return bounded(filled(found, good, predicted), plan.limits)
-    sigma = xp.sqrt(variance + xp.square(UNRESOLVED * length) + xp.square(_length(unbounded - found)))
+    variance = variance + xp.square(UNRESOLVED * length) + xp.square(_length(unbounded - found))
+    sigma = xp.sqrt(variance + xp.square(SLIDE * top.elongation))
     sigma = xp.where(top.exists & (sigma == sigma), xp.maximum(sigma, LEAST_SIGMA), np.inf)
     valid = good & (sigma < MOST_SIGMA)
-    shift = bounded(filled(found, valid, predicted), plan.limits)
+    # A window on an edge knows its shift across it better than its neighbours do, so it keeps its own.
+    shift = bounded(filled(found, good & (variance < MOST_SIGMA**2), predicted), plan.limits)
     return (
         xp.moveaxis(shift, 1, -1),
         sigma[:, 0].astype(np.float32),
