@@ -90,6 +90,13 @@ def _collect(call: Call, done: Fence, side: Any, targets: list[NDArray[Any]], so
         call.backend.download(target, source[: len(target)], side)
 
 
+def _rest_without_peaks(shift: NDArray[Any], sigma: NDArray[Any]) -> None:
+    """Against a blank image, the search has followed its own rounding errors."""
+    for index in np.flatnonzero(np.isinf(sigma[:, 0, 0])):
+        if np.isinf(sigma[index]).all():
+            shift[index] = 0
+
+
 def measure(
     call: Call, references: Run, frames: Run, corrections: list[Any], plan: Plan
 ) -> list[NDArray[Any]]:
@@ -124,4 +131,5 @@ def measure(
         reports, spare = spare, reports
     assert collect is not None
     collect()
+    _rest_without_peaks(*results[:2])
     return results

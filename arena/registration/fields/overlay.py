@@ -45,11 +45,14 @@ class Measurer:
         if self._still is None:
             yield self._measured(references, frames, self._corrections)
             return
-        start = references.start
-        for part in self._work.parts(frames.stack, frames.start, frames.start + frames.number):
-            own = references if references.stack.single else Run(references.stack, start, part.count)
-            yield self._beside(self._still, own, part)
-            start += part.count
+        work, still, start = self._work, self._still, references.start
+        for part in work.parts(frames.stack, frames.start, frames.start + frames.number):
+            own, shown = references, showing(work, still, part)
+            if not references.stack.single:
+                own = Run(Stack(work.frames(references.stack, start, start + part.count)), 0, part.count)
+                shown |= showing(work, still, own.stack)  # the frame may be the very image that was searched
+                start += part.count
+            yield self._beside(still, shown, own, Run(part, 0, part.count))
 
     def _may_share_pixels(self, references: Run, frames: Run) -> bool:
         """A glance at the first and last frame, which costs a GPU far less than the search for edges."""
@@ -65,14 +68,12 @@ class Measurer:
                 reductions.sum(_equal, rows, others)
             return bool(max(reductions.read()) > LEAST_EQUAL * rows.size)
 
-    def _beside(self, still: StillStructure, references: Run, stack: Stack) -> list[NDArray[Any]]:
-        frames, shown, mask = (
-            Run(stack, 0, stack.count),
-            showing(self._work, still, stack),
-            self._corrections.mask,
-        )
+    def _beside(
+        self, still: StillStructure, shown: NDArray[Any], references: Run, frames: Run
+    ) -> list[NDArray[Any]]:
         if not shown.any():
             return self._measured(references, frames, self._corrections)
+        mask = self._corrections.mask
         good = ~still.pixels if mask is None else mask & ~still.pixels
         found = self._measured(references, frames, self._corrections._replace(mask=good))
         # With nothing else to go by, a saturated bead at rest is the scene.
