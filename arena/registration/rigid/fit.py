@@ -28,11 +28,13 @@ TILES, SHORTEST_TILE, LONGEST_TILE = 64, 8, 64  # how many are wanted, and their
 BLURS, LEAST_BLUR, BLUR_RATIO, BLUR_RADIUS = 6, 0.5, math.sqrt(2), 7
 SPLINE_VARIANCE = 2 / 3  # the blur of the B-spline and of a central difference, in pixels squared
 NOISE_FROM = 0.7 * math.pi  # the frequency beyond which a spectrum is taken for noise
-CHANCE_ERRORS, NEARLY = 4.0, 0.98
+CHANCE_ERRORS = 4.0  # by which a scene's power exceeds the noise's before it counts
+NEARLY = 0.98  # of the best blur's precision
 LEAST_MISMATCH = 1e-4  # of the frame's variance, so that a clean frame's empty tiles do not outweigh the rest
 FAINT = 0.3  # the correlation at which a tile counts half
 LEAST_VARIANCE = 1e-6  # under which an image is flat over a tile, but for rounding
 LIGHT = "y", "x"  # besides a constant
+LIGHT_PIXELS = 10  # the noise that goes out of a tile with its lighting is that of so many
 
 # A tile can move along y and x, and turn and grow about its middle. These are the pairs of those four ways.
 WAYS = 4
@@ -45,7 +47,7 @@ MOMENTS = ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2))
 
 # Without its prefilter the B-spline smooths a little, alike in all directions. The reference follows suit.
 _CUBIC = Spline(3, "constant", False)
-_AS_THE_SPLINE = [4.0, 1.0]
+_AS_THE_SPLINE, _NOISE_LEFT = [4.0, 1.0], 0.25
 _MARGIN = 2
 
 
@@ -56,16 +58,18 @@ def _tiling(shape: Shape) -> tuple[Shape, Shape]:
     return tuple(-(-each // side) for each, side in zip(shape, sides, strict=True)), sides
 
 
-def _best_blur(reference: Any) -> Any:
-    """The Gaussian under which the slopes give the least error, by the spectrum of the pixels' steps."""
+def _blur_and_noise(reference: Any) -> tuple[Any, Any]:
+    """The Gaussian under which the slopes give the least error, and the variance of a pixel's noise."""
     shape = reference.shape[1:]
     steps = [or_zero(moved(reference, *side) - reference)[0] for side in ((1, 0), (0, 1))]
     power = abs(xp.fft.rfft2(steps[0])) ** 2 + abs(xp.fft.rfft2(steps[1])) ** 2
     y, x = (places(reference, power.shape, axis) * (2 * math.pi / shape[axis]) for axis in range(2))
     y = xp.minimum(y, 2 * math.pi - y)
-    squared, white = y * y + x * x, 4 - 2 * xp.cos(y) - 2 * xp.cos(x)
+    # The spectrum of the steps of white noise, with what leaks from the ends of each line.
+    squared, white = y * y + x * x, (4 + 2 / shape[0] + 2 / shape[1]) - 2 * xp.cos(y) - 2 * xp.cos(x)
     high = squared > NOISE_FROM**2
-    noise = white * (xp.where(high, power, 0).sum() / xp.where(high, white, 0).sum())
+    level = xp.where(high, power, 0).sum() / xp.where(high, white, 0).sum()
+    noise = white * level
     blurs = LEAST_BLUR * BLUR_RATIO ** places(reference, (BLURS, 1, 1), 0)
     passed = xp.exp(-0.5 * (blurs * blurs + SPLINE_VARIANCE) * squared)
     # A scene that is white itself has no excess beyond chance, and gets the least blur.
@@ -73,15 +77,16 @@ def _best_blur(reference: Any) -> Any:
     signal = xp.maximum((passed * (power - noise)).sum((1, 2)) - chance, 0)
     precision = signal / xp.sqrt((passed * passed * (2 * power - noise)).sum((1, 2)))
     # Of those that are nearly as good, the widest, since a fixed pattern pulls least on it.
-    return xp.where(precision > NEARLY * precision.max(), blurs[:, 0, 0], LEAST_BLUR).max()
+    blur = xp.where(precision > NEARLY * precision.max(), blurs[:, 0, 0], LEAST_BLUR).max()
+    return blur, level / (reference == reference).astype(np.float32).sum()
 
 
-def template(reference: Any, counted: Any) -> tuple[Any, Any]:
-    """The reference and its slopes along both axes, in whole tiles; and the blur of the slopes.
+def template(reference: Any, counted: Any) -> tuple[Any, Any, Any]:
+    """The reference and its slopes along both axes, in whole tiles; its noise there; and the slopes' blur.
 
     The first is NaN where a pixel does not count.
     """
-    blur = _best_blur(reference)
+    blur, noise = _blur_and_noise(reference)
     smooth = blurred(reference, [xp.exp(-0.5 * (k / blur) ** 2) for k in range(BLUR_RADIUS + 1)])
     slopes = [(moved(smooth, y, x) - moved(smooth, -y, -x)) * 0.5 for y, x in ((1, 0), (0, 1))]
     unknown = slopes[0] + slopes[1] + moved(reference, 1, 1) + moved(reference, -1, -1)
@@ -89,7 +94,7 @@ def template(reference: Any, counted: Any) -> tuple[Any, Any]:
         [xp.where(counted & (unknown == unknown), blurred(reference, _AS_THE_SPLINE), math.nan), *slopes], 1
     )[0]
     whole = tuple(map(math.prod, zip(*_tiling(reference.shape[1:]), strict=True)))
-    return region(planes, (0, 0, 0), (3, *whole), "constant", math.nan), blur
+    return region(planes, (0, 0, 0), (3, *whole), "constant", math.nan), noise * _NOISE_LEFT, blur
 
 
 def _resampled(frames: Any, maps: Any, shape: Shape) -> list[Any]:
@@ -153,7 +158,7 @@ class _Tiles:
 
 
 @library_function
-def sums(frames: Any, maps: Any, planes: Any) -> Any:
+def sums(frames: Any, maps: Any, planes: Any, own_noise: Any) -> Any:
     """(n, rows, MOMENTS), with places counted from the level's first pixel.
 
     `maps`, (n, 4), are a linear map's real and imaginary parts, and the row and column to which it takes 0.
@@ -174,7 +179,13 @@ def sums(frames: Any, maps: Any, planes: Any) -> Any:
     # Between stars or beads, a tile adds nothing but noise.
     shared = xp.where(rf > 0, rf * rf, 0)
     weight = fitting * xp.where(shared > 0, shared / (shared + FAINT**2 * abs(rr * ff)), 0)
-    pulls = [weight * left(f"r{way}", "f") for way in range(WAYS)]
+    # The reference's noise would understate the frame's contrast, and what that leaves pulls on the scale.
+    scene = xp.maximum(rr - own_noise * (pixels - LIGHT_PIXELS), shared / ff)
+    contrast = xp.where(shared > 0, rf / scene, 0)
+    pulls = [
+        weight * (tiles.covariance(way, "f", *LIGHT) - contrast * tiles.covariance(way, "r", *LIGHT))
+        for way in (f"r{way}" for way in range(WAYS))
+    ]
     noise = {
         (i, j): weight * weight * (mismatch + 0.01 * typical) * left(f"r{i}", f"r{j}")
         for i, j in ((0, 0), (0, 1), (1, 1))

@@ -64,8 +64,8 @@ def _prepared(pixels: Any, good: Any, *levels: Any) -> list[Any]:
     # A hole that was bridged has nothing of its own to compare.
     measured = good & ~xp.isnan(corrected(pixels))
     templates = [fit.template(image, True if level else measured) for level, image in enumerate(levels)]
-    blur = templates[-1][1]
-    return [*search.spectra(levels[-1], blur), blur, *(planes for planes, _ in templates)]
+    blur = templates[-1][-1]
+    return [*search.spectra(levels[-1], blur), blur, *(x for each in templates for x in each[:-1])]
 
 
 class Preparation:
@@ -92,7 +92,7 @@ class Solver:
     ) -> None:
         self._call, self._model = chain.call, model
         self._levels = levels = Levels(chain, options, dtype, count)
-        polar, phases, broad, blur, *planes = kept
+        polar, phases, broad, blur, *templates = kept
         self._profile = chain.step(
             search.profile, levels.images[-1], polar, phases, broad, blur, scales=model.scales
         )
@@ -100,8 +100,8 @@ class Solver:
         self._match = chain.step(search.matches, *self._profile.results[:2], self._tried, self._reach, phases)
         self._maps = chain.slot((count, 4), "f4")
         self._passes = [
-            chain.step(fit.sums, image, self._maps, own)
-            for image, own in zip(levels.images, planes, strict=True)
+            chain.step(fit.sums, image, self._maps, *own)
+            for image, *own in zip(levels.images, templates[::2], templates[1::2], strict=True)
         ]
 
     def set_up(self) -> None:

@@ -12,6 +12,13 @@ BENDING = flows.vortices(6, 384)
 PATCH = slice(40, 100), slice(50, 110)
 
 
+def drawn(scene):
+    """A pair from a function of the rows and columns."""
+    pixels = np.indices(SHAPE)
+    images = scene(*(pixels - np.moveaxis(BENDING(*pixels), -1, 0))), scene(*pixels)
+    return flows.Pair(*np.float32(images + np.random.default_rng(0).normal(0, 0.01, (2, *SHAPE))), BENDING)
+
+
 def scenes():
     spots, texture = flows.particles(SHAPE, BENDING), flows.texture(SHAPE, BENDING)
     other = flows.texture(SHAPE, BENDING, seed=1).frame
@@ -29,6 +36,8 @@ def scenes():
         ),
         "patch": texture._replace(frame=patched),
         "holes": spots._replace(frame=holed),
+        "edge": drawn(lambda y, x: np.tanh((np.hypot(y + 20, x - 10) - 120) / 1.5)),
+        "blank reference": texture._replace(reference=0 * texture.reference + 3),
         "unrelated": texture._replace(frame=other),
         "unrelated beads": flows.Pair(*beads, BENDING),
     }
@@ -88,12 +97,43 @@ def test_an_unrelated_frame_has_no_valid_window(measured, name):
     assert np.isfinite(errors).all()
 
 
+def test_a_shift_along_an_edge_is_not_trusted(measured):
+    errors, valid, sigma = measured["edge"]
+    assert errors[np.isfinite(sigma)].max() > 1
+    assert (errors[valid] < 1).all()
+
+
+def test_nothing_moves_against_a_blank_reference(measured):
+    assert not measured["blank reference"][1].any()
+    assert not measured.field.shift[measured.names.index("blank reference")].any()
+
+
+@pytest.mark.parametrize("kind", ["surround", "bar", "stuck pixels"])
+def test_still_structure_is_masked_unasked(pool, kind):
+    y, x = np.indices(SHAPE)
+    where, value = {
+        "surround": (np.hypot(y - 64, x - 80) > 62, 0),
+        "bar": ((abs(y - 100) < 3) & (abs(x - 50) < 30), 255),
+        "stuck pixels": (np.random.default_rng(0).random(SHAPE) < 0.002, 20_000),
+    }[kind]
+    plain = 110 + 70 * np.array(flows.texture(SHAPE, flows.vortices(0, drift=(3, -2.4)))[:2])
+    first, second = np.where(where, value, plain)
+    references, frames = np.array([[first, second, plain[0]], [second, first, plain[1]]])
+    field = register_field(Lazy(references), pool.asarray(frames), window=32, arena=pool)
+    errors = np.linalg.norm(field.shift - np.array([1, -1, 1])[:, None, None, None] * (3, -2.4), axis=-1)
+    assert errors[field.valid].max() < 0.8
+    assert field.valid[:, 1:4, 3:6].all()
+    assert field.valid[2].all()  # a pair without it is not masked
+    again = register_field(*map(pool.asarray, (references, frames)), window=32, arena=pool)
+    np.testing.assert_allclose(again.shift, field.shift, atol=1e-4)
+
+
 def test_the_arrays_of_a_field(measured):
     field = measured.field
     assert field.centres.tolist() == [[[15.5 + 16 * y, 15.5 + 16 * x] for x in range(9)] for y in range(7)]
-    assert (field.shift.shape, field.shift.dtype) == ((8, 7, 9, 2), np.float64)
+    assert (field.shift.shape, field.shift.dtype) == ((10, 7, 9, 2), np.float64)
     assert [(each.shape, each.dtype.char) for each in (field.sigma, field.score, field.valid)] == [
-        ((8, 7, 9), kind) for kind in "dd?"
+        ((10, 7, 9), kind) for kind in "dd?"
     ]
     assert (
         0 <= field.score.min() <= field.score[-2].max() < 0.9 < field.score[0].min() <= field.score.max() <= 1

@@ -50,7 +50,9 @@ def test_align_is_scipys_affine_transform(pool, interpolation, order):
 
 def test_align_measures_if_it_must(pool):
     with Registration(view(), motion="similarity", arena=pool) as registration:
-        assert abs(registration.align(FRAMES) - view())[:, 20:-20, 28:-28].max() < 0.1
+        found = registration.align(FRAMES)
+    expected = [ndimage.affine_transform(*each) for each in zip(FRAMES, MATRICES, strict=True)]
+    assert abs(found - expected)[:, 20:-20, 28:-28].max() < 0.01
 
 
 def test_one_turn_serves_a_stack_of_counts(pool):

@@ -93,6 +93,25 @@ def test_a_fixed_pattern_neither_holds_a_frame_nor_passes_for_one(pool):
     assert errors(found, MATRICES)[1:].max() < 0.4
 
 
+def test_a_fixed_pattern_does_not_hold_back_a_small_motion_of_a_smooth_scene(pool):
+    matrices = np.array([matrix_of(0.3 * k, 1, (1.2 * k, -0.5)) for k in (-1, 0.7, 1, 1.3)])
+    pattern, frames = noisy(0 * REFERENCE, 0.3, 5), np.array([view(each, blur=3) for each in matrices])
+    assert_found(rigid(pool, view(blur=3) + pattern, noisy(frames, 0.05) + pattern), matrices, 0.3)
+
+
+def test_noise_in_the_reference_does_not_bias_the_scale(pool):
+    frames, scales = np.array([view(each, blur=3) for each in MATRICES]), []
+    for seed in range(4):
+        reference = noisy(view(blur=3), 0.4, 10 + seed)
+        scales += [register(reference, noisy(frames, 0.4, seed), motion="similarity", arena=pool).scale]
+    assert np.mean(scales) == pytest.approx(1, abs=0.0015)
+
+
+def test_a_white_scene_is_not_taken_for_noise(pool):
+    frames = np.array([view(each, blur=0) for each in MATRICES])
+    assert_found(rigid(pool, noisy(view(blur=0), seed=1), noisy(frames)), MATRICES, 0.03)
+
+
 def test_holes_and_masks(pool):
     rng, gaps = np.random.default_rng(0), (abs(Y - 8) < 3) | (abs(X + 11) < 2)
     holed = np.where(gaps | (rng.random(FRAMES.shape) < 0.1), np.nan, FRAMES)
