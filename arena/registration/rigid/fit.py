@@ -180,8 +180,9 @@ def sums(frames: Any, maps: Any, planes: Any, own_noise: Any) -> Any:
     shared = xp.where(rf > 0, rf * rf, 0)
     weight = fitting * xp.where(shared > 0, shared / (shared + FAINT**2 * abs(rr * ff)), 0)
     # The reference's noise would understate the frame's contrast, and what that leaves pulls on the scale.
-    scene = xp.maximum(rr - own_noise * (pixels - LIGHT_PIXELS), shared / ff)
-    contrast = xp.where(shared > 0, rf / scene, 0)
+    # No more is taken out than if both were equally noisy, since spikes lie in some tiles only.
+    scene = xp.maximum(rr - own_noise * (pixels - LIGHT_PIXELS), rf * xp.sqrt(rr / ff))
+    contrast = xp.where((shared > 0) & (xp.minimum(rr, ff) > LEAST_VARIANCE * pixels), rf / scene, 0)
     pulls = [
         weight * (tiles.covariance(way, "f", *LIGHT) - contrast * tiles.covariance(way, "r", *LIGHT))
         for way in (f"r{way}" for way in range(WAYS))

@@ -83,7 +83,8 @@ class Step:
 
     def __init__(self, model: Model, motions: Motions, factor: int, sums: NDArray[np.float64]) -> None:
         self._model, self._motions, self._factor = model, motions, factor
-        self._sums = sums = np.where(np.isfinite(sums), sums, 0)
+        # All or none, since a pull of 0 beside a sound curvature would pass for a settled fit.
+        self._sums = sums = np.where(np.isfinite(sums).all((1, 2), keepdims=True), sums, 0)
         self._radius = abs(model.centre) / factor
         self._on_tiles, self._corners = _geometry(model.centre / factor)
         self._pull = self._on_tiles @ sums[:, fit.PULL, :3].reshape(len(sums), -1, 1)

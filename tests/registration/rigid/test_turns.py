@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from arena import Arena, ArenaClosed, Registration, Tracker, build_reference, register
 from arena.registration.footprint import bytes_needed
+from arena.registration.rigid import fit, newton
 from tests.registration.rigid.views import SHAPE, assert_found, errors, matrix_of, noisy, stack, view
 
 TURNS = (0.4, 1, (0.3, -0.2)), (17, 1, (2.4, -1.3)), (-100, 1, (-5, 3.6)), (179, 1, (1, 7))
@@ -110,6 +111,16 @@ def test_noise_in_the_reference_does_not_bias_the_scale(pool):
 def test_a_white_scene_is_not_taken_for_noise(pool):
     frames = np.array([view(each, blur=0) for each in MATRICES])
     assert_found(rigid(pool, noisy(view(blur=0), seed=1), noisy(frames)), MATRICES, 0.03)
+
+
+def test_a_fit_that_loses_its_pull_does_not_pass_for_settled(pool, monkeypatch):
+    class Spoilt(newton.Step):
+        def __init__(self, model, motions, factor, sums):
+            sums[1, fit.PULL] = np.nan
+            super().__init__(model, motions, factor, sums)
+
+    monkeypatch.setattr(newton, "Step", Spoilt)
+    assert rigid(pool).valid.tolist() == [True, False, True, True]
 
 
 def test_holes_and_masks(pool):
