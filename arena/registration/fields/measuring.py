@@ -19,6 +19,7 @@ from arena.registration.fields.search import search
 from arena.registration.frames import Reader, Stack, batches
 from arena.runtime.call import Call
 
+LABEL = "register_field"
 # Enough to keep each back end busy. More would only take room.
 BATCH_PIXELS = {"cuda": 1 << 24, "host": 1 << 19}
 BYTES_A_PIXEL = 64  # roughly, so as not to compile for a batch that cannot fit
@@ -89,6 +90,13 @@ def _collect(call: Call, done: Fence, side: Any, targets: list[NDArray[Any]], so
         call.backend.download(target, source[: len(target)], side)
 
 
+def _rest_without_peaks(shift: NDArray[Any], sigma: NDArray[Any]) -> None:
+    """Against a blank image, the search has followed its own rounding errors."""
+    for index in np.flatnonzero(np.isinf(sigma[:, 0, 0])):
+        if np.isinf(sigma[index]).all():
+            shift[index] = 0
+
+
 def measure(
     call: Call, references: Run, frames: Run, corrections: list[Any], plan: Plan
 ) -> list[NDArray[Any]]:
@@ -123,4 +131,5 @@ def measure(
         reports, spare = spare, reports
     assert collect is not None
     collect()
+    _rest_without_peaks(*results[:2])
     return results
