@@ -1,6 +1,7 @@
 """Print the accuracy table for rotation and scale: `motion=` beside pystackreg, on the same pairs."""
 
 import argparse
+import itertools
 import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -82,7 +83,7 @@ def main() -> int:
                     scene, name, cell(found[scene, name].error), *(cell(errors(cases, x)) for x in theirs)
                 )
         cases = list(turned_pairs(HELD_OUT, 2 * arguments.pairs, scales=(0.75, 1.35), snr=2))
-        mixed = [TurnedPair(a.reference, b.frame, a.matrix) for a, b in zip(cases, cases[1:], strict=False)]
+        mixed = [TurnedPair(a.reference, b.frame, a.matrix) for a, b in itertools.pairwise(cases)]
         figures = list(claims(found, ours(cases, "similarity", pool), ours(mixed, "similarity", pool)))
 
     print()

@@ -29,9 +29,8 @@ with Registration(stack[0], motion="similarity") as registration:
     offsets = registration.measure(stack)
     aligned = registration.align(stack, offsets)
 assert offsets.valid.all()
-print(
-    f"Largest errors: {abs(offsets.angle - angles).max():.3f} degrees, {abs(offsets.scale - scales).max():.5f}"
-)
+angle_error, scale_error = abs(offsets.angle - angles).max(), abs(offsets.scale - scales).max()
+print(f"Largest errors: {angle_error:.3f} degrees, and {scale_error:.5f} in scale")
 
 figure = Figure(figsize=(8, 4.6), layout="constrained")
 titles = (

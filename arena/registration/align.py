@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from arena.arrays.arena import Arena
 from arena.layout import Shape
+from arena.registration.fields.field import Field
 from arena.registration.flat_field import FlatField
 from arena.registration.frames import allocator_for_frames, argument_on_host
 from arena.registration.offsets import Offsets, RigidOffsets
@@ -24,6 +25,8 @@ def _are_whole(shifts: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 def motion_for(offsets: Any, shape: Shape, interpolation: Interpolation) -> Motion:
     """From `Offsets` or plain shifts. One without a leading axis serves every frame."""
+    if isinstance(offsets, Field):
+        raise TypeError("align takes Offsets or shifts, and a Field goes to arena.warp(frames, field)")
     given = argument_on_host("offsets", offsets.shift if isinstance(offsets, Offsets) else offsets)
     axes = len(shape)
     if given.dtype.kind not in "iuf" or given.ndim > 2 or given.shape[-1:] != (axes,):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from arena import Field, warp
+from arena import Field, Registration, warp
 from tests.registration.scenes import texture
 
 SHAPE = 40, 57
@@ -60,3 +60,8 @@ def test_bad_input_is_refused(frames, field, error, text):
 def test_a_field_has_no_fourier_shift():
     with pytest.raises(ValueError, match="'cubic', 'linear' or 'nearest', not 'fourier'"):
         warp(FRAMES, Field(CENTRES, CENTRES), interpolation="fourier")
+
+
+def test_align_sends_a_field_to_warp():
+    with Registration(FRAMES[0], method="fast") as registration, pytest.raises(TypeError, match="warp"):
+        registration.align(FRAMES, Field(CENTRES, CENTRES))
