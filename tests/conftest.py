@@ -64,12 +64,11 @@ def gpu_pool(monkeypatch):
         yield arena
 
 
-@pytest.fixture
-def quick_collections():
-    """An arena collects garbage before it grows, which need not go through all that pytest has imported."""
+@pytest.fixture(scope="module", autouse=True)
+def _quick_collections():
+    """An arena collects garbage before it grows, which need not go through all that earlier tests keep."""
+    gc.collect()
     gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

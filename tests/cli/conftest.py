@@ -32,7 +32,7 @@ class Result:
 
 
 @pytest.fixture
-def arena(capsys, tmp_path, monkeypatch, quick_collections):
+def arena(capsys, tmp_path, monkeypatch):
     """Runs the command in this process, in a folder that holds six drifting frames as stack.npy."""
     monkeypatch.chdir(tmp_path)
     np.save("stack.npy", frames())

@@ -25,9 +25,6 @@ STACK = (frames(40) + np.random.default_rng(0).normal(0, 2, (40, 72, 96))).astyp
 STACK[5] = 0
 
 
-pytestmark = pytest.mark.usefixtures("quick_collections")
-
-
 @contextmanager
 def two_workers(**options):
     options |= {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None, "threads_per_worker": 1}

@@ -29,7 +29,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:.*for
 
 
 @pytest.fixture
-def stack(request, tmp_path, monkeypatch, quick_collections):
+def stack(request, tmp_path, monkeypatch):
     kind, path = request.param, tmp_path / f"a.{request.param}"
     if kind == "tif":
         for frame in MOVIE:

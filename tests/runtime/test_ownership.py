@@ -260,6 +260,6 @@ def test_aligning_frames_that_a_generator_yields_inside_scopes(pool):
             with pool.scope():
                 yield pool.asarray(np.roll(image, step, 1))
 
-    with Registration(image, arena=pool) as registration:
+    with Registration(image, subpixel=False, arena=pool) as registration:
         aligned = registration.align(frames()).get()
-    np.testing.assert_allclose(aligned[:, :, 4:-4], [image[:, 4:-4]] * 3, atol=0.2)
+    np.testing.assert_allclose(aligned[:, :, 4:-4], [image[:, 4:-4]] * 3, atol=1e-3)
