@@ -31,7 +31,7 @@ def _check(centres: np.ndarray, shift: np.ndarray, allowed: float) -> None:
 
 @functools.cache
 def _openpiv_time() -> float:
-    flows.openpiv(flows.particles((128, 128), flows.vortices()))  # which imports it
+    flows.openpiv(flows.particles((256, 256), flows.vortices()))  # which imports it
     found = []
     seconds = timed(lambda: found.extend(flows.openpiv(_pair())))
     _check(*found, OTHERS)
