@@ -21,8 +21,8 @@ THREAD_SHARE = 1 << 18
 COPY_SHARE_BYTES = 1 << 20
 # About what one thread copies while the next is woken, as measured in virtual machines.
 COPY_HEAD_START = 224 << 10
-# A strip's temporaries may take this many bytes for each thread that there is.
-STRIP_BYTES = 1 << 20
+# A strip's temporaries may take this many bytes for each thread that there is, or for FEW_THREADS.
+STRIP_BYTES, FEW_THREADS = 1 << 20, 4
 
 
 def strip_length(size: int, live_bytes: int, least: int = STRIP) -> int:
@@ -31,7 +31,7 @@ def strip_length(size: int, live_bytes: int, least: int = STRIP) -> int:
     Every NumPy call hands the GIL over, so the more threads there are, the longer their strips must be.
     """
     threads = thread_count()
-    return max(min(size // threads, STRIP_BYTES * threads // max(live_bytes, 1)), least)
+    return max(min(size // threads, STRIP_BYTES * max(threads, FEW_THREADS) // max(live_bytes, 1)), least)
 
 
 def in_parallel(shape: Shape, most: int, work: Callable[[Any], object]) -> None:
