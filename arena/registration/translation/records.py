@@ -13,24 +13,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arena.layout import Layout
+from arena.layout import Layout, Shape
 
 # A symmetric matrix, by the (row, column) of its upper triangle.
 Matrix = Mapping[tuple[int, int], Any]
 
 
-def triangle(axes: Iterable[int]) -> list[tuple[int, int]]:
-    return list(itertools.combinations_with_replacement(axes, 2))
-
-
-def element(matrix: Matrix, row: int, column: int) -> Any:
-    return matrix[min(row, column), max(row, column)]
+@functools.cache
+def triangle(axes: Sequence[int]) -> tuple[tuple[int, int], ...]:
+    return tuple(itertools.combinations_with_replacement(axes, 2))
 
 
 def total(terms: Iterable[Any]) -> Any:
     """`sum`, without the addition of 0 that a trace would record."""
-    first, *others = list(terms) or [0.0]
-    return functools.reduce(operator.add, others, first)
+    return functools.reduce(operator.add, list(terms) or [0.0])
 
 
 class Record(NamedTuple):
@@ -49,12 +45,21 @@ class Record(NamedTuple):
     step: Sequence[Any]  # "precise": the last pass's correction
 
     @classmethod
-    def of(cls, columns: Iterable[Any], axes: int) -> Record:
+    def of(cls, columns: Sequence[Any], axes: int) -> Record:
         """The reverse of `columns`."""
-        rest, pairs = iter(columns), triangle(range(axes))
-        shift, sums = list(itertools.islice(rest, axes)), list(itertools.islice(rest, 4))
-        curvature, scatter = (dict(zip(pairs, rest, strict=False)) for _ in range(2))
-        return cls._make([shift, *sums, curvature, scatter, *itertools.islice(rest, 3), list(rest)])
+        pairs = triangle(range(axes))
+        curvature = dict(zip(pairs, columns[axes + 4 :], strict=False))
+        scatter = dict(zip(pairs, columns[axes + 4 + len(pairs) :], strict=False))
+        return cls._make(
+            [
+                columns[:axes],
+                *columns[axes : axes + 4],
+                curvature,
+                scatter,
+                *columns[-axes - 3 : -axes],
+                columns[-axes:],
+            ]
+        )
 
     def columns(self) -> list[Any]:
         """In the order of `Record` in fused/cu/common.cuh."""
@@ -76,28 +81,25 @@ def chosen(column: Any, values: Sequence[Any]) -> Any:
     return result
 
 
-def _determinant(matrix: Matrix, rows: Sequence[int], columns: Sequence[int]) -> Any:
-    if len(rows) < 2:
-        return element(matrix, rows[0], columns[0]) if rows else 1.0
-    found = None
-    for place, column in enumerate(columns):
-        term = element(matrix, rows[0], column) * _determinant(matrix, rows[1:], _without(columns, column))
-        found = term if found is None else found - term if place % 2 else found + term
-    return found
+def _adjugate(upper: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
+    """Of a symmetric matrix of one to three rows, and its leading minors."""
+    if len(upper) == 1:
+        return [1.0], upper
+    if len(upper) == 3:
+        a, b, c = upper
+        return [c, -b, a], [a, a * c - b * b]
+    a, b, c, d, e, f = upper
+    found = [d * f - e * e, c * e - b * f, b * e - c * d, a * f - c * c, b * c - a * e, a * d - b * b]
+    return found, [a, found[-1], a * found[0] + b * found[1] + c * found[2]]
 
 
-def _without(axes: Sequence[int], axis: int) -> list[int]:
-    return [each for each in axes if each != axis]
-
-
-def inverse_curvature(ops: Any, curvature: Matrix, free: Sequence[int]) -> Matrix:
-    """Over the `free` axes. It is NaN unless the surface is a dome. `ops` has `where`."""
+def inverse_curvature(ops: Any, curvature: Matrix, free: Shape) -> Matrix:
+    """Both triangles, over the `free` axes. It is NaN unless the surface is a dome. `ops` has `where`."""
     if not free:
         return {}
-    minors = [_determinant(curvature, free[:count], free[:count]) for count in range(1, len(free) + 1)]
+    adjugate, minors = _adjugate([curvature[pair] for pair in triangle(free)])
     dome = functools.reduce(operator.and_, [minor > 0 for minor in minors])
     factor, inverse = 1 / ops.where(dome, minors[-1], np.nan), {}
-    for row, column in triangle(free):
-        value = _determinant(curvature, _without(free, row), _without(free, column)) * factor
-        inverse[row, column] = -value if (free.index(row) + free.index(column)) % 2 else value
+    for (row, column), value in zip(triangle(free), adjugate, strict=True):
+        inverse[row, column] = inverse[column, row] = value * factor
     return inverse

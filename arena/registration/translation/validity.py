@@ -5,9 +5,9 @@ The rules are a formula, which the back end applies while the caller waits for i
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
-from types import SimpleNamespace
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -19,12 +19,13 @@ from arena.registration.offsets import Offsets
 from arena.registration.translation.records import (
     Record,
     chosen,
-    element,
     inverse_curvature,
     records_layout,
     total,
+    triangle,
 )
 from arena.registration.translation.settings import Settings
+from arena.registration.translation.unrolled import unrolled
 from arena.runtime.call import Call
 
 # The coarse peak must stand this many standard errors above the highest that noise alone would reach.
@@ -89,13 +90,6 @@ SCALE_RANGE = 1e5
 Estimates = NDArray[np.float64]
 SIGMA, SCORE, VALID, SOUND = range(-4, 0)
 
-# NumPy's functions for plain floats, which judge one frame sooner than a kernel can be launched.
-_FLOATS = SimpleNamespace(
-    sqrt=math.sqrt,
-    where=lambda condition, yes, no: yes if condition else no,
-    clip=lambda value, low, high: min(max(value, low), high),
-)
-
 
 def estimates_layout(count: int, axes: int = 2) -> Layout:
     return Layout.of((count, axes - SIGMA), np.float64)
@@ -121,13 +115,13 @@ class _Numbers(NamedTuple):
 
 
 def _squared(vector: Sequence[Any]) -> Any:
-    return total(each * each for each in vector)
+    return total([each * each for each in vector])
 
 
 def _is_scene(record: Record, score: Any, as_coherent_as_scored: Any) -> Any:
     """A fixed pattern alone is coherent only at the high frequencies, where the reference's scene is weak."""
     axes = len(record.shift)
-    sharpness = total(record.curvature[axis, axis] for axis in range(axes)) / (axes * record.height)
+    sharpness = total([record.curvature[axis, axis] for axis in range(axes)]) / (axes * record.height)
     broad = (sharpness < NEARLY_WHITE) | ((sharpness < BEYOND_WHITE) & as_coherent_as_scored)
     return broad | (score > PATTERN_SCORE) | (_squared(record.shift) > 1)
 
@@ -141,12 +135,14 @@ class _Rules(NamedTuple):
 
     def __call__(self, column: Any, *operands: Any) -> Any:
         """The formula: one column of the estimate, from a record's columns and the flattened numbers."""
+        fields = records_layout(1, self.axes).size
+        doubles = [value.astype(np.float64) for value in operands[:fields]]
+        return chosen(column, self.from_operands(np, *doubles, *operands[fields:]))
+
+    def from_operands(self, ops: Any, *operands: Any) -> tuple[Any, ...]:
         axes, fields = self.axes, records_layout(1, self.axes).size
-        record = Record.of((value.astype(np.float64) for value in operands[:fields]), axes)
-        numbers = _Numbers._make(
-            [*operands[fields : -2 * axes], operands[-2 * axes : -axes], operands[-axes:]]
-        )
-        return chosen(column, self.estimate(np, record, numbers))
+        numbers = [*operands[fields : -2 * axes], operands[-2 * axes : -axes], operands[-axes:]]
+        return self.estimate(ops, Record.of(operands[:fields], axes), _Numbers._make(numbers))
 
     def estimate(self, ops: Any, record: Record, numbers: _Numbers) -> tuple[Any, ...]:
         score = record.peak / (record.energy if self.phase_only else record.mass)
@@ -188,7 +184,7 @@ class _Rules(NamedTuple):
         coherent = (margin > PEAK_MARGIN / 2) & (coherence > AMPLE_COHERENCE)
         dense = contrast * (1 - record.check) < NOISY_RIVAL * numbers.noise_peak
         overlap = abs(
-            math.prod(1 - abs(by) / side for by, side in zip(record.shift, numbers.sides, strict=True))
+            math.prod([1 - abs(by) / side for by, side in zip(record.shift, numbers.sides, strict=True)])
         )
         evidence = coherence * overlap**1.5 / abs(contrast) ** 0.85 * math.e ** (score + 0.6 * record.check)
         evident = (coherence > LEAST_COHERENCE) & (evidence > LEAST_EVIDENCE)
@@ -207,9 +203,13 @@ class _Rules(NamedTuple):
         free, inverse = self.free, inverse_curvature(ops, record.curvature, self.free)
         if self.refined:
             sandwich = total(
-                total(element(inverse, row, axis) * element(inverse, column, axis) for axis in free)
-                * (record.scatter[row, column] * (1 + (row != column)))
-                for row, column in inverse
+                [
+                    inverse[row, axis]
+                    * inverse[column, axis]
+                    * (record.scatter[row, column] * (1 + (row != column)))
+                    for row, column in triangle(free)
+                    for axis in free
+                ]
             )
             return 2 * SANDWICH_FACTOR**2 * abs(sandwich)
         # Without the slope's own scatter, the score gives the typical error of a phase.
@@ -219,6 +219,11 @@ class _Rules(NamedTuple):
             return PHASE_FACTOR**2 * variance
         pulls = [record.shift[axis] / numbers.sides[axis] ** 2 for axis in free]
         return variance + (WINDOW_PULL * width) ** 2 * _squared(pulls)
+
+
+@functools.cache
+def _for_floats(rules: _Rules, count: int) -> Callable[..., Sequence[Any]]:
+    return unrolled(rules.from_operands, count)
 
 
 class Validator:
@@ -237,6 +242,7 @@ class Validator:
             limits=[float(limit if settings.subpixel else int(limit)) for limit in limits],
             sides=list(map(float, shape)),
         )
+        self._flat: Any = *self._numbers[:-2], *self._numbers.limits, *self._numbers.sides
 
     def estimate(self, ops: Any, record: Record) -> tuple[Any, ...]:
         """An estimate's columns. `ops` has the functions for the record's kind of values."""
@@ -247,13 +253,13 @@ class Validator:
         column = Layout((len(records), 1), records.dtype, records.strides)
         fields = [Span(records.address + offset, column) for offset in range(0, *records.strides)]
         estimates = work.as_layout(estimates_layout(len(records), self._rules.axes))
-        numbers = *self._numbers[:-2], *self._numbers.limits, *self._numbers.sides
-        call.map(cast(Formula, self._rules), estimates, columns, *fields, *cast(Any, numbers))
+        call.map(cast(Formula, self._rules), estimates, columns, *fields, *self._flat)
         return call.get(estimates)
 
     def row(self, record: NDArray[np.float32]) -> Estimates | None:
         """The estimate on one record on the host, or None where that needs infinities."""
+        formula = _for_floats(self._rules, len(record) + len(self._flat))
         try:
-            return np.array(self.estimate(_FLOATS, Record.of(record.tolist(), self._rules.axes)), float)
+            return np.array(formula(*record.tolist(), *self._flat), float)
         except (ArithmeticError, ValueError):
             return None

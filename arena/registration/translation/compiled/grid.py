@@ -17,7 +17,7 @@ import arena.numpy as xp
 from arena.arrays.indexing import gather
 from arena.layout import Shape, working_dtype
 from arena.registration.bad_pixels import sentinel
-from arena.registration.translation.records import Matrix, Record, chosen, element, inverse_curvature, total
+from arena.registration.translation.records import Matrix, Record, chosen, inverse_curvature, total
 from arena.registration.translation.settings import Settings
 
 
@@ -153,7 +153,7 @@ def newton_step(slope: Sequence[Any], curvature: Matrix, settings: Settings, lon
         if axis not in free:
             steps.append(xp.zeros_like(own))
             continue
-        newton = total(element(inverse, axis, other) * slope[other] for other in free).astype(own.dtype)
+        newton = total(inverse[axis, other] * slope[other] for other in free).astype(own.dtype)
         uphill = xp.where(xp.isnan(own), 0, longest / 2 * xp.sign(own))
         steps.append(xp.where(xp.isnan(newton), uphill, xp.clip(newton, -longest, longest)))
     return steps
