@@ -27,7 +27,7 @@ def tracking() -> Iterator[Result]:
         found = track()
         check(found.valid.all() and drift.error(found.shift) < 0.1, "the tracked shifts")
         peer_time, our_time = medians(lambda: plain.measure(drift.frames), track, per=FRAMES)
-    yield Result(f"`Tracker`, {SIDE}²", "our own `measure`", peer_time, our_time, 1 / 3)
+    yield Result(f"`Tracker`, {SIDE}²", "our own `measure`", peer_time, our_time, round(1 / 3, 2))
 
 
 def _cupy_shift(frames: Any, shifts: Any, out: Any) -> None:

@@ -84,8 +84,8 @@ def plot(results: Sequence[Result], hardware: str, path: Path) -> None:
         axes.text(1.06 * max(result.ratio, result.target, 1), place, f"{result.ratio:.2f}", va="center")
     axes.axvline(1, color=INK, linewidth=0.8)
     axes.set_xscale("log")
-    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100], [f"{tick:g}" for tick in ticks])
-    axes.set_xlim(0.5, 1.7 * max(max(result.ratio, result.target) for result in results))
+    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100, 1000], [f"{tick:g}" for tick in ticks])
+    axes.set_xlim(0.3, 1.7 * max(max(result.ratio, result.target) for result in results))
     labels = [f"{result.work}, against {result.peer}".replace("`", "") for result in results]
     axes.set_yticks(places, labels, fontsize=9)
     axes.set_ylim(len(results) - 0.4, -0.6)
