@@ -3,7 +3,7 @@
 import time
 from contextlib import ExitStack, suppress
 
-from arena.cli.aligned import AlignedStack
+from arena.cli.aligned import AlignedStack, Aligning
 from arena.cli.arguments import Job
 from arena.cli.console import Console
 from arena.cli.flats import Flats
@@ -12,6 +12,7 @@ from arena.cli.outputs import check_formats, input_name
 from arena.cli.overwriting import check_targets
 from arena.cli.saved_table import SavedTable
 from arena.cli.table import counted
+from arena.io.atomic import Output
 from arena.io.chunks import runs
 from arena.io.errors import InputError, dimensions
 from arena.io.stack import Stack
@@ -19,6 +20,7 @@ from arena.io.stack import Stack
 
 def apply_table(job: Job, console: Console) -> None:
     assert job.table is not None
+    assert job.aligned is not None
     started = time.monotonic()
     check_formats(job, console)
     with ExitStack() as resources:
@@ -33,15 +35,16 @@ def apply_table(job: Job, console: Console) -> None:
         pool = resources.enter_context(make_arena(job, shape, stack.dtype))
         flats = Flats(job, stack, resources, console)
         check_targets(job, [stack, *flats.opened])
-        aligned = AlignedStack(job, stack, flats, pool, resources, console)
+        output, aligning = resources.enter_context(Output(job.aligned)), Aligning(job, stack, pool)
+        aligning.write_to(AlignedStack(job, stack, flats, output, console), output.file, console.warn)
         _remark(table, stack, console)
         console.show_notes(only_to_a_terminal=True)
         with console.progress("aligning", len(stack)) as advance:
             for run in runs(range(len(stack)), stack._chunk_length):
-                aligned.add(run, table.motion(run, shape))
+                aligning.add(run, table.motion(run, shape))
                 advance(run.stop - run.start)
-        aligned.file.finish()
-        aligned.file.publish()
+        output.finish()
+        output.publish()
         place = f"the {pool.backend} back end"
     console.show_notes()
     planes = [size for size in stack._planes if size > 1]

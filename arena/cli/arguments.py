@@ -225,6 +225,4 @@ def _add_running(parser: argparse.ArgumentParser, *, measuring: bool) -> None:
     add("--backend", choices=("auto", "cuda", "host"), default="auto", help="default: the GPU if it works")
     add("--memory", metavar="SIZE", type=_size, help="the arena's size, as 2GiB or 50%% (default: as needed)")
     if measuring:
-        add(
-            "--scheduler", metavar="ADDRESS", type=_name, help="measure on the workers of this Dask scheduler"
-        )
+        add("--scheduler", metavar="ADDRESS", type=_name, help="run on the workers of this Dask scheduler")

@@ -1,36 +1,47 @@
-"""Measuring on the workers of a Dask scheduler."""
+"""Handing a job to the workers of a Dask scheduler."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from arena.cli.console import Console
-from arena.cli.results import Result
-from arena.dask import _large_graphs_allowed, _Measurer, _tasks
+from arena.cli.means import Comparison
+from arena.cli.shares import Report, Work
+from arena.dask import _large_graphs_allowed, _node, _shares
 from arena.io.optional import require
-from arena.io.stack import Stack
 
 _PATIENCE_SECONDS = 10
+# A share's sums can be as large as its frames, so the workers add them up, this many at a time.
+_SUMMED_AT_ONCE = 8
 
 
 class Cluster:
     def __init__(self, address: str, client: Any, console: Console) -> None:
         self._address, self._client, self._console = address, client, console
 
-    def measure(self, stack: Stack, measurer: _Measurer) -> Iterator[Result]:
-        """The results of consecutive runs of frames, as they arrive."""
+    def run(self, work: Work, means: Comparison | None) -> Iterator[Report]:
+        """Reports on consecutive shares of the frames, as they arrive. At the end, `means` has them all."""
         if not self._client.nthreads():
             self._console.say(f"waiting for a worker to join {self._address}")
+        delayed, shared = require("dask", "--scheduler").delayed, _node(work, "work")
+        shares = [delayed(Work.share)(shared, numbers) for numbers in _shares(work.stack)]
+        sums = [share[1] for share in shares] if means else []
+        while len(sums) > 1:
+            starts = range(0, len(sums), _SUMMED_AT_ONCE)
+            sums = [delayed(_summed)(*sums[start : start + _SUMMED_AT_ONCE]) for start in starts]
         with _large_graphs_allowed():
-            futures = self._client.compute(_tasks(measurer, stack))
+            futures = self._client.compute([*(share[0] for share in shares), *sums])
         futures.reverse()
-        while futures:  # A worker keeps a result for as long as its future lives.
+        for _ in shares:  # A worker keeps a result for as long as its future lives.
             yield self._result(futures.pop())
+        if means:
+            means.include(self._result(futures.pop()))
 
-    def _result(self, future: Any) -> Result:
+    def _result(self, future: Any) -> Any:
         distributed = require("distributed", "--scheduler")
         try:
-            result: Result = future.result()
+            return future.result()
         except FileNotFoundError as error:
             raise OSError(
                 f"a worker cannot find {error.filename}; every worker must see the files at the same path"
@@ -41,7 +52,13 @@ class Cluster:
             ) from error
         except (distributed.CancelledError, ConnectionError, distributed.comm.CommClosedError) as error:
             raise OSError(f"lost the scheduler at {self._address}") from error
-        return result
+
+
+def _summed(first: Comparison, *others: Comparison) -> Comparison:
+    total = copy.deepcopy(first)  # A task may be run again on the same arguments.
+    for other in others:
+        total.include(other)
+    return total
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The mean image before and after aligning, gathered as the frames stream past."""
 
 import math
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +53,10 @@ class Mean:
             shift = motion.shift[:, down[:, None], across]
         return [rows - shift[..., -2], columns - shift[..., -1]]
 
+    def include(self, other: "Mean") -> None:
+        self._total += other._total
+        self._count += other._count
+
     def image(self) -> Pixels:
         return mean_from(self._total, self._count)
 
@@ -74,3 +79,8 @@ class Comparison:
         for before, after in self.pairs:
             before.add(frames, valid_frames(motion), None)
             after.add(aligned, valid_frames(motion), motion)
+
+    def include(self, other: "Comparison") -> None:
+        """Add the frames that `other` has been given."""
+        for mine, theirs in zip(chain(*self.pairs), chain(*other.pairs), strict=True):
+            mine.include(theirs)

@@ -1,13 +1,12 @@
 """The stage that moves: frames and their motion in, and aligned frames out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from arena.arrays.arena import Arena
 from arena.cli.arguments import Job
-from arena.cli.console import Console
 from arena.cli.flats import Correction
 from arena.cli.results import Result, taken
 from arena.io.lazy_arrays import Pixels
@@ -31,7 +30,7 @@ def written_dtype(job: Job, stack: Stack) -> np.dtype[Any]:
 
 
 class Mover:
-    """Moves images, volumes or all planes. It has a correction for each channel, and warns on `console`."""
+    """Moves images, volumes or all planes. It has a correction for each channel, and may `warn` once."""
 
     def __init__(
         self,
@@ -39,9 +38,9 @@ class Mover:
         pool: Arena,
         dtype: np.dtype[Any],
         corrections: Sequence[Correction],
-        console: Console | None,
+        warn: Callable[[str], None] | None,
     ) -> None:
-        self._dtype, self._corrections, self._console = dtype, corrections, console if job.dtype else None
+        self._dtype, self._corrections, self._warn = dtype, corrections, warn if job.dtype else None
         self._options: dict[str, Any] = {"arena": pool}
         if job.interpolation:
             self._options["interpolation"] = job.interpolation
@@ -62,9 +61,9 @@ class Mover:
 
     def _move(self, frames: Pixels, motion: Result, correction: Correction, out: Pixels) -> None:
         converts = correction.options or not np.can_cast(frames.dtype, self._dtype)
-        if self._console and converts and (loss := self._loss(correction.applied(frames))):
-            self._console.warn(f"--dtype {self._dtype} {loss}")
-            self._console = None  # Once is enough.
+        if self._warn and converts and (loss := self._loss(correction.applied(frames))):
+            self._warn(f"--dtype {self._dtype} {loss}")
+            self._warn = None
         if isinstance(motion, Field):
             warp(frames, motion, out=out, **correction.options, **self._options)
         else:

@@ -3,14 +3,15 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from functools import partial
-from itertools import chain
+from functools import cache, partial
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
 
+from arena.arrays.arena import Arena
 from arena.cli.advice import Finished, cause_of_invalid, held_still, loose_track, not_one_shift
-from arena.cli.aligned import AlignedStack
+from arena.cli.aligned import AlignedStack, Aligning
 from arena.cli.arguments import Job
 from arena.cli.cluster import connect
 from arena.cli.console import Console
@@ -18,21 +19,23 @@ from arena.cli.flats import Flats, left_out
 from arena.cli.images import good_pixels, open_image, reference_index
 from arena.cli.measuring import Measurer, blanked, measurer_for
 from arena.cli.memory import make_arena
-from arena.cli.moving import Mover
 from arena.cli.outputs import Outputs, check_formats
 from arena.cli.overwriting import check_targets
 from arena.cli.results import History, Result, taken, unmoved
+from arena.cli.shares import Work
 from arena.cli.table import counted, invalid_frames
 from arena.dask import _Measurer
+from arena.io.atomic import Output
 from arena.io.chunks import runs
 from arena.io.errors import InputError, dimensions
 from arena.io.lazy_arrays import Pixels
 from arena.io.stack import Stack
-from arena.layout import working_dtype
 from arena.registration.reference import build_reference
 
 # Which frames, their pixels if they were read here, and their motion.
 _Measured = Iterator[tuple[slice, Pixels | None, Result]]
+# Frames that have been moved too, and their motion.
+_Done = Iterator[tuple[slice, Result]]
 
 
 def register_files(job: Job, console: Console) -> None:
@@ -69,9 +72,8 @@ class _Run:
             )
         self._make_arena = partial(make_arena, job, stack.shape[1:], stack.dtype)
         self._cluster = self._keep(connect(job.scheduler, console)) if job.scheduler else None
-        works_here = not job.scheduler or job.aligned or job.plot or job.reference == "mean"
-        self._pool = pool = self._keep(self._make_arena()) if works_here else None
-        self.place = job.scheduler or f"the {pool and pool.backend} back end"
+        self._pool: Arena | None = None
+        self.place = job.scheduler or f"the {self._own_pool().backend} back end"
 
         self._left_out = left_out(job, stack, console)
         self._index = reference_index(job, stack, int(self._left_out.argmin()))
@@ -87,9 +89,11 @@ class _Run:
 
         self.outputs = Outputs(job, stack, resources)
         self._aligned: AlignedStack | None = None
-        if pool and job.aligned:
+        self._has_warned = False
+        self._file = self._keep(Output(job.aligned)) if job.aligned else None
+        if self._file:
             written = self._keep(opened(all_planes=True)) if job.all_planes else stack
-            self._aligned = AlignedStack(job, written, flats, pool, resources, console)
+            self._aligned = AlignedStack(job, written, flats, self._file, console)
             if not job.all_planes and (job.depth not in (None, "volume") or job.channel is not None):
                 self._note_other_planes()
         self._correction = flats.correction()
@@ -99,8 +103,11 @@ class _Run:
             "mask": good,
             "despike": job.despike,
         }
-        # The picture shows what was measured, which need not be what is written.
-        self._shown = pool and Mover(job, pool, working_dtype(stack.dtype), [self._correction], None)
+
+    def _own_pool(self) -> Arena:
+        """With a cluster, this machine may need none, and may lack the workers' back end."""
+        self._pool = self._pool or self._keep(self._make_arena())
+        return self._pool
 
     def _note_other_planes(self) -> None:
         if (planes := np.prod(self._stack._planes)) > 1:
@@ -110,16 +117,13 @@ class _Run:
 
     def process(self) -> Finished:
         reference = self._reference()
-        measured = self._measured_there(reference) if self._cluster else self._measured_here(reference)
+        done = self._done_there(reference) if self._cluster else self._done_here(reference)
         self._console.show_notes(only_to_a_terminal=True)
         with self._console.progress("measuring", len(self._stack)) as advance:
-            for run, frames, motion in measured:
-                if self._left_out[run].any():
-                    motion = unmoved(motion, self._left_out[run])
+            for run, motion in done:
                 self.outputs.add(run, motion)
-                self._move(run, frames, motion)
                 advance(run.stop - run.start)
-        self.outputs.complete(self._aligned.file if self._aligned else None)
+        self.outputs.complete(self._file)
         offsets, wanted = self.outputs.history.offsets, ~self._left_out
         return Finished(
             self._job, self._stack, reference, self._index, offsets, wanted, self._options, self._pool
@@ -131,11 +135,34 @@ class _Run:
         if self._image is not None:
             return self._image[0]
         with self._console.progress("averaging", None) as advance:
-            frames = _Watched(self._stack, np.flatnonzero(~self._left_out), advance)
-            mean: Pixels = build_reference(frames, arena=self._pool, motion=self._job.motion, **self._options)
+            frames, pool = _Watched(self._stack, np.flatnonzero(~self._left_out), advance), self._own_pool()
+            mean: Pixels = build_reference(frames, arena=pool, motion=self._job.motion, **self._options)
         return mean
 
-    def _measured_here(self, reference: Pixels) -> _Measured:
+    def _writing_here(self) -> Aligning:
+        aligning = Aligning(self._job, self._stack, self._own_pool())
+        if self._aligned and self._file:
+            aligning.write_to(self._aligned, self._file.file, self._warn_of_loss)
+        return aligning
+
+    def _warn_of_loss(self, text: str) -> None:
+        """Each worker finds its own, and one is enough."""
+        if not self._has_warned:
+            self._console.warn(text)
+        self._has_warned = True
+
+    def _done_here(self, reference: Pixels) -> _Done:
+        aligning = self._writing_here()
+        if self.outputs.means:
+            aligning.sum_in(self.outputs.means, self._correction)
+
+        def done(run: slice, frames: Pixels | None, motion: Result) -> tuple[slice, Result]:
+            aligning.add(run, motion := unmoved(motion, self._left_out[run]), frames)
+            return run, motion
+
+        return starmap(done, self._measured(reference))
+
+    def _measured(self, reference: Pixels) -> _Measured:
         kind, options = measurer_for(self._job, self._options)
         make = partial(kind, reference, arena=self._pool, **options)
         # A track starts at the reference, so the frames before that are followed backwards.
@@ -162,29 +189,27 @@ class _Run:
                 advance(len(frames))
         return ((run, None, taken(history.offsets, run)) for run in parts)
 
-    def _measured_there(self, reference: Pixels) -> _Measured:
+    def _done_there(self, reference: Pixels) -> _Done:
         assert self._cluster is not None
         kind, options = measurer_for(self._job, self._options)
-        done = 0
-        for part in self._cluster.measure(self._stack, _Measurer(reference, options, self._make_arena, kind)):
-            for run in runs(range(len(part.shift)), self._stack._chunk_length):
-                yield slice(done + run.start, done + run.stop), None, taken(part, run)
-            done += len(part.shift)
-
-    def _move(self, run: slice, frames: Pixels | None, motion: Result) -> None:
-        """Frames that were read for measuring are not read again, nor moved twice."""
-        aligned, means = self._aligned, self.outputs.means
-        same = aligned is not None and aligned.stack is self._stack
-        if aligned and not same:
-            aligned.add(run, motion)
-        if not same and not means:
-            return
-        frames = self._stack[run] if frames is None else frames
-        if aligned and same:
-            aligned.writer.append(moved := aligned.mover.move(frames, motion))
-        if means and self._shown:
-            moved = moved if same and not self._job.dtype else self._shown.move(frames, motion)
-            means.add(self._correction.applied(frames), moved, motion)
+        measurer = _Measurer(reference, options, self._make_arena, kind)
+        work = Work(self._job, self._stack, measurer, self._left_out, self._correction, self._aligned)
+        if self._file:
+            self._file.finish()  # The layout must not reach the disk after a worker's frames.
+        start, writing_here = 0, cache(self._writing_here)
+        for report in self._cluster.run(work, self.outputs.means):
+            for text in report.warnings:
+                self._warn_of_loss(text)
+            count = len(report.motion.shift)
+            for part in runs(range(count), self._stack._chunk_length):
+                run, motion = slice(start + part.start, start + part.stop), taken(report.motion, part)
+                if self._file and not report.written:
+                    self._console.note(
+                        f"a worker cannot write beside {self._file.path}, so this machine aligned its frames"
+                    )
+                    writing_here().add(run, motion)
+                yield run, motion
+            start += count
 
 
 class _Watched:

@@ -29,6 +29,8 @@ def taken(result: Kind, frames: slice | NDArray[np.intp]) -> Kind:
 
 def unmoved(result: Kind, frames: NDArray[np.bool_]) -> Kind:
     """`result`, with these frames invalid and left where they are."""
+    if not frames.any():
+        return result
     arrays = {name: values.copy() for name, values in _by_frame(result).items() if name in _UNMOVED}
     for name, values in arrays.items():
         values[frames] = _UNMOVED[name]

@@ -54,6 +54,31 @@ def writing(name: str) -> Iterator[None]:
         raise OSError(f"cannot write {name}: {cause}") from error
 
 
+@contextmanager
+def joining(name: str, temporary: str) -> Iterator[IO[bytes] | None]:
+    """The hidden file of another process's `Output`, or None if it cannot be opened from here.
+
+    It is never created, so a late writer leaves nothing behind. What was written is on the disk at the end.
+    """
+    try:
+        # Not for reading too: NFS would then write back whole pages, with a neighbour's part out of date.
+        descriptor = os.open(temporary, os.O_WRONLY | getattr(os, "O_BINARY", 0))
+    except OSError:
+        descriptor = None
+    if descriptor is None:
+        yield None
+        return
+    file = open(descriptor, "wb")  # noqa: SIM115
+    try:
+        yield file
+        with writing(name):
+            file.flush()
+            os.fsync(descriptor)
+    finally:
+        with suppress(OSError):
+            file.close()
+
+
 class Output:
     """A hidden file beside `path`, renamed onto it by `publish` and removed otherwise.
 

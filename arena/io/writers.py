@@ -9,7 +9,7 @@ import os
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -63,6 +63,8 @@ def _lay_out_npy(path: str, file: _File) -> int:
         np.lib.format.write_array_header_1_0(
             stream, {"descr": file.dtype.str, "fortran_order": False, "shape": file.shape}
         )
+        # At its full length, as in the other formats, so that no writer has to lengthen it.
+        stream.truncate(stream.tell() + math.prod(file.shape) * file.dtype.itemsize)
         return stream.tell()
 
 
@@ -121,13 +123,16 @@ def format_to_write(path: str) -> str:
 
 
 class StackWriter:
-    """Fills `output` with frames, in order. `notes` say what its format could not keep."""
+    """Lays out `output` for frames. `notes` say what its format could not keep.
+
+    Every frame has its place from the start, so copies in several processes can write them in any order.
+    """
 
     def __init__(
         self, output: Output, shape: Shape, dtype: np.dtype[Any], hyperstack: Hyperstack | None = None
     ) -> None:
         assert output.temporary is not None
-        self._output, self._written = output, 0
+        self.path, self.temporary = output.path, output.temporary
         self.notes: list[str] = []
         if hyperstack is None:
             self._file, self._given = _File(shape, dtype, "TYX", None), "TYX"
@@ -148,7 +153,7 @@ class StackWriter:
 
     def _described(self, shape: Shape, dtype: np.dtype[Any], hyperstack: Hyperstack) -> tuple[_File, str]:
         """The file, and its axes in the order in which frames come."""
-        path, axes, metadata = self._output.path, hyperstack.axes, hyperstack.metadata
+        path, axes, metadata = self.path, hyperstack.axes, hyperstack.metadata
         _, depths, channels, rows, columns = shape
         flavour = None
         if format_to_write(path) == "TIFF":
@@ -178,22 +183,22 @@ class StackWriter:
     def _as_ome(self, metadata: Metadata, dtype: np.dtype[Any]) -> Metadata:
         if dtype.name not in _OME_TYPES:
             raise InputError(
-                f"cannot write {self._output.path}: OME has no {dtype}; give --dtype, or write .h5 or .npy"
+                f"cannot write {self.path}: OME has no {dtype}; give --dtype, or write .h5 or .npy"
             )
         known = {axis: step for axis, step in metadata.steps.items() if step.symbol}
         for unit in {step.unit for step in metadata.steps.values() if not step.symbol}:
-            self.notes.append(f"OME has no unit {unit!r}, so {self._output.path} lacks the sizes in it")
+            self.notes.append(f"OME has no unit {unit!r}, so {self.path} lacks the sizes in it")
         return replace(metadata, steps=known)
 
-    def append(self, frames: Pixels) -> None:
+    def write(self, stream: IO[bytes], first: int, frames: Pixels) -> None:
+        """Put `frames` in the open file, from number `first` on."""
         file, given = self._file, self._given
         frames = frames.reshape(-1, *(file.shape[file.axes.index(axis)] for axis in given[1:]))
         stored = frames.transpose([given.index(axis) for axis in file.axes])
         # Each entry of the axes before the frames' has its own run of the file.
         outer = file.axes.index(given[0])
         step = math.prod(file.shape[outer + 1 :]) * file.dtype.itemsize
-        with writing(self._output.path):
+        with writing(self.path):
             for run, place in enumerate(np.ndindex(file.shape[:outer])):
-                self._output.file.seek(self._start + (run * file.shape[outer] + self._written) * step)
-                self._output.file.write(np.ascontiguousarray(stored[place], file.dtype).data)
-        self._written += len(frames)
+                stream.seek(self._start + (run * file.shape[outer] + first) * step)
+                stream.write(np.ascontiguousarray(stored[place], file.dtype).data)

@@ -1,13 +1,20 @@
 """Two real workers on loopback."""
 
+import errno
 import gc
+import io
+import itertools
 import os
 import signal
 import socket
+import sys
+import threading
 import time
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -15,6 +22,9 @@ import arena
 import arena.dask
 from arena.cli import main
 from arena.io import open_stack
+from arena.io.atomic import joining
+from arena.io.writers import StackWriter
+from tests.cli.test_process import start
 from tests.io.samples import frames, save_pictures
 
 distributed = pytest.importorskip("distributed")
@@ -23,6 +33,7 @@ da = pytest.importorskip("dask.array")
 
 STACK = (frames(40) + np.random.default_rng(0).normal(0, 2, (40, 72, 96))).astype("uint16")
 STACK[5] = 0
+VOLUMES = np.stack([frames(4, shape=(32, 32), seed=seed) for seed in range(16)], axis=1)
 
 
 @contextmanager
@@ -156,29 +167,186 @@ def test_the_command_gives_the_same_outputs(client, tmp_path, monkeypatch, capsy
     assert f"on {address}, 1 invalid (frame 5)" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    "flags",
-    ["stack.npy --motion rigid --dark dark.npy", "stack.npy --field 32", "volumes.npy --depth volume"],
-)
-def test_workers_measure_every_kind_of_motion(threads, tmp_path, monkeypatch, capsys, flags):
+@pytest.fixture
+def outputs(tmp_path, monkeypatch, capsys):
+    """Runs the command in a folder of inputs, and gives the table, the notes and the files named `out`."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("arena.io.stack.chunk_length", lambda *_: 2)
     np.save("stack.npy", STACK[:4])
+    np.save("long.npy", STACK[:20])
     np.save("dark.npy", frames(1, seed=1)[0] // 20)
-    np.save("volumes.npy", np.stack([frames(4, shape=(32, 32), seed=seed) for seed in range(16)], axis=1))
+    np.save("volumes.npy", VOLUMES)
+    np.save("planes.npy", np.stack([STACK[:4], STACK[:4] // 2]))
+    with h5py.File("scan.nx", "w") as file:
+        file["entry/instrument/detector/data"] = [np.load("dark.npy"), *STACK[:3]]
+        file["entry/instrument/detector/image_key"] = [2, 0, 0, 0]
 
-    def table(*more):
+    def run(flags, *more):
         assert main(["register", *flags.split(), *more]) == 0
-        return np.loadtxt(capsys.readouterr().out.splitlines()[1:], delimiter=",")
+        table, said = capsys.readouterr()
+        files = {path.name: path.read_bytes() for path in Path().glob("out.*")}
+        for name in files:
+            os.unlink(name)
+        assert not list(Path().glob(".*.partial"))
+        return table, said.splitlines()[:-1], files
 
-    np.testing.assert_allclose(table("--scheduler", threads), table(), rtol=1e-3, atol=2e-4)
+    return run
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "scan.nx --motion rigid --dark scan.nx --aligned out.npy",
+        "stack.npy --field 32 --aligned out.tif",
+        "volumes.npy --depth volume --aligned out.tif",
+        "planes.npy --axes CTYX --channel 1 --all-planes --aligned out.h5",
+        "long.npy --aligned out.npy --dtype int8 --plot out.png",
+    ],
+)
+def test_workers_measure_align_and_write_the_same_files(threads, outputs, monkeypatch, flags):
+    monkeypatch.setattr("arena.cli.outputs.draw", means_as_bytes)
+    expected = outputs(flags)
+    monkeypatch.setattr("arena.cli.register._Run._own_pool", None)
+    table, notes, files = outputs(flags, "--scheduler", threads)
+    assert (table, notes, files.keys()) == (expected[0], expected[1], expected[2].keys())
+    for name, content in files.items():
+        if name.endswith(".h5"):  # It has the time of writing.
+            ours, theirs = (h5py.File(io.BytesIO(each))["data"] for each in (content, expected[2][name]))
+            np.testing.assert_equal((ours[:], dict(ours.attrs)), (theirs[:], dict(theirs.attrs)))
+        elif name.endswith(".png"):
+            np.testing.assert_allclose(*(np.frombuffer(each) for each in (content, expected[2][name])), 1e-6)
+        else:
+            assert content == expected[2][name]
+
+
+def means_as_bytes(kind, name, offsets, means, most_bent):
+    return np.array([mean.image() for mean in means.pairs[0]], float).tobytes()
+
+
+def test_the_command_writes_what_a_worker_cannot(threads, outputs, monkeypatch):
+    expected, elsewhere = outputs("long.npy --aligned out.tif"), itertools.cycle(["", "-elsewhere"])
+    monkeypatch.setattr("arena.cli.shares.joining", lambda name, path: joining(name, path + next(elsewhere)))
+    table, (*_, note), files = outputs("long.npy --aligned out.tif", "--scheduler", threads)
+    assert (table, files) == (expected[0], expected[2])
+    assert note == "arena: a worker cannot write beside out.tif, so this machine aligned its frames"
+    assert not list(Path().glob(".*-elsewhere"))
+
+
+@pytest.mark.parametrize("failing", ["write", "fsync"])
+def test_a_full_disk_on_a_worker(threads, outputs, monkeypatch, capsys, failing):
+    def filling(name, path):
+        if failing == "fsync":
+            monkeypatch.setattr(os, "fsync", refuse)
+        return joining(name, "/dev/full" if failing == "write" else path)
+
+    def refuse(descriptor):
+        if threading.current_thread() is not threading.main_thread():
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    if failing == "write" and sys.platform != "linux":
+        pytest.skip("uses Linux's /dev/full")
+    Path("out.npy").write_text("earlier")
+    monkeypatch.setattr("arena.cli.shares.joining", filling)
+    assert main(["register", "stack.npy", "--aligned", "out.npy", "--scheduler", threads]) == 2
+    assert capsys.readouterr() == ("", "arena: error: cannot write out.npy: No space left on device\n")
+    assert Path("out.npy").read_text() == "earlier"
+    assert not list(Path().glob(".*.partial"))
+
+
+def test_workers_that_outlive_a_killed_command_leave_the_earlier_file(threads, outputs, monkeypatch):
+    write, ended = StackWriter.write, threading.Event()
+
+    def kill_and_write(*arguments):
+        process.kill()
+        process.wait()
+        write(*arguments)
+        ended.set()
+
+    Path("out.npy").write_text("earlier")
+    with monkeypatch.context() as patch:
+        patch.setattr(StackWriter, "write", kill_and_write)
+        with start("stack.npy", "--aligned", "out.npy", "--scheduler", threads) as process:
+            assert ended.wait(120)
+    assert Path("out.npy").read_text() == "earlier"
+    assert list(Path().glob(".*.partial"))
+    assert outputs("stack.npy --aligned out.npy", "--scheduler", threads)[2]["out.npy"] != b"earlier"
 
 
 def test_a_dask_array_of_volumes():
-    volumes = np.stack([frames(4, shape=(32, 32), seed=seed) for seed in range(16)], axis=1)
+    volumes = da.from_array(VOLUMES, chunks=(2, 5, 9, 9))
     with dask.config.set(scheduler="sync"):
-        offsets = arena.dask.register(volumes[0], da.from_array(volumes, chunks=(2, 5, 9, 9)))
-    assert_same(offsets, arena.register(volumes[0], volumes))
+        offsets = arena.dask.register(VOLUMES[0], volumes)
+        aligned = arena.dask.align(VOLUMES[0], volumes, dtype="uint16").compute()
+    assert_same(offsets, arena.register(VOLUMES[0], VOLUMES))
+    with arena.Registration(VOLUMES[0]) as registration:
+        np.testing.assert_allclose(aligned, registration.align(VOLUMES, out=np.empty_like(VOLUMES)), atol=1)
+
+
+def test_workers_align_a_stack_when_it_is_computed(client, expected, tmp_path, monkeypatch):
+    np.save(tmp_path / "a.npy", STACK)
+    with open_stack(tmp_path / "a.npy") as stack, arena.Registration(STACK[0]) as registration:
+        monkeypatch.setattr(type(stack), "_read", None)
+        aligned = arena.dask.align(STACK[0], stack, dtype="uint16")
+        assert (aligned.shape, aligned.dtype, aligned.numblocks) == (STACK.shape, "uint16", (4, 1, 1))
+        wanted = registration.align(STACK, expected, out=np.empty_like(STACK))
+        np.testing.assert_allclose(aligned.compute(), wanted, atol=1, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("index", "offsets", "how", "options"),
+    [
+        (np.s_[:4], None, {}, {"motion": "rigid", "dark": STACK[9] // 20}),
+        (np.s_[:4], "measured", {}, {"motion": "rigid", "dark": STACK[9] // 20}),
+        (np.s_[:4], [[0, 1], [2, 3], [-4, 5], [6, -7]], {"interpolation": "nearest"}, {}),
+        (np.s_[:4], [2.5, -1], {"interpolation": "linear"}, {"flat": STACK[9] + 1}),
+        (1, [[2, -1]], {"interpolation": "nearest"}, {}),
+        (np.s_[:0], None, {}, {}),
+    ],
+    ids=["measured", "given", "a table", "one shift", "one frame", "no frames"],
+)
+def test_align_gives_the_frames_of_one_process(threads, index, offsets, how, options):
+    stack = da.from_array(STACK, chunks=(2, 40, 50))[index]
+    with arena.Registration(STACK[0], **options) as registration, distributed.Client(threads):
+        offsets = registration.measure(STACK[index]) if offsets == "measured" else offsets
+        aligned = arena.dask.align(STACK[0], stack, offsets, **how, **options)
+        wanted = registration.align(STACK[index], offsets, **how)
+        assert aligned.dtype == wanted.dtype
+        np.testing.assert_allclose(aligned.compute(), wanted, rtol=1e-4, atol=1e-2, strict=True)
+        np.testing.assert_allclose(aligned[3:].compute(), wanted[3:], rtol=1e-4, atol=1e-2)
+
+
+def test_an_aligned_array_reads_only_what_is_asked_for_and_holds_no_memory():
+    def watched(block, block_id=None):
+        read.append(block_id[0])
+        return block
+
+    read, stack = [], da.from_array(STACK, chunks=(2, -1, -1)).map_blocks(watched, meta=STACK[:0])
+    with dask.config.set(scheduler="sync"), arena.Arena("32 MiB") as pool:
+        aligned = arena.dask.align(STACK[0], stack, interpolation="nearest", arena=pool)
+        assert (read, pool.stats().peak) == ([], 0)
+        aligned[6:8].compute()
+        gc.collect()
+        assert (read, pool.stats().in_use) == ([3], 0)
+        assert pool.stats().peak > 0
+
+
+def test_align_refuses_bad_arguments_before_anything_is_computed():
+    stack = da.from_array(STACK[:4])
+    for error, cause, given, options in [
+        (ValueError, "hold 3 shifts, but there are 4", (stack, np.zeros((3, 2))), {}),
+        (ValueError, "frame 0 is not finite", (stack, [0, np.nan]), {}),
+        (ValueError, "compute_chunk_sizes", (stack[stack[:, 0, 0] > 0], np.zeros((4, 2))), {}),
+        (ValueError, "do not match", (stack[:, :10],), {}),
+        (ValueError, "interpolation is", (stack,), {"interpolation": "sinc"}),
+        (ValueError, "best", (stack,), {"method": "best"}),
+        (ValueError, "flat has shape", (stack,), {"flat": stack}),
+        (TypeError, "no option out", (stack,), {"out": STACK[:4]}),
+        (TypeError, "real pixels", (stack * 1j,), {}),
+        (TypeError, "U3", (stack,), {"dtype": "U3"}),
+        (TypeError, "from_array, or use arena.Registration.align", (STACK,), {}),
+    ]:
+        with pytest.raises(error, match=cause):
+            arena.dask.align(STACK[0], *given, **options)
 
 
 def test_a_workers_refusal_reaches_the_command(client, tmp_path, capsys):
@@ -198,7 +366,27 @@ def test_the_command_without_a_scheduler_at_the_address(tmp_path, monkeypatch, c
     assert f"cannot reach a Dask scheduler at {address}" in line
 
 
-# Last, so that no other test waits for the new worker to compile.
+# These come last, so that no other test waits for a new worker to compile.
+def test_a_worker_killed_while_it_writes(client, outputs, monkeypatch, tmp_path):
+    def die_once():
+        def write(writer, file, first, frames, usual=StackWriter.write):
+            if first == 10 and not (tmp_path / "died").exists():
+                usual(writer, file, first, frames[:1] + 1)
+                (tmp_path / "died").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            usual(writer, file, first, frames)
+
+        StackWriter.write = write
+
+    monkeypatch.setattr("arena.io.stack.chunk_length", lambda *_: 10)
+    client.run(die_once)
+    flags = "long.npy --aligned out.ome.tif"
+    # The notes differ, since the scheduler is in this process and logs the death.
+    assert outputs(flags, "--scheduler", client.scheduler.address)[::2] == outputs(flags)[::2]
+    assert (tmp_path / "died").exists()
+    client.wait_for_workers(2, timeout=60)
+
+
 def test_a_worker_killed_partway(client, expected, tmp_path):
     def die_once(block, block_id=None):
         if block_id[0] == 10 and not (tmp_path / "died").exists():

@@ -18,8 +18,8 @@ LOADERS = {"tif": tifffile.imread, "npy": np.load, "h5": lambda path: h5py.File(
 def write(path, stack):
     with Output(str(path)) as output:
         writer = StackWriter(output, stack.shape, stack.dtype)
-        writer.append(stack[:2])
-        writer.append(stack[2:])
+        writer.write(output.file, 2, stack[2:])
+        writer.write(output.file, 0, stack[:2])
         output.finish()
         output.publish()
 
