@@ -6,8 +6,10 @@ a thread starts in one call, and every wait is in C.
 
 import _thread
 import atexit
+import functools
 import os
 import queue
+import sys
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +27,7 @@ class Attempt(Generic[Result]):
         self._work: Callable[[], Result] | None = work
         self._result: Result | None = None
         self._running, self._process = _thread.allocate_lock(), os.getpid()
+        _settle_first_on_fork(len(sys.modules))
         _attempts.add(weakref.ref(self, _attempts.discard))
         with suppress(RuntimeError):  # No more threads, or the process is exiting.
             _thread.start_new_thread(self._run, ())
@@ -50,6 +53,13 @@ def _settle_all() -> None:
             attempt.settle()
 
 
+@functools.lru_cache(maxsize=1)
+def _settle_first_on_fork(modules: int) -> None:
+    """Again after any import: the latest hook runs first, and h5py's takes a lock that a read may need."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_settle_all)
+
+
 def shielded(work: Callable[[], Result]) -> Result:
     """`work()`, on a thread that no interrupt reaches. The wait for it can be interrupted."""
     outcome: queue.SimpleQueue[list[Result] | BaseException] = queue.SimpleQueue()
@@ -67,5 +77,3 @@ def shielded(work: Callable[[], Result]) -> Result:
 
 
 atexit.register(_settle_all)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_settle_all)

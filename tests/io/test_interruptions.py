@@ -143,12 +143,20 @@ def test_forked_workers_and_their_parent(stack, tmp_path):
 def test_a_fork_and_the_exit_wait_for_a_read_ahead():
     printed = run_silently(
         """
-        import os, threading, time
+        import io, os, threading, time
         from arena.io.threads import Attempt
+
+        Attempt(int).settle()
+        import h5py  # It takes its lock before a fork.
+
+        def read():
+            time.sleep(0.1)
+            with h5py.File(io.BytesIO(), "w"):
+                print("read", flush=True)
 
         def start():
             started = threading.Event()
-            attempt = Attempt(lambda: (started.set(), time.sleep(0.1), print("read", flush=True)))
+            attempt = Attempt(lambda: (started.set(), read()))
             started.wait()
             return attempt
 
