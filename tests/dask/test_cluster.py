@@ -41,6 +41,8 @@ def two_workers(**options):
     options |= {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None, "threads_per_worker": 1}
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # It serves HTTP even without one.
     quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
+    # It may take the reference from a worker near the end of a job, which would then prepare it again.
+    quiet["distributed.scheduler.active-memory-manager.start"] = False
     with dask.config.set(quiet), distributed.LocalCluster(n_workers=2, protocol="tcp", **options) as cluster:
         yield cluster
 
@@ -256,10 +258,12 @@ def test_a_full_disk_on_a_worker(threads, outputs, monkeypatch, capsys, failing)
 def test_workers_that_outlive_a_killed_command_leave_the_earlier_file(threads, outputs, monkeypatch):
     write, ended = StackWriter.write, threading.Event()
 
-    def kill_and_write(*arguments):
+    def kill_and_write(writer, *arguments):
+        if Path(writer.temporary).parent != Path.cwd():  # an earlier test's failed job may still be running
+            return
         process.kill()
         process.wait()
-        write(*arguments)
+        write(writer, *arguments)
         ended.set()
 
     Path("out.npy").write_text("earlier")
