@@ -4,6 +4,7 @@ import errno
 import gc
 import io
 import itertools
+import logging
 import os
 import signal
 import socket
@@ -192,7 +193,10 @@ def outputs(tmp_path, monkeypatch, capsys):
         assert not list(Path().glob(".*.partial"))
         return table, said.splitlines()[:-1], files
 
-    return run
+    # The command shows what libraries log, and here that would include the scheduler's and workers' own.
+    logging.disable()
+    yield run
+    logging.disable(logging.NOTSET)
 
 
 @pytest.mark.parametrize(
