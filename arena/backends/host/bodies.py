@@ -69,8 +69,17 @@ class _Step(NamedTuple):
     dying: list[Node]
 
 
-# The keys under which a tile's values hold the arguments of a load.
-_WHERE = _FRAME, _TILE, _START = "frame", "tile", "start"
+# The keys under which a tile's values hold the first arguments of the leaves' functions.
+_FRAME, _TILE, _START = "frame", "tile", "start"
+_LEADING = {
+    operations.LOAD: (_FRAME, _TILE, _START),
+    operations.POSITION: (_TILE,),
+    operations.NUMBER: (_FRAME,),
+}
+
+
+def _keys(node: Node) -> tuple[object, ...]:
+    return *_LEADING.get(node.operation, ()), *node.inputs
 
 
 class Body:
@@ -198,8 +207,3 @@ class Body:
             target[...] = results.pop(0)
         values.clear()
         return results
-
-
-def _keys(node: Node) -> tuple[object, ...]:
-    leading = {operations.LOAD: _WHERE, operations.POSITION: (_TILE,), operations.NUMBER: (_FRAME,)}
-    return *leading.get(node.operation, ()), *node.inputs

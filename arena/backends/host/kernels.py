@@ -108,8 +108,10 @@ class _Kernel:
             self._homes, self._finish = {}, _Loops(kernel, [kernel.finish], places)
 
     def __call__(self, frame: Frame) -> None:
-        totals = self._totals(frame) if self._folds else {}
-        if not self._folds:
+        totals: dict[Node, Any] = {}
+        if self._folds:
+            totals = self._totals(frame)
+        else:
             self._loops.map(frame, totals)
         if self._finish is not None:
             self._finish.map(frame, totals)
