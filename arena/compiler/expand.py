@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from arena.compiler.simplify import merged
 from arena.compiler.transforms import in_passes
 from arena.graph import operations
 from arena.graph.indices import Index, combination, counters, ravel, strided
@@ -26,6 +27,8 @@ def _expanded(traits: Traits, node: Node) -> Node:
         return constant(0, node.shape, node.dtype)
     if node.operation is operations.REDUCE and not size(node.inputs[0]):
         return constant(node.attributes[0].identity, node.shape, node.dtype)
+    if node.operation is operations.VIEW:  # so that the next FFT sees how the last one's result lies
+        return merged(node)
     if node.operation is operations.ROLL:
         axes = zip(counters(node.shape), *node.attributes, node.shape, strict=True)
         places = [(place - shift) % side for place, shift, side in axes]

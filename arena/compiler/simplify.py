@@ -8,7 +8,7 @@ import numpy as np
 from arena.graph import operations
 from arena.graph.indices import unravel
 from arena.graph.node import Node
-from arena.graph.values import Graph, constant, size, viewed
+from arena.graph.values import Graph, constant, size, unshaped, viewed, with_inputs
 
 DEEPEST_INDEX = 4  # beyond this, nested remainders cost more than the array that they save
 
@@ -17,7 +17,9 @@ def simplify(graph: Graph) -> Graph:
     known: dict[Hashable, Node] = {}
 
     def rule(node: Node) -> Node:
-        node = _merged(node) if node.operation is operations.VIEW else _folded(node)
+        if node.operation is operations.TAKE:  # it counts elements, so a reshaped copy is of no use to it
+            node = with_inputs(node, [unshaped(node.inputs[0]), node.inputs[1]])
+        node = merged(node) if node.operation is operations.VIEW else _folded(node)
         return known.setdefault(_key(node), node)
 
     return graph.pruned().rewritten(rule).pruned()
@@ -30,7 +32,8 @@ def _key(node: Node) -> Hashable:
     return node.operation, node.inputs, node.shape, node.dtype, node.weak, attributes
 
 
-def _merged(view: Node) -> Node:
+def merged(view: Node) -> Node:
+    """A view of what lies behind its base, where that is known."""
     (base,), (index,) = view.inputs, view.attributes
     if base.operation is operations.CONSTANT:
         return constant(base.attributes[0], view.shape, view.dtype)

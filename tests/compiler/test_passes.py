@@ -84,6 +84,24 @@ def test_padding_is_not_stored_and_a_crop_needs_no_kernel(plan):
     assert "(512, 513) complex64" in str(found)  # the rows that are not padding
 
 
+def test_a_gather_reads_a_reshaped_array_where_it_lies(plan):
+    found = plan(lambda x, places: x.reshape(-1)[places % x.size], IMAGE, Layout.of((1024,), "int64"))
+    assert found.peak_bytes < MIB / 8
+
+
+def test_axes_moved_for_a_transform_and_back_need_no_copy(pool):
+    @arena.compile
+    def moved(x):
+        return xp.fft.irfft(xp.moveaxis(xp.fft.ifftn(xp.moveaxis(x, 0, 1), axes=[0]), 1, 0)).argmax(-1)
+
+    @arena.compile
+    def plain(x):
+        return xp.fft.irfft(xp.fft.ifft(x, axis=1)).argmax(-1)
+
+    stack = Layout.of((4, 512, 257), "complex64")
+    assert moved.using(arena=pool).plan(stack).kernels == plain.using(arena=pool).plan(stack).kernels
+
+
 def test_a_patch_is_changed_in_place(plan):
     def paste(whole, patch):
         old = whole[8:24, 8:24] * patch
