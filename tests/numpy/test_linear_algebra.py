@@ -104,6 +104,18 @@ def test_large_products(pool):
     assert_equal(xp.vdot(pool.asarray(long), long[::-1]), np.vdot(long, long[::-1]), ulps=1000)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int32", "float32", "complex64", "complex128"])
+@pytest.mark.parametrize("stacks", [((), ()), ((3,), ()), ((), (2,)), ((5, 1), (1, 3))], ids=str)
+def test_products_with_few_columns(pool, dtype, stacks):
+    def drawn(*shape):
+        real, imaginary = np.random.default_rng(0).integers(-3, 4, (2, *shape))
+        return (real + 1j * imaginary if "complex" in dtype else real).astype(dtype)
+
+    first, second = drawn(*stacks[0], 700, 401), drawn(*stacks[1], 401, 3)
+    assert_equal(pool.asarray(first) @ second, first @ second)
+    assert_equal(pool.asarray(first)[..., ::-2, :] @ second, first[..., ::-2, :] @ second)
+
+
 # NumPy's own powers overflow in half precision.
 NORMED = samples(["bool", *INTEGERS[:4], "float32", "float64", *COMPLEX], shapes(min_side=1))
 

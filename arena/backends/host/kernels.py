@@ -23,6 +23,7 @@ from arena.layout import Layout, Shape
 FUSED_STRIP = 2 * STRIP
 # A strip holds whole lines, and several of them if they are to be transformed quickly.
 LONGEST_LINE = FUSED_STRIP // 8
+WIDER_FOR_COLUMNS = 4  # since NumPy's loops are slow over the short rows of a narrow tile
 TRANSFORM_WEIGHT = 16  # in elementwise operations
 
 TRAITS = Traits(
@@ -66,6 +67,8 @@ class _Loops:
 
     def _cut(self, without_temporaries: bool) -> list[list[slice]]:
         live = max(body.live_bytes for body in self._bodies) + WIDEST_ITEM * bool(self._transforms)
+        if self._transforms and self._along < len(self.shape) - 1:
+            live //= WIDER_FOR_COLUMNS
         most = strip_length(math.prod(self.shape), live, THREAD_SHARE if without_temporaries else FUSED_STRIP)
         ranks = list(range(len(self.shape), 0, -1))
         if self._transforms:

@@ -22,6 +22,7 @@ Array = NDArray[Any]
 
 _CACHE_LINE = 64  # bytes
 _TILE_SIDE = 256
+_FEW_COLUMNS, _LONG_SIDE = 4, 64
 
 
 class HostProgram:
@@ -246,8 +247,22 @@ def _scatter(node: Node, out: Array, values: Any, *indices: Array) -> None:
         run_tiles(0, scatter, _tiles(shape, THREAD_SHARE))  # in order, on one thread
 
 
+def _row_products(out: Array, first: Array, second: Array) -> None:
+    """A product with few columns as dot products. A general one spends most of its time packing `first`."""
+    columns = np.conjugate(second.mT, order="C")[..., None, :, :]  # `vecdot` conjugates them again
+    columns, rows = (
+        np.broadcast_to(each, (*out.shape, first.shape[-1])) for each in (columns, first[..., None, :])
+    )
+    tiles = _tiles(out.shape[:-1], max(THREAD_SHARE // first.shape[-1], 1))
+    run_tiles(rows.size, lambda tile: np.vecdot(columns[tile], rows[tile], out=out[tile]), tiles)
+
+
 def _matmul(node: Node, out: Array, first: Array, second: Array) -> None:
     stack, work = out.shape[:-2], out.size * first.shape[-1]
+    is_long = min(first.shape[-2:]) >= _LONG_SIDE and first.strides[-1] == first.itemsize
+    if is_long and 1 < out.shape[-1] <= _FEW_COLUMNS and out.dtype.char in "fdFD":
+        _row_products(out, first, second)
+        return
     # BLAS has threads of its own for large matrices.
     if not 2 * THREAD_SHARE <= work < STRIP * math.prod(stack):
         with np.errstate(all="ignore"):
