@@ -32,7 +32,6 @@ from arena.registration.translation.weights import coarse_weights
 # A bin whose magnitude is below this has no phase.
 LEAST_REFERENCE_MAGNITUDE = 1e-10
 LEAST_MAGNITUDE = 1e-15
-ROWS_A_PRODUCT = 16
 
 
 def weighted_columns(settings: Settings) -> int:
@@ -74,20 +73,23 @@ def coarse_records(weighted: Any, signals: Any, guesses: Any = None, *, settings
     """A row of `Record`'s columns for each frame. Each is sought near its row of `guesses`, if given."""
     axes, columns = tuple(range(1, signals.ndim)), weighted.shape[-1]
     cross = _spectrum(signals, settings, columns) * weighted
-    magnitude, count = abs(cross), grid.multiplicity(xp.arange(columns))
     if settings.method == "phase":
-        squares = xp.where(magnitude < LEAST_MAGNITUDE, 0, count)
+        magnitude = abs(cross)
         cross = cross * xp.where(magnitude < LEAST_MAGNITUDE, 0, 1 / magnitude)
-    else:
-        squares = magnitude * count * magnitude
     shift, peak, leads = _search(*grid.surface(cross, settings), guesses, settings)
     # Summed after the inverse transform, which can then share a kernel with the forward one.
+    (cross, ks), count = _within_band(cross, settings), grid.multiplicity(xp.arange(columns))
+    if settings.method == "phase":
+        squares = xp.where(magnitude < LEAST_MAGNITUDE, 0, count)
+    else:
+        magnitude = abs(cross)
+        squares = magnitude * count * magnitude
     mass, energy = (magnitude * count).sum(axes), squares.sum(axes)
 
     nothing = xp.zeros_like(peak)
     curvature = zeros = dict.fromkeys(triangle(range(len(axes))), nothing)
     for _ in range(NEWTON_STEPS * settings.subpixel):
-        peak, slope, curvature = _derivatives(cross, shift, settings)
+        peak, slope, curvature = _derivatives(cross, ks, shift)
         step = grid.newton_step(slope, curvature, settings, LONGEST_STEP)
         # As one array it is stored, and not worked out again by each kernel that follows.
         shift = xp.unstack(grid.as_rows([old + by for old, by in zip(shift, step, strict=True)]), axis=1)
@@ -95,6 +97,16 @@ def coarse_records(weighted: Any, signals: Any, guesses: Any = None, *, settings
     return grid.as_rows(
         Record(shift, peak, mass, energy, peak, curvature, zeros, leads[0], leads[1], nothing, step).columns()
     )
+
+
+def _within_band(cross: Any, settings: Settings) -> tuple[Any, list[Any]]:
+    """The box around the bins that have any weight, and the frequencies along each of its axes."""
+    ks = grid.frequencies(settings.periods, cross.shape[-1])
+    for axis, period in enumerate(settings.periods[:-1] if settings.method != "phase" else ()):
+        if 2 * (reach := math.ceil(settings.band * period / 2)) < period:
+            cross = grid.around_zero(cross, axis + 1, reach, 2 * reach)
+            ks[axis] = xp.arange(-reach, reach) * (2 * math.pi / period)
+    return cross, ks
 
 
 def _search(surface: Any, shifts: Sequence[Any], guesses: Any, settings: Settings) -> tuple[Any, Any, Any]:
@@ -131,19 +143,17 @@ def _handicap(shift: Sequence[Any], settings: Settings) -> Any:
     return xp.minimum(1 + HANDICAP * total(squares), LARGEST_HANDICAP)
 
 
-def _derivatives(cross: Any, shift: Sequence[Any], settings: Settings) -> tuple[Any, list[Any], Any]:
+def _derivatives(cross: Any, ks: Sequence[Any], shift: Sequence[Any]) -> tuple[Any, list[Any], Any]:
     """The surface's height, slope and curvature at `shift`, from its conjugate spectrum."""
     count, axes = len(cross), len(shift)
-    # Products of a few rows each, since BLAS would start threads of its own for a large one.
-    rows = math.gcd(cross.shape[-2], ROWS_A_PRODUCT)
-    order, moments = xp.arange(3), cross.reshape(*cross.shape[:-2], -1, rows, cross.shape[-1])
-    for axis, k in reversed(list(enumerate(grid.frequencies(settings.periods, cross.shape[-1])))):
+    order, moments = xp.arange(3), cross
+    for axis, k in reversed(list(enumerate(ks))):
         powers = xp.where(order == 0, 1, xp.where(order == 1, k[:, None], xp.square(k)[:, None]))
         if axis == axes - 1:
             powers = powers * grid.multiplicity(k)[:, None]
         ramp = xp.exp(-1j * (shift[axis][:, None] * k)).astype(np.complex64)
         factors = ramp[..., None] * powers.astype(np.float32)
-        moments = moments @ factors.reshape(count, *[1] * axis, len(k), 3)
+        moments = moments @ factors.reshape(count, *[1] * (moments.ndim - 3), len(k), 3)
         moments = moments.reshape(*cross.shape[: axis + 1], -1)
         moments = moments.mT if axis else moments
 

@@ -130,6 +130,11 @@ def _across(transform: Any, half: Any, periods: Shape, norm: str) -> Any:
     return xp.moveaxis(transform(xp.moveaxis(half, 0, -2), None, range(len(periods) - 1), norm), -2, 0)
 
 
+def around_zero(values: Any, axis: int, before: int, length: int) -> Any:
+    """A stretch of a periodic axis, which starts `before` its first element."""
+    return xp.roll(values, before, axis)[(slice(None),) * axis + (slice(length),)]
+
+
 def surface(cross: Any, settings: Settings) -> tuple[Any, list[Any]]:
     """The inverse of a conjugate cross-spectrum within the radius, and the shifts along each of its axes."""
     periods, shifts = settings.periods, []
@@ -138,7 +143,7 @@ def surface(cross: Any, settings: Settings) -> tuple[Any, list[Any]]:
         if axis == len(periods):
             values = xp.fft.irfft(values, period, norm="forward")
         if radius < period // 2:
-            values = xp.roll(values, radius, axis)[(slice(None),) * axis + (slice(2 * radius + 1),)]
+            values = around_zero(values, axis, radius, 2 * radius + 1)
             shifts.append(radius - xp.arange(2 * radius + 1))
         else:
             shifts.append(signed(-xp.arange(period) % period, period))

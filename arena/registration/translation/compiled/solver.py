@@ -23,6 +23,7 @@ from arena.runtime.call import Call
 
 # Frames go in groups, to share the cost of starting each kernel. The host's are for each of its threads.
 GROUP_PIXELS = {"host": 2**21, "cuda": 2**25}
+FEW_THREADS = 4  # fewer get groups as long, since the cost of starting is the same
 LONGEST_GROUP = 2**12
 # A larger group may be one and a half times a power of two long, since empty places cost more than a trace.
 SMALL_GROUP_PIXELS = 2**20
@@ -39,7 +40,8 @@ class CompiledSolver:
     def __init__(self, call: Call, settings: Settings) -> None:
         self._call, self._settings, self.periods = call, settings, settings.periods
         name, self._pixels = call.backend.name, math.prod(self.periods)
-        most = GROUP_PIXELS[name] * (thread_count() if name == "host" else 1) // self._pixels
+        threads = max(thread_count(), FEW_THREADS) if name == "host" else 1
+        most = GROUP_PIXELS[name] * threads // self._pixels
         self.batch_limit = min(1 << max(most, 1).bit_length() - 1, LONGEST_GROUP)
 
     def _signals(self, count: int) -> Layout:

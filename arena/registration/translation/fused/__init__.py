@@ -1,1 +1,1 @@
-"""The solver on CUDA: fused FFT kernels where the size allows, and cuFFT elsewhere."""
+"""The solver for 2-D frames on CUDA, as hand-written FFT kernels that do the other work in their passes."""
