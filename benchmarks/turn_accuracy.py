@@ -1,6 +1,7 @@
 """Print the accuracy table for rotation and scale: `motion=` beside pystackreg, on the same pairs."""
 
 import argparse
+import importlib.util
 import itertools
 import sys
 from collections.abc import Iterator, Sequence
@@ -67,11 +68,12 @@ def main() -> int:
     parser.add_argument("--no-peers", action="store_true")
     arguments = parser.parse_args()
 
-    found = {}
+    found, peers = {}, [] if arguments.no_peers else ["pystackreg"]
+    if peers and not importlib.util.find_spec("pystackreg"):
+        print(f"skipped {peers.pop()}: it is not installed", file=sys.stderr)
     with Arena("64 MiB", backend=arguments.backend) as pool:
         print(f"Back end {pool.backend}; {arguments.pairs} pairs of 256² a cell, at SNR 10.")
         print("The worst corner's median and largest error in pixels, and the share more than 1 px off.\n")
-        peers = [] if arguments.no_peers else ["pystackreg"]
         print_row("Scene", "Motion", "`motion=`", *peers)
         print_row(*["---"] * (3 + len(peers)))
         for scene, names in SCENES.items():

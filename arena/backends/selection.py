@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib.metadata
 import os
 import platform
 import warnings
@@ -59,6 +58,8 @@ def _warn_once(problem: str) -> None:
 
 def describe() -> dict[str, str]:
     """The back end that "auto" takes, its device, the versions, and the fix if the GPU is unusable."""
+    import importlib.metadata  # which is slow to import
+
     problem = probe.card_problem(0)
     facts: dict[str, str] = {}
     try:

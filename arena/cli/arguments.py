@@ -202,7 +202,12 @@ def _add_output(parser: argparse.ArgumentParser, *, measuring: bool) -> None:
     add = parser.add_argument_group("output").add_argument
     if measuring:
         add("-o", "--output", metavar="FILE", type=_name, help="the table, as CSV (default: standard output)")
-        add("--plot", metavar="FILE", type=_name, help="the drift and the mean images: .png, .pdf or .svg")
+        add(
+            "--plot",
+            metavar="FILE",
+            type=_name,
+            help="the drift and the mean images: .png, .pdf, .svg or .jpg",
+        )
     add(
         "--aligned",
         metavar="FILE",
