@@ -26,6 +26,7 @@ class Cost(NamedTuple):
     arithmetic: int
     total: int  # with the loads
     arrays: int  # how many of those read an array of about its own size
+    passes: int  # on the host, where a dear operation counts as many
     follows_a_transform: bool = False
 
 
@@ -44,14 +45,16 @@ class Costs:
 
     def of(self, node: Node) -> Cost:
         if (needs := self._needs[node]) is None:
-            return Cost(MOST_COUNTED, MOST_COUNTED, MOST_COUNTED)
+            return Cost(MOST_COUNTED, MOST_COUNTED, MOST_COUNTED, MOST_COUNTED)
         loads = {each for each in needs if each is not node and self._loaded(each)}
         # What is broadcast is either cheap or stored.
         small = {each for each in needs - loads if size(each) <= SMALL_SHARE * size(node)}
-        arithmetic = sum(map(_own_cost, needs - loads - small)) + min(sum(map(_own_cost, small)), LOAD_COST)
+        large = list(map(_own_cost, needs - loads - small))
+        arithmetic = sum(large) + min(sum(map(_own_cost, small)), LOAD_COST)
+        passes = sum(each if each >= _OTHER_COST else bool(each) for each in large)
         arrays = sum(2 * size(each) >= size(node) for each in loads)
         follows = any(each.operation is operations.TRANSFORM for each in loads)
-        return Cost(arithmetic, arithmetic + LOAD_COST * len(loads), arrays, follows)
+        return Cost(arithmetic, arithmetic + LOAD_COST * len(loads), arrays, passes, follows)
 
 
 def _own_cost(node: Node) -> int:

@@ -23,6 +23,7 @@ from arena.layout import Shape
 # The most arithmetic to repeat for each element, so as not to store a value: for a stencil, for a value
 # that is broadcast, and for each byte of one that every round would otherwise compute anew.
 STENCIL_BUDGET, BROADCAST_BUDGET, ROUND_BUDGET = 48, 8, 3
+ROUND_PASSES = 2  # the last of those for the host
 MOST_OPERATIONS = 256  # in a kernel, to bound its compile time
 MOST_BESIDE_A_TRANSFORM = 48  # since a thread does them for each of its points
 MOST_TEMPORARIES = 6  # that one kernel reads, since all must be in memory at once
@@ -172,16 +173,18 @@ class Fusion:
             return False
         if any(stage.full for stage in stages):
             return True
-        largest = max(stage.size for stage in stages)
+        largest, recomputes = max(stage.size for stage in stages), self._traits.recomputes
+        if not recomputes and cost.passes == 1 and _widens(node) and len(uses) == len(stages):
+            return False
         if node in self._invariant and not all(stage.once for stage in stages):
             # Indices are wide, and quick to compute.
             weight = 2 * node.dtype.itemsize if node.dtype.kind in "iu" else node.dtype.itemsize
-            budget = ROUND_BUDGET * weight if self._traits.recomputes else 0
+            is_dear = cost.arithmetic > ROUND_BUDGET * weight if recomputes else cost.passes > ROUND_PASSES
             is_thrifty = cost.arrays > 1 or SMALL_SHARE * largest >= size(node)
-            if (is_thrifty and node.dtype.kind not in "iu") or cost.arithmetic > budget:
+            if (is_thrifty and node.dtype.kind not in "iu") or is_dear:
                 return True
         repeated = (sum(stage.size for stage, _ in uses) - size(node)) / max(largest, 1)
-        if repeated <= 1 / 8 or not self._traits.recomputes:
+        if repeated <= 1 / 8 or not recomputes:
             return repeated > 1 / 8 and size(node) > 1
         if size(node) == 1:  # each thread computes it once
             return cost.total > STENCIL_BUDGET
@@ -318,6 +321,11 @@ class Fusion:
             self.uses[others[0]][stage, stage.place] = None
         self._overwritten[old] = self.copies[node] = copy = self._new_stage(node, node.shape, is_open=False)
         self.uses[old][copy, copy.place] = None
+
+
+def _widens(node: Node) -> bool:
+    """Then each kernel reads the narrow value about as quickly, and no memory is taken."""
+    return node.operation is operations.CAST and node.dtype.itemsize > node.inputs[0].dtype.itemsize
 
 
 def _is_free(node: Node) -> bool:

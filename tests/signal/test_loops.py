@@ -56,6 +56,14 @@ def test_threads_take_turns_in_room_for_one(backend, name):
             np.testing.assert_array_equal(result, expected)
 
 
+@pytest.mark.parametrize(("name", "images"), [("match_template", 4.5), ("richardson_lucy", 5.5)])
+def test_the_host_needs_room_for_few_images(name, images):
+    image = np.abs(noise((1000, 1000))).astype("float32")
+    with Arena("64 MiB", backend="host") as pool:
+        PIPELINES[name](image, arena=pool)
+        assert pool.stats().peak < images * image.nbytes
+
+
 def test_many_shapes_give_no_warning(pool):
     with warnings.catch_warnings(action="error"):
         assert [len(convolve(np.ones(n), [1.0], arena=pool)) for n in range(1, 13)] == [*range(1, 13)]
