@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -26,6 +26,14 @@ class Options:
     mask: NDArray[np.bool_] | None  # None if every pixel is good
     despike: bool
     guessing: bool = True  # whether many holes call for a masked guess
+
+    def masking(self, pixels: NDArray[np.bool_], *, guessing: bool) -> Options:
+        """With these masked too. Only "precise" keeps filled holes from pulling the shift.
+
+        They should not be what calls for `guessing`, which would double the memory, unasked.
+        """
+        good = ~pixels & (np.ones(self.shape, bool) if self.mask is None else self.mask)
+        return replace(self, method="precise", mask=good, guessing=guessing)
 
     def refines(self, hole_share: float) -> bool:
         """Whether refining passes keep away from the holes. Filled holes alone pull "fast" toward zero."""

@@ -5,7 +5,6 @@ The estimator finds shifts of less than half a frame. For others it is given the
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -42,12 +41,10 @@ def showing(work: Workspace, still: StillStructure | None, stack: Stack) -> NDAr
 
 
 def without(options: Options, pixels: NDArray[np.bool_]) -> Options:
-    """Only "precise" keeps filled holes from pulling the shift."""
-    good = ~pixels & (np.ones(options.shape, bool) if options.mask is None else options.mask)
-    # A masked guess would double the memory, unasked.
+    """The options that also mask `pixels`, unless none would be left."""
     guessing = options.mask is not None and 1 - float(options.mask.mean()) > MANY_HOLES
-    masking = dataclasses.replace(options, method="precise", mask=good, guessing=guessing)
-    return masking if good.any() else options
+    masking = options.masking(pixels, guessing=guessing)
+    return masking if masking.mask is not None and masking.mask.any() else options
 
 
 class Search:

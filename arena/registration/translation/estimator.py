@@ -33,9 +33,7 @@ class _Kept(NamedTuple):
 class Estimator:
     """What follows from the options and the reference's holes. It holds nothing of a back end's."""
 
-    def __init__(
-        self, call: Call, options: Options, holes: NDArray[np.bool_] | None, *, guessing: bool = True
-    ) -> None:
+    def __init__(self, call: Call, options: Options, holes: NDArray[np.bool_] | None) -> None:
         self.options, self.holes = options, holes
         # Else frames are measured as they are, and only those whose records show trouble are cleaned.
         self.cleans_all = options.mask is not None or options.despike
@@ -44,7 +42,7 @@ class Estimator:
         # The reference's good pixels, if a frame that comes out invalid deserves a masked guess.
         self.guess_mask: NDArray[np.bool_] | None = None
         known = [good for good in (options.mask, None if holes is None else ~holes) if good is not None]
-        filled = self._allow_for_holes(np.all(known, axis=0), guessing) if known else 0.0
+        filled = self._allow_for_holes(np.all(known, axis=0)) if known else 0.0
         self.settings = options.settings(weighted=self.weights is not None)
         solver = solver_for(call, self.settings)
         self.validator = Validator(self.settings, options.trusted_limits(solver.periods), filled)
@@ -57,10 +55,10 @@ class Estimator:
             *solver.reference_layouts(),
         )
 
-    def _allow_for_holes(self, good: NDArray[np.bool_], guessing: bool) -> float:
+    def _allow_for_holes(self, good: NDArray[np.bool_]) -> float:
         """Set `weights` and `guess_mask`. Return the share of the pixels in use that are filled holes."""
         share = 1 - float(good.mean())
-        if guessing and self.options.guessing and MANY_HOLES < share < 1:
+        if self.options.guessing and MANY_HOLES < share < 1:
             self.guess_mask = good
         if self.options.refines(share):
             self.weights = weights_around(good)

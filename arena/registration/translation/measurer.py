@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from typing import Any
 
@@ -47,13 +46,10 @@ def estimator_for(allocator: Allocator, stream: Any, stack: Stack, options: Opti
 
 
 def masking(allocator: Allocator, stream: Any, estimator: Estimator, still: NDArray[np.bool_]) -> Estimator:
-    """The estimator that also masks `still`. Only "precise" keeps filled holes from pulling the shift."""
-    known = estimator.options.mask
-    good = ~still & (np.ones(estimator.options.shape, bool) if known is None else known)
-    options = dataclasses.replace(estimator.options, method="precise", mask=good)
+    """The estimator that also masks `still`."""
+    options = estimator.options.masking(still, guessing=estimator.guess_mask is not None)
     with Call(allocator, stream, LABEL) as call:
-        # A masked guess would double the memory, unasked.
-        return Estimator(call, options, estimator.holes, guessing=estimator.guess_mask is not None)
+        return Estimator(call, options, estimator.holes)
 
 
 def structure_in(
