@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arena import Arena, register
-from benchmarks.accuracy import Claim, print_row
+from benchmarks.accuracy import Claim, print_claims, print_row
 from benchmarks.pairs import HELD_OUT
 from benchmarks.turned_pairs import TurnedPair, stackreg, turned_pairs, worst_corner
 
@@ -89,12 +89,7 @@ def main() -> int:
         figures = list(claims(found, ours(cases, "similarity", pool), ours(mixed, "similarity", pool)))
 
     print()
-    print_row("Figure", "Measured", "Target")
-    print_row(*["---"] * 3)
-    for claim in figures:
-        target = f"{'at least' if claim.at_least else 'at most'} {claim.bound:g}"
-        print_row(claim.what, f"{claim.value:.3g}", f"{target}, {'met' if claim.met else '**missed**'}")
-    return int(not all(claim.met for claim in figures))
+    return print_claims(figures)
 
 
 if __name__ == "__main__":
