@@ -1,11 +1,14 @@
 """Products and norms, against NumPy."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import arena.numpy as xp
+from arena import Arena
 from arena.backends.host.backend import HostBackend
 from tests.numpy.strategies import (
     ALL,
@@ -114,6 +117,22 @@ def test_products_with_few_columns(pool, dtype, stacks):
     first, second = drawn(*stacks[0], 700, 401), drawn(*stacks[1], 401, 3)
     assert_equal(pool.asarray(first) @ second, first @ second)
     assert_equal(pool.asarray(first)[..., ::-2, :] @ second, first[..., ::-2, :] @ second)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [((64, 256), (2048, 256, 4)), ((64, 1 << 18), (1 << 18, 4))])
+def test_few_columns_are_not_copied_whole_outside_the_arena(rows, columns):
+    random = np.random.default_rng(0)
+    first, second = (random.integers(-1, 2, shape, np.int8).astype("float32") for shape in (rows, columns))
+    with Arena("128 MiB", backend="host") as pool:
+        operands = pool.asarray(first), pool.asarray(second)
+        tracemalloc.start()
+        try:
+            found = xp.matmul(*operands)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert peak < second.nbytes / 2
+        assert_equal(found, first @ second)
 
 
 # NumPy's own powers overflow in half precision.

@@ -249,18 +249,22 @@ def _scatter(node: Node, out: Array, values: Any, *indices: Array) -> None:
 
 def _row_products(out: Array, first: Array, second: Array) -> None:
     """A product with few columns as dot products. A general one spends most of its time packing `first`."""
-    columns = np.conjugate(second.mT, order="C")[..., None, :, :]  # `vecdot` conjugates them again
-    columns, rows = (
-        np.broadcast_to(each, (*out.shape, first.shape[-1])) for each in (columns, first[..., None, :])
-    )
-    tiles = _tiles(out.shape[:-1], max(THREAD_SHARE // first.shape[-1], 1))
-    run_tiles(rows.size, lambda tile: np.vecdot(columns[tile], rows[tile], out=out[tile]), tiles)
+    stack, length = out.shape[:-2], first.shape[-1]
+    first, second = (np.broadcast_to(each, (*stack, *each.shape[-2:])) for each in (first, second))
+
+    def multiply(tile: Tile) -> None:
+        # Only a tile's columns, since the copy lies outside the arena. `vecdot` conjugates them again.
+        columns = np.conjugate(second[tile[:-1]].mT, order="C")
+        np.vecdot(columns[..., None, :, :], first[tile][..., None, :], out=out[tile])
+
+    run_tiles(out.size * length, multiply, _tiles(out.shape[:-1], max(THREAD_SHARE // length, _LONG_SIDE)))
 
 
 def _matmul(node: Node, out: Array, first: Array, second: Array) -> None:
     stack, work = out.shape[:-2], out.size * first.shape[-1]
     is_long = min(first.shape[-2:]) >= _LONG_SIDE and first.strides[-1] == first.itemsize
-    if is_long and 1 < out.shape[-1] <= _FEW_COLUMNS and out.dtype.char in "fdFD":
+    is_thin = 1 < out.shape[-1] <= _FEW_COLUMNS and first.shape[-1] <= STRIP
+    if is_long and is_thin and out.dtype.char in "fdFD":
         _row_products(out, first, second)
         return
     # BLAS has threads of its own for large matrices.
