@@ -15,6 +15,7 @@ from arena.backends.host.elementwise import STRIP, THREAD_SHARE, strip_length
 from arena.backends.host.fft import transformed_lines
 from arena.backends.host.folds import Tile, cuts, fold_tiles, run_tiles
 from arena.backends.protocol import NO_WORK
+from arena.backends.workers import thread_count
 from arena.graph.node import Node
 from arena.graph.schedule import Kernel, Lines, Loop, Place, Schedule, Step, Storage, Traits
 from arena.layout import Layout, Shape
@@ -23,7 +24,7 @@ from arena.layout import Layout, Shape
 FUSED_STRIP = 2 * STRIP
 # A strip holds whole lines, and several of them if they are to be transformed quickly.
 LONGEST_LINE = FUSED_STRIP // 8
-WIDER_FOR_COLUMNS = 4  # since NumPy's loops are slow over the short rows of a narrow tile
+WIDER_FOR_COLUMNS = 8  # since NumPy's loops are slow over the short rows of a narrow tile
 TRANSFORM_WEIGHT = 16  # in elementwise operations
 
 TRAITS = Traits(
@@ -67,9 +68,10 @@ class _Loops:
 
     def _cut(self, without_temporaries: bool) -> list[list[slice]]:
         live = max(body.live_bytes for body in self._bodies) + WIDEST_ITEM * bool(self._transforms)
+        size = math.prod(self.shape)
+        most = strip_length(size, live, THREAD_SHARE if without_temporaries else FUSED_STRIP)
         if self._transforms and self._along < len(self.shape) - 1:
-            live //= WIDER_FOR_COLUMNS
-        most = strip_length(math.prod(self.shape), live, THREAD_SHARE if without_temporaries else FUSED_STRIP)
+            most = max(most, min(WIDER_FOR_COLUMNS * FUSED_STRIP, size // thread_count()))
         ranks = list(range(len(self.shape), 0, -1))
         if self._transforms:
             ranks[self._along], most = 0, max(most, self.shape[self._along])
