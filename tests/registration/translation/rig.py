@@ -70,7 +70,7 @@ def measure(
 
 def as_fields(rows, axes):
     """A structured array with a field for each of `Record`'s."""
-    fields = Record.of(rows.T, axes)._asdict().items()
+    fields = Record.of(list(rows.T), axes)._asdict().items()
     return rows.view(
         [(name, "f4", () if isinstance(value, np.ndarray) else len(value)) for name, value in fields]
     )[:, 0]

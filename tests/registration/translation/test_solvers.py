@@ -27,6 +27,12 @@ def compared(pool, settings, *data, pixels=1e-3, **options):
 
 
 @pytest.mark.parametrize("method", METHODS)
+def test_the_hosts_records_hold_the_shifts(host_pool, method):
+    records = measure(host_pool, rig.compiled, settings_for((64, 128), method), *scene((64, 128)))
+    np.testing.assert_allclose(records["shift"], SHIFTS, atol=0.03 if method == "precise" else 0.2)
+
+
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(
     "shape", [*((64, side) for side in SIDES), *((side, 128) for side in SIDES)], ids=str
 )
