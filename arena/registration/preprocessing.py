@@ -134,6 +134,11 @@ def _halved(shape: Shape) -> Shape:
     return tuple((side + 1) // 2 for side in shape)
 
 
+def pyramid_shapes(shape: Shape) -> list[Shape]:
+    """From a frame's up to one pixel."""
+    return [shape, *(pyramid_shapes(_halved(shape)) if max(shape) > 1 else [])]
+
+
 def _inside(level: Span, shape: Shape, *away: int, step: int = 1) -> Span:
     """The pixels of a level, less its border, or their neighbours so far `away` along the last axes."""
     starts = [_BORDER + by for by in (*[0] * (len(shape) - len(away)), *away)]
@@ -157,9 +162,7 @@ class Preprocessor:
 
     def __init__(self, call: Call, shape: Shape, dtype: DType, count: int, *, filling: bool = True) -> None:
         self._call, self._gap = call, gap_value(dtype)
-        self._shapes = [shape]
-        while filling and max(self._shapes[-1]) > 1:
-            self._shapes.append(_halved(self._shapes[-1]))
+        self._shapes = pyramid_shapes(shape) if filling else [shape]
         levels = [
             Layout.of((count, *(2 * (side + _BORDER) for side in _halved(each))), self._gap.dtype)
             for each in ([shape, *self._shapes] if filling else [])

@@ -19,6 +19,7 @@ STACK_PIXELS = 2**28  # 1 GiB of float32, twenty times the L2 cache of an H100
 CAPACITY = "2 GiB"
 # The worst error that a result may have, in pixels. True shifts lie up to half a pixel from a whole one.
 WHOLE_PIXEL, SUB_PIXEL = 0.51, 0.05
+SPIKED_SHARE = 1e-3  # of the pixels, in the row for `despike`
 PEER_FRAMES = 32  # cuCIM takes one frame a call, so a part of the stack gives its time
 
 
@@ -136,6 +137,42 @@ def still() -> Iterator[Result]:
         yield Result(work, "ours, drifting", *times, round(1 / 1.3, 2), floor)
 
 
+def _detector_mask(shape: tuple[int, int]) -> np.ndarray:
+    """Modules with gaps between them, a beam stop, and one dead pixel in 10,000."""
+    y, x = np.indices(shape)
+    modules = (y % 212 < 195) & (x % 494 < 487)
+    alive = np.random.default_rng(0).random(shape) > 1e-4
+    return modules & alive & (np.hypot(y - shape[0] / 2, x - shape[1] / 2) > 30)
+
+
+def cleaned() -> Iterator[Result]:
+    """Filling holes and removing spikes must cost less than measuring does."""
+    import cupy
+
+    shape = (1024, 1024)
+    drift, mask = _stack(shape), _detector_mask(shape)
+    good, random = cupy.asarray(mask), cupy.random.default_rng(1)
+
+    def with_gaps(images: Any) -> Any:
+        return cupy.where(good, images, np.float32(-100))
+
+    def with_spikes(images: Any) -> Any:
+        return images + np.float32(100) * (random.random(images.shape, dtype="float32") < SPIKED_SHARE)
+
+    cases = ("a mask", with_gaps, {"mask": mask}), ("`despike`", with_spikes, {"despike": True})
+    with _checked(drift, drift.reference, drift.frames) as (_, plain):
+        for name, damaged, options in cases:
+            frames = damaged(drift.frames)
+            with _checked(drift, damaged(drift.reference), frames, **options) as (_, registration):
+                works = (
+                    functools.partial(plain.measure, drift.frames),
+                    functools.partial(registration.measure, frames),
+                )
+                times = medians(*works, per=len(frames))
+            work = f'`"precise"`, {_size(shape)}, with {name}'
+            yield Result(work, "ours, without", *times, 0.6, device_floor(frames[0].nbytes))
+
+
 def _one_by_one(drift: Drift, registration: Any, frames: Any) -> Work:
     singles = [frames[index] for index in range(len(frames))]
 
@@ -200,6 +237,7 @@ ROWS = {
     "precise": precise,
     "volumes": volumes,
     "still": still,
+    "cleaned": cleaned,
     "single": single,
     "upload": upload,
 }

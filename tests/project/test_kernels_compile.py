@@ -20,6 +20,7 @@ from arena.backends.host.kernels import HostExecutable
 from arena.backends.probe import OLDEST_FOR_CUDA
 from arena.layout import Layout
 from arena.registration.translation.fused import kernels
+from arena.registration.translation.fused.filler import filling_kernels
 from arena.registration.translation.fused.fused_path import FusedPath
 from arena.registration.translation.fused.steps import Buffers, Images
 from arena.registration.translation.fused.tiles import TILES, fused_grid
@@ -48,6 +49,10 @@ def registration_sources(limits):
         images = Images(1, dtype, (), (0, place == 0))
         found += [step.kernel for step in path.correlate(images, 0, (), Buffers(*[0] * len(Buffers._fields)))]
     found += [kernels.check_phase(dtype) for dtype in dtypes[:2]]
+    found += [
+        filling_kernels(np.dtype(dtype), masked=True, despike=despike).mark_holes
+        for dtype, despike in (("u4", True), ("f4", False))
+    ]
     return [kernel.source for kernel in found]
 
 

@@ -32,6 +32,10 @@ def sweep(pool):
     for method in METHODS:
         options = {"mask": noise((128, 128)) < 2.5, "despike": True, "max_shift": 9}
         assert_found(register(*counts, method=method, arena=pool, **options), (1, -3), 0.1)
+    # Odd sides, and spikes in the corners, take the filling kernels to the ends of their buffers.
+    spotted = (1000 + 100 * np.array(pair(0.6, (1, -3), (101, 75)))).astype("uint32")
+    spotted[:, ::25, ::37], spotted[1, 40:49, 60:] = 60000, 2**32 - 1
+    assert_found(register(*spotted, despike=True, arena=pool), (1, -3), 0.1)
 
     image = crop(texture(1, (500, 470))).astype("float32")
     for side in (5, 61):

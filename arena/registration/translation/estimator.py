@@ -12,6 +12,7 @@ from arena.layout import DType, Layout, Span
 from arena.registration.options import Options
 from arena.registration.packing import Packing
 from arena.registration.preprocessing import Preprocessor, summed_part
+from arena.registration.translation.fused.filler import Filler
 from arena.registration.translation.holes import weights_around
 from arena.registration.translation.masked_guess import MANY_HOLES, MaskedGuess
 from arena.registration.translation.solver import solver_for
@@ -113,8 +114,8 @@ class Matcher:
     def set_up(self, guesser: MaskedGuess, block: Span) -> None:
         guesser.set_up(block, self._kept.guess_image, self._kept.guess_mask)
 
-    def fill(self, preprocessor: Preprocessor, block: Span, frames: Span) -> Span:
-        return preprocessor.fill(block, frames, self._kept.mask, despike=self._estimator.options.despike)
+    def fill(self, filler: Preprocessor | Filler, block: Span, frames: Span) -> Span:
+        return filler.fill(block, frames, self._kept.mask, despike=self._estimator.options.despike)
 
     def guess(self, guesser: MaskedGuess, raw: Span, cleaned: Span) -> Span:
         return guesser.guess(raw, cleaned, self._kept.mask)

@@ -15,6 +15,7 @@ from arena.registration.frames import DoubleBuffer, Reader, Stack, batches
 from arena.registration.packing import Packing, largest
 from arena.registration.preprocessing import Preprocessor
 from arena.registration.translation.estimator import Estimator, Matcher, Preparation
+from arena.registration.translation.fused.filler import Filler
 from arena.registration.translation.masked_guess import MaskedGuess
 from arena.registration.translation.records import records_layout
 from arena.registration.translation.solver import solver_for
@@ -55,8 +56,9 @@ def prepare(
 
 class _Effort(enum.IntEnum):
     PLAIN = 0
-    CLEANED = 1
-    GUESSED = 2
+    FILLED = 1  # and measured at the reference's scale, as plain frames are
+    CLEANED = 2  # filled and standardised
+    GUESSED = 3
 
 
 def measure(
@@ -79,11 +81,17 @@ def measure(
         with Call(allocator, stream, LABEL) as call:
             return _Pass(call, estimator, reference, stack, _runs(chosen), effort).run()
 
+    efforts = [] if estimator.cleans_all else [_Effort.PLAIN]
+    if Filler.serves(allocator.backend_name, stack.frame_shape):
+        efforts.append(_Effort.FILLED)
+    first, *further = *efforts, _Effort.CLEANED
     if estimates is None:
-        estimates = run_pass(indices, _Effort.CLEANED if estimator.cleans_all else _Effort.PLAIN)
-    if not estimator.cleans_all and np.count_nonzero(estimates[:, SOUND]) < indices.size:
+        estimates = run_pass(indices, first)
+    for effort in further:
+        if np.count_nonzero(estimates[:, SOUND]) == indices.size:
+            break
         again = np.flatnonzero(estimates[:, SOUND] == 0)
-        estimates[again] = run_pass(indices[again], _Effort.CLEANED)
+        estimates[again] = run_pass(indices[again], effort)
     if estimator.guess_mask is not None:
         again = np.flatnonzero((estimates[:, VALID] == 0) & (estimates[:, SCORE] > 0))
         if again.size:
@@ -130,18 +138,21 @@ class _Pass:
         most = min(max([stop - start for start, stop in self._runs]), self._solver.batch_limit)
         if not reader.direct:
             most = min(most, reader.batch_limit)
-        if self._effort:
+        if self._effort is _Effort.FILLED:
+            most = min(most, Filler.batch_limit(reader.shape))
+        elif self._effort:
             most = min(most, max(CLEANED_PIXELS // math.prod(reader.shape), 1))
         return most
 
     def _requests(self, count: int) -> list[Any]:
         """This also sets up the helpers for batches of `count`."""
         call, reader = self._call, self._reader
-        self._preprocessor = Preprocessor(call, reader.shape, reader.dtype, count) if self._effort else None
+        cleaner = Filler if self._effort is _Effort.FILLED else Preprocessor
+        self._cleaner = cleaner(call, reader.shape, reader.dtype, count) if self._effort else None
         self._guesser = (
             MaskedGuess(call, self._estimator.settings, count) if self._effort is _Effort.GUESSED else None
         )
-        shared = [step.layout for step in (self._preparation, self._preprocessor) if step is not None]
+        shared = [step.layout for step in (self._preparation, self._cleaner) if step is not None]
         waiting = count if count in (1, self._total) else max(count, RECORDS_AT_ONCE)
         return [
             *self._held,
@@ -175,8 +186,9 @@ class _Pass:
         return np.concatenate(estimates)
 
     def _measure(self, matcher: Matcher, block: Span, frames: Span, records: Span) -> None:
-        if self._preprocessor is None:
-            return matcher.measure(self._call, frames, self._scale, records)
-        standard, _ = self._preprocessor.standardise(block, matcher.fill(self._preprocessor, block, frames))
+        filled = frames if self._cleaner is None else matcher.fill(self._cleaner, block, frames)
+        if not isinstance(self._cleaner, Preprocessor):
+            return matcher.measure(self._call, filled, self._scale, records)
+        standard, _ = self._cleaner.standardise(block, filled)
         guesses = None if self._guesser is None else matcher.guess(self._guesser, frames, standard)
         matcher.measure(self._call, standard, 1.0, records, guesses)

@@ -31,17 +31,16 @@ struct Taper {
     }
 };
 
-// The two pixels around a position on an axis, for linear interpolation.
+// Linear interpolation along an axis that has moved by `shift`.
 struct Between {
-    int before, after;
+    int whole, side;
     float fraction;
 
-    __device__ __forceinline__ Between(int at, float shift, int side) {
-        const float whole = floorf(-shift);
-        before = min(max(at + int(whole), 0), side - 1);
-        after = min(max(at + int(whole) + 1, 0), side - 1);
-        fraction = -shift - whole;
-    }
+    __device__ __forceinline__ Between(float shift, int side)
+        : whole(int(floorf(-shift))), side(side), fraction(-shift - floorf(-shift)) {}
+
+    // The pixel before a position. The one after it is that before the next.
+    __device__ __forceinline__ int before(int at) const { return min(max(at + whole, 0), side - 1); }
 
     __device__ __forceinline__ float mix(float a, float b) const { return a + fraction * (b - a); }
 };
@@ -75,10 +74,7 @@ struct TaperedFrame {
             above = here;
             here = below;
         }
-        if constexpr (WEIGHTED) {
-#pragma unroll
-            for (int i = 0; i < ROWS; ++i) values[i] *= weight(min(top + i, frame.rows - 1), x);
-        }
+        if constexpr (WEIGHTED) weigh(values, top, x);
     }
 
   private:
@@ -86,12 +82,21 @@ struct TaperedFrame {
         return frame.row(min(y, frame.rows - 1)) + x;
     }
 
-    __device__ __forceinline__ float weight(int y, int x) const {
-        const Between ys(y, along_y.shift, frame.rows), xs(x, along_x.shift, frame.columns);
-        const float* upper = weights + size_t(ys.before) * frame.columns;
-        const float* lower = weights + size_t(ys.after) * frame.columns;
-        const float moved =
-            ys.mix(xs.mix(upper[xs.before], upper[xs.after]), xs.mix(lower[xs.before], lower[xs.after]));
-        return weights[size_t(y) * frame.columns + x] * moved;
+    // Each row of the moved weights is interpolated along x once, and serves two rows of the strip.
+    template <int ROWS>
+    __device__ __forceinline__ void weigh(float (&values)[ROWS], int top, int x) const {
+        const Between ys(along_y.shift, frame.rows), xs(along_x.shift, frame.columns);
+        const int left = xs.before(x), right = xs.before(x + 1);
+        const auto moved = [&](int y) {
+            const int row = ys.before(y) * frame.columns;
+            return xs.mix(weights[row + left], weights[row + right]);
+        };
+        float upper = moved(top);
+#pragma unroll
+        for (int i = 0; i < ROWS; ++i) {
+            const float lower = moved(top + i + 1);
+            values[i] *= weights[min(top + i, frame.rows - 1) * frame.columns + x] * ys.mix(upper, lower);
+            upper = lower;
+        }
     }
 };
