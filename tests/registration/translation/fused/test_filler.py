@@ -17,7 +17,7 @@ from tests.registration.scenes import METHODS, assert_alike, assert_found, drift
 from tests.registration.translation.fused.emulator import EmulatedReplayer
 
 DTYPES = ["f4", "u2", "u4", "f2", "f8", "u1", "i1", "i2", "i4", "u8", "i8"]
-SHAPES = [(67, 131), (64, 128), (33, 65), (5, 3), (1, 70), (41, 2)]
+SHAPES = [(69, 133), (64, 128), (33, 65), (5, 3), (1, 70), (41, 2)]
 OPTIONS = [(True, True), (True, False), (False, True), (False, False)]
 
 

@@ -19,16 +19,30 @@ __device__ __forceinline__ Real mean_of_known(Real a, Real b, Real c, Real d) {
     return pivot + (below(a) + below(b) + below(c) + below(d)) * __fdividef(1.0f, known);
 }
 
-// A frame as it comes, with NaN at its holes and beyond its edges.
+// This block's frame of a stack. Its address is hidden from the compiler, which would otherwise work it out
+// again, in 64 bits, for each access.
+template <typename T>
+__device__ __forceinline__ T* own_frame(T* stack, long long stride) {
+    stack += blockIdx.y * stride;
+#ifdef __CUDA_ARCH__
+    asm("" : "+l"(stack));
+    __builtin_assume(__isGlobal(stack));
+#endif
+    return stack;
+}
+
+// A frame as it comes, with NaN at its holes and beyond its edges, unless all that is read lies INSIDE.
+template <bool INSIDE>
 struct Marked {
-    Frame frame;
-    const bool* __restrict__ good;
+    const Pixel* pixels;
+    const bool* good;
+    int rows, columns;
 
     // It has no branch, so that a thread's loads are all in flight together.
     __device__ __forceinline__ Real operator()(int y, int x) const {
-        const bool inside = within(y, frame.rows) & within(x, frame.columns);
-        const int at = inside ? y * frame.columns + x : 0;
-        const Real value = Real(widened(frame.pixels[at]));
+        const bool inside = INSIDE || (within(y, rows) & within(x, columns));
+        const int at = inside ? y * columns + x : 0;
+        const Real value = Real(widened(pixels[at]));
         return inside & isfinite(value) & (!MASKED || good[at]) ? value : Real(not_a_number());
     }
 };
@@ -41,19 +55,28 @@ struct Level {
 
     __device__ __forceinline__ bool holds(int y, int x) const { return within(y, rows) & within(x, columns); }
 
-    __device__ __forceinline__ Real& at(int y, int x) const {
-        return (values + size_t(blockIdx.y) * (rows * columns))[y * columns + x];
+    __device__ __forceinline__ Real* address(int y, int x) const {
+        return own_frame(values, rows * columns) + (y * columns + x);
+    }
+
+    __device__ __forceinline__ Real& at(int y, int x) const { return *address(y, x); }
+
+    __device__ __forceinline__ void put(int y, int x, Real value) const {
+        Real* target = address(y, x);
+        if (holds(y, x)) *target = value;
     }
 
     __device__ __forceinline__ Real operator()(int y, int x) const {
-        return holds(y, x) ? at(y, x) : Real(not_a_number());
+        const Real* value = address(y, x);
+        return holds(y, x) ? *value : Real(not_a_number());
     }
 
     // The value for a hole at (y, x) of the level below.
     __device__ __forceinline__ Real interpolated(int y, int x) const {
         const int row = y >> 1, column = x >> 1;
         const Real near = (*this)(row, column);
-        const Real down = (*this)(row + 2 * (y & 1) - 1, column), across = (*this)(row, column + 2 * (x & 1) - 1);
+        const Real down = (*this)(row + 2 * (y & 1) - 1, column);
+        const Real across = (*this)(row, column + 2 * (x & 1) - 1);
         return near + Real(0.25) * (or_zero(down - near) + or_zero(across - near));
     }
 };
@@ -71,20 +94,33 @@ struct Place {
     }
 };
 
+// Calls read(marked), which may look up to MARGIN pixels beyond the tile. Most tiles need no test for edges.
+template <int MARGIN, typename Read>
+__device__ __forceinline__ void read_tile(Frames frames, const bool* good, Place place, Read read) {
+    const Pixel* pixels = own_frame(frames.pixels, frames.stride);
+    if (min(place.top, place.left) >= MARGIN && place.top + TILE_ROWS + MARGIN <= frames.rows &&
+        place.left + TILE_COLUMNS + MARGIN <= frames.columns) {
+        read(Marked<true>{pixels, good, frames.rows, frames.columns});
+    } else {
+        read(Marked<false>{pixels, good, frames.rows, frames.columns});
+    }
+}
+
 // Each tile's share of the mean of `_smaller_step`. `partials` is [frame][tile].
 extern "C" __global__ void __launch_bounds__(TILE_THREADS)
     sum_steps(Frames frames, const bool* __restrict__ good, double* __restrict__ partials, double share) {
-    const Marked pixel{frames[blockIdx.y], good};
     const Place place(frames.columns);
     const int top = place.top + place.y, x = place.left + place.x;
     Real mean = 0;
+    read_tile<2>(frames, good, place, [&](auto pixel) {
 #pragma unroll
-    for (int i = 0; i < STRIP; ++i) {
-        const int y = top + i;
-        const Real across = fabs(pixel(y, x) - pixel(y, x + 1));
-        const Real down = fabs(pixel(y - 2, x - 2) - pixel(y - 1, x - 2));
-        mean += (isnan(across + down) ? Real(0) : or_zero(fmin(across, down))) * Real(1.0 / STRIP);
-    }
+        for (int i = 0; i < STRIP; ++i) {
+            const int y = top + i;
+            const Real across = fabs(pixel(y, x) - pixel(y, x + 1));
+            const Real down = fabs(pixel(y - 2, x - 2) - pixel(y - 1, x - 2));
+            mean += (isnan(across + down) ? Real(0) : or_zero(fmin(across, down))) * Real(1.0 / STRIP);
+        }
+    });
     const double total = block_fold<TILE_THREADS>(mean * (STRIP * share));
     if (threadIdx.x == 0) partials[size_t(blockIdx.y) * gridDim.x + blockIdx.x] = total;
 }
@@ -99,7 +135,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
 }
 
 // A thread's strip, with NaN at spikes too, and where three of them meet.
-__device__ __forceinline__ void load_despiked(Real (&strip)[STRIP], Marked pixel, Place place, Real least) {
+__device__ __forceinline__ void load_despiked(Real (&strip)[STRIP], Frames frames, const bool* good,
+                                              Place place, Real least) {
     constexpr int HALO = 3;  // spikes are sought one pixel beyond the tile, and their rings reach two more
     constexpr int WIDTH = TILE_COLUMNS + 2 * HALO, PITCH = WIDTH | 1;
     constexpr int BANDS = TILE_THREADS / WIDTH, BAND_ROWS = (TILE_ROWS + 2 * HALO + BANDS - 1) / BANDS;
@@ -108,21 +145,23 @@ __device__ __forceinline__ void load_despiked(Real (&strip)[STRIP], Marked pixel
     __shared__ Real tile[SIZE];
     __shared__ unsigned votes[SIZE];  // a spike gives itself HOLE, and one to each pixel beside it
 
-    if (threadIdx.x < BANDS * WIDTH) {
+    read_tile<BANDS * BAND_ROWS - TILE_ROWS - HALO>(frames, good, place, [&](auto pixel) {
+        if (threadIdx.x >= BANDS * WIDTH) return;
         const int first = threadIdx.x / WIDTH * BAND_ROWS, x = threadIdx.x % WIDTH;
 #pragma unroll
         for (int i = 0; i < BAND_ROWS; ++i) {
             tile[(first + i) * PITCH + x] = pixel(place.top - HALO + first + i, place.left - HALO + x);
             votes[(first + i) * PITCH + x] = 0;
         }
-    }
+    });
     __syncthreads();
 
     // Some threads also take one of the pixels along the tile's four sides.
     static_assert(2 * (TILE_COLUMNS + TILE_ROWS) <= TILE_THREADS, "the sides need more threads");
     const int own = ORIGIN + place.y * PITCH + place.x, side = threadIdx.x & 1, along = threadIdx.x / 2;
-    const int outer = ORIGIN + (along < TILE_COLUMNS ? (side ? TILE_ROWS : -1) * PITCH + along
-                                                     : (along - TILE_COLUMNS) * PITCH + (side ? TILE_COLUMNS : -1));
+    const int in_row = (side ? TILE_ROWS : -1) * PITCH + along;
+    const int in_column = (along - TILE_COLUMNS) * PITCH + (side ? TILE_COLUMNS : -1);
+    const int outer = ORIGIN + (along < TILE_COLUMNS ? in_row : in_column);
     unsigned suspects = 0;
 #pragma unroll
     for (int i = 0; i < STRIP; ++i) suspects |= may_be_spike<PITCH>(tile + own + i * PITCH, least) << i;
@@ -142,17 +181,26 @@ __device__ __forceinline__ void load_despiked(Real (&strip)[STRIP], Marked pixel
         strip[i] = votes[own + i * PITCH] < HOLE ? tile[own + i * PITCH] : Real(not_a_number());
 }
 
-// Turns the strips of a level's blocks of SPAN / 2 pixels a side into those of SPAN, and stores them.
-template <int SPAN>
-__device__ __forceinline__ void halve_strips(Real (&strip)[STRIP], Level level, int top, int x) {
+// Three levels from the strips of eight neighbouring threads. Even ones take the upper half of their rows.
+__device__ __forceinline__ void halve_strips(const Real (&strip)[STRIP], int top, int x, Level halves,
+                                             Level quarters, Level eighths) {
+    const auto beside = [](Real value, int lanes) { return __shfl_xor_sync(ALL_LANES, value, lanes); };
+    const int lower = x & 1;
+    Real own[4], other[4], half[2];
 #pragma unroll
-    for (int i = 0; i < STRIP / SPAN; ++i) {
-        const Real upper = strip[2 * i], lower = strip[2 * i + 1];
-        strip[i] = mean_of_known(upper, __shfl_xor_sync(ALL_LANES, upper, SPAN / 2), lower,
-                                 __shfl_xor_sync(ALL_LANES, lower, SPAN / 2));
-        const int row = unsigned(top) / SPAN + i, column = unsigned(x) / SPAN;
-        if (x % SPAN == 0 && level.holds(row, column)) level.at(row, column) = strip[i];
+    for (int i = 0; i < 4; ++i) {
+        own[i] = lower ? strip[4 + i] : strip[i];
+        other[i] = beside(lower ? strip[i] : strip[4 + i], 1);
     }
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+        half[i] = mean_of_known(own[2 * i], other[2 * i], own[2 * i + 1], other[2 * i + 1]);
+        halves.put((top >> 1) + 2 * lower + i, x >> 1, half[i]);
+    }
+    const Real quarter = mean_of_known(half[0], beside(half[0], 2), half[1], beside(half[1], 2));
+    if ((x & 2) == 0) quarters.put((top >> 2) + lower, x >> 2, quarter);
+    const Real eighth = mean_of_known(quarter, beside(quarter, 4), beside(quarter, 1), beside(quarter, 5));
+    if ((x & 7) == 0) eighths.put(top >> 3, x >> 3, eighth);
 }
 
 // A kernel argument: a bit for each pixel, as [frame][strips][columns].
@@ -161,7 +209,7 @@ struct Holes {
     int strips, columns;
 
     __device__ __forceinline__ unsigned char& of_strip(unsigned y, int x) const {
-        return (bytes + size_t(blockIdx.y) * (strips * columns))[y / STRIP * columns + x];
+        return own_frame(bytes, strips * columns)[int(y / STRIP) * columns + x];
     }
 };
 
@@ -169,26 +217,25 @@ struct Holes {
 extern "C" __global__ void __launch_bounds__(TILE_THREADS, sizeof(Real) == 4 ? 4 : 2)
     mark_holes(Frames frames, const bool* __restrict__ good, const Real* __restrict__ least, Holes holes,
                Level copy, Level halves, Level quarters, Level eighths) {
-    const Marked pixel{frames[blockIdx.y], good};
     const Place place(frames.columns);
     const int top = place.top + place.y, x = place.left + place.x;
     Real strip[STRIP];
     if constexpr (DESPIKE) {
-        load_despiked(strip, pixel, place, least[blockIdx.y]);
+        load_despiked(strip, frames, good, place, least[blockIdx.y]);
     } else {
+        read_tile<0>(frames, good, place, [&](auto pixel) {
 #pragma unroll
-        for (int i = 0; i < STRIP; ++i) strip[i] = pixel(top + i, x);
+            for (int i = 0; i < STRIP; ++i) strip[i] = pixel(top + i, x);
+        });
     }
     unsigned bits = 0;
 #pragma unroll
     for (int i = 0; i < STRIP; ++i) {
-        if (copy.holds(top + i, x)) copy.at(top + i, x) = strip[i];
+        copy.put(top + i, x, strip[i]);
         bits |= (isnan(strip[i]) & (top + i < copy.rows)) << i;
     }
     if (copy.holds(top, x)) holes.of_strip(top, x) = bits;
-    halve_strips<2>(strip, halves, top, x);
-    halve_strips<4>(strip, quarters, top, x);
-    halve_strips<8>(strip, eighths, top, x);
+    halve_strips(strip, top, x, halves, quarters, eighths);
 }
 
 // A thread takes one pixel of `coarse`.
@@ -225,6 +272,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK) fill_holes(Holes holes, Leve
     };
     for (unsigned bits = holes.of_strip(top, column); bits != 0; bits &= bits - 1) {
         const int y = top + __ffs(bits) - 1, x = column;
-        copy.at(y, x) = or_zero(mean_of_known(rough(y + 1, x), rough(y, x + 1), rough(y - 1, x), rough(y, x - 1)));
+        const Real mean = mean_of_known(rough(y + 1, x), rough(y, x + 1), rough(y - 1, x), rough(y, x - 1));
+        copy.at(y, x) = or_zero(mean);
     }
 }
