@@ -10,15 +10,13 @@ import ctypes
 import struct
 import threading
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from arena.backends.cuda.context import Context, Resource
+from arena.backends.cuda.context import Context, Resource, refuse_if_forked
 from arena.backends.cuda.driver import check, cu, when_idle
-from arena.backends.cuda.nvrtc import compile_cubin
+from arena.backends.cuda.nvrtc import Cubins
 from arena.backends.cuda.source import Source
 from arena.backends.cuda.streams import DEFAULT, Stream
-from arena.backends.workers import run_all
 from arena.cache import BoundedCache
 
 Extent: TypeAlias = int | tuple[int, ...]
@@ -111,6 +109,7 @@ class Kernels:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.limits = Limits.of(context.device)
+        self._cubins = Cubins(self.limits.arch)
         self._modules: dict[Source, Resource] = {}
         self._launchers: dict[tuple[Source, str, str], Launcher] = {}
         self.programs = BoundedCache(MOST_PROGRAMS)  # for the pipelines' formulas
@@ -121,11 +120,15 @@ class Kernels:
         if key not in self._launchers:
             with self._loading:
                 if source not in self._modules:
-                    self._modules[source] = self._module(compile_cubin(source, self.limits.arch))
+                    self._modules[source] = self._module(source)
                 self._launchers[key] = Launcher(
                     self._modules[source], name, signature, self.limits.shared_per_block
                 )
         return self._launchers[key]
+
+    def expect(self, sources: Iterable[Source]) -> None:
+        """Have workers compile these meanwhile, for `get` or `load` to find."""
+        self._cubins.expect(source for source in sources if source not in self._modules)
 
     def load(
         self, kernels: Sequence[tuple[Source, str, str]], lasting: Iterable[Source] = ()
@@ -134,18 +137,16 @@ class Kernels:
 
         The `lasting` sources are compiled with them, for `get` to find.
         """
-        codes: dict[Source, bytes] = {}
-        lasting = set(lasting) - self._modules.keys()
-
-        def compile_one(source: Source) -> None:
-            codes[source] = compile_cubin(source, self.limits.arch)
-
-        run_all([partial(compile_one, source) for source in {*(each[0] for each in kernels), *lasting}])
-        modules = {source: self._module(code) for source, code in codes.items()}
+        lasting = [source for source in lasting if source not in self._modules]
+        sources = dict.fromkeys([*(each[0] for each in kernels), *lasting])
+        self._cubins.expect(sources)
+        modules = {source: self._module(source) for source in sources}
         for source in lasting:
             self._modules.setdefault(source, modules[source])
         limit = self.limits.shared_per_block
         return [Launcher(modules[source], name, signature, limit) for source, name, signature in kernels]
 
-    def _module(self, code: bytes) -> Resource:
+    def _module(self, source: Source) -> Resource:
+        refuse_if_forked()  # a child would wait for ever for its parent's workers
+        code = self._cubins.take(source)
         return Resource(self.context, when_idle(cu.cuModuleUnload), cu.cuModuleLoadData, code + b"\0")

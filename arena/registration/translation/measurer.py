@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.errors import ArenaExhausted
-from arena.layout import Layout, Span
+from arena.layout import DType, Layout, Span
 from arena.registration.bad_pixels import gap_value, marked
 from arena.registration.frames import Reader, Stack, batches
 from arena.registration.options import Options
@@ -18,6 +18,7 @@ from arena.registration.still.structure import Look, StillStructure
 from arena.registration.translation.estimator import Estimator
 from arena.registration.translation.holes import find_holes
 from arena.registration.translation.single_batch import SingleBatch
+from arena.registration.translation.solver import solver_for
 from arena.registration.translation.stack_passes import LABEL, Prepared, measure, prepare
 from arena.registration.translation.validity import SIGMA, VALID, Estimates, estimates_layout
 from arena.runtime.allocator import Allocator
@@ -26,15 +27,20 @@ from arena.runtime.reductions import Reductions
 
 KEPT_SHARE = 1 / 8  # of the arena's room
 SURE = 0.1  # a sigma, in pixels
+CLEANED: DType = np.dtype(np.float32)  # frames reach the solver as this once their holes are filled
 
 
 def estimator_for(allocator: Allocator, stream: Any, stack: Stack, options: Options) -> Estimator:
-    """The estimator for these options and the holes that a frame from each third of the stack shares."""
-    shared = None
+    """The estimator for these options and the holes that a frame from each third of the stack shares.
+
+    Its kernels compile from now on, for frames like these, beside the small ones that come before them.
+    """
+    shared, dtype = None, CLEANED
     for start, stop in batches([(0, stack.count)], math.ceil(stack.count / 3)):
         for index in range(start, stop):
             with Call(allocator, stream, LABEL) as call:
-                holes = find_holes(call, Reader(call, stack), index)
+                reader = Reader(call, stack)
+                holes, dtype = find_holes(call, reader, index), reader.dtype
             if holes is None or not holes.all():  # a dropped frame says nothing of the others
                 break
         shared = holes if holes is None or shared is None else holes & shared
@@ -42,7 +48,9 @@ def estimator_for(allocator: Allocator, stream: Any, stack: Stack, options: Opti
             shared = None
             break
     with Call(allocator, stream, LABEL) as call:
-        return Estimator(call, options, shared)
+        estimator = Estimator(call, options, shared)
+        solver_for(call, estimator.settings).expect(CLEANED if estimator.cleans_all else dtype)
+        return estimator
 
 
 def masking(allocator: Allocator, stream: Any, estimator: Estimator, still: NDArray[np.bool_]) -> Estimator:

@@ -7,7 +7,7 @@ nothing and keeps no state about a reference, so one solver serves any number of
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
-from arena.layout import Layout, Shape, Span
+from arena.layout import DType, Layout, Shape, Span
 from arena.registration.translation.compiled.solver import CompiledSolver
 from arena.registration.translation.settings import Settings
 from arena.runtime.call import Call
@@ -26,6 +26,9 @@ class Solver(Protocol):
     @property
     def periods(self) -> Shape:
         """The size of the transform, at which shifts wrap around."""
+
+    def expect(self, dtype: DType) -> None:
+        """A hint that a reference and frames of `dtype` will come, so that their kernels can compile now."""
 
     def reference_layouts(self) -> Sequence[Layout | None]:
         """The buffers that hold a reference for as long as it is used."""

@@ -1,5 +1,6 @@
 """Compiling, which needs no GPU."""
 
+import threading
 from unittest.mock import MagicMock
 
 import numpy as np
@@ -11,7 +12,8 @@ pytest.importorskip("cuda.core", reason="NVRTC is not published for this platfor
 
 from arena.backends import probe
 from arena.backends.cuda import libraries, nvrtc
-from arena.backends.cuda.nvrtc import compile_cubin
+from arena.backends.cuda.driver import CudaError
+from arena.backends.cuda.nvrtc import Cubins, compile_cubin
 from arena.backends.cuda.source import Source
 from arena.layout import Layout
 from tests.backends.cuda.sources import primitive_sources, source_for
@@ -46,6 +48,41 @@ def test_the_disk_cache_is_used_and_repaired(tmp_path, monkeypatch):
     assert compile_cubin(source) == code
     monkeypatch.setattr("arena.backends.cuda.nvrtc._compile", None)
     assert compile_cubin(source) == code
+
+
+def test_a_request_joins_the_compilation_that_was_expected(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))  # so that nothing comes by way of the disk
+    begun, threads, compile_one = threading.Event(), [], nvrtc._compile
+
+    def noting(source, arch):
+        threads.append(threading.current_thread().name)
+        begun.set()
+        return compile_one(source, arch)
+
+    monkeypatch.setattr(nvrtc, "_compile", noting)
+    cubins, source = Cubins("sm_90"), Source("backends/cuda/cu/numeric.cuh")
+    cubins.expect([source, source])
+    assert begun.wait(20)
+    cubins.expect([source])
+    assert cubins.take(source).startswith(b"\x7fELF")
+    assert threads == ["arena-worker"]
+
+
+def test_expecting_what_is_on_disk_loads_no_compiler(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    cubins, source = Cubins("sm_90"), Source("backends/cuda/cu/numeric.cuh")
+    code = compile_cubin(source)
+    monkeypatch.setattr(nvrtc, "_cuda_core", None)
+    cubins.expect([source])
+    assert cubins.take(source) == code
+
+
+def test_an_expected_source_fails_when_it_is_taken():
+    cubins, source = Cubins("sm_90"), Source("backends/cuda/cu/numeric.cuh", preamble="#error no good\n")
+    cubins.expect([source])
+    with pytest.raises(CudaError, match="no good"):
+        cubins.take(source)
 
 
 @pytest.mark.parametrize(

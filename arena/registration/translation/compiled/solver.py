@@ -44,6 +44,9 @@ class CompiledSolver:
         most = GROUP_PIXELS[name] * threads // self._pixels
         self.batch_limit = min(1 << max(most, 1).bit_length() - 1, LONGEST_GROUP)
 
+    def expect(self, dtype: np.dtype[Any]) -> None:
+        """Its programs depend on the size of a group, so they wait for the frames."""
+
     def _signals(self, count: int) -> Layout:
         return Layout.of((count, *self._settings.shape), np.float32)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from arena.backends.protocol import identity
 from arena.cache import BoundedCache
-from arena.layout import Layout, Span
+from arena.layout import DType, Layout, Span
 from arena.registration.translation import settings as rules
 from arena.registration.translation.fused import kernels
 from arena.registration.translation.fused.fused_path import FusedPath
@@ -32,6 +32,7 @@ LINES_A_RUN = 2
 PAST_THE_CORNERS = 2.0  # a radius, in units of pi radians a pixel
 BIN_BYTES = 8
 MOST_BATCH_SIZES = 32
+ANYWHERE = 256  # an address in steps that are only planned, where 0 would mean that an array is absent
 
 
 def radial_tables(sums: Any, settings: rules.Settings) -> Any:
@@ -45,6 +46,7 @@ class FusedSolver:
         self._backend, self._settings = backend, settings
         self._path = path = FusedPath(settings, grid)
         self._replayer, self._loaded = Replayer(backend.kernels), False
+        self._expected: set[DType] = set()
         self._layouts = BoundedCache(MOST_BATCH_SIZES)
         pixels = math.prod(settings.shape)
         self.batch_limit = min(max(BATCH_PIXELS // pixels, 1), LONGEST_BATCH)
@@ -58,6 +60,20 @@ class FusedSolver:
         swept_lines = path.lines
         self._ring_blocks = math.ceil(swept_lines / (LINES_A_RUN * BLOCK // RUN_LANES))
         self._surface_blocks = math.ceil(min(self._band, 1) * swept_lines / (LINES_A_RUN * BLOCK // WARP))
+
+    def expect(self, dtype: DType) -> None:
+        if dtype not in self._expected:
+            self._backend.kernels.expect(step.kernel.source for step in self._planned(dtype))
+            self._expected.add(dtype)
+
+    def _planned(self, dtype: DType) -> Steps:
+        """Steps with all the sources that a reference and frames of `dtype` need. They must not be run."""
+        frame = Span(ANYWHERE, Layout.of((1, *self._settings.shape), dtype))
+        kept = [Span(ANYWHERE, layout) for layout in self.reference_layouts()]
+        buffers = self._buffers([Span(ANYWHERE, layout) for layout in self.batch_layouts(1)])
+        yield from self._reference_transform(ANYWHERE, buffers)
+        yield self._weighing(buffers, ANYWHERE, kept[0])
+        yield from self._steps(frame, 1.0, None, kept, buffers, frame)
 
     def reference_layouts(self) -> Sequence[Layout]:
         """The weighted spectrum, then the image and its weights, where they are needed."""
@@ -103,18 +119,21 @@ class FusedSolver:
             if image is not None:
                 self._backend.map(identity, target, image, stream=stream)
         buffers = self._buffers(scratch)
-        if not self._loaded:  # these steps are only planned, so any span stands for the records
-            self._replayer.load(self._steps(reference[None], 1.0, None, kept, buffers, scratch[0]))
+        if not self._loaded:  # side by side, even if nobody has called `expect`
+            self._replayer.load(self._planned(reference.dtype))
             self._loaded = True
-        frames = (reference.address, 0, 1.0, *self._settings.shape)
-        images = Images(1, reference.dtype, frames, (0, 0, rules.COARSE_TAPER, 0))
-        self._replayer.run(self._path.transform(images, buffers.spectra), stream)
+        self._replayer.run(self._reference_transform(reference.address, buffers), stream)
         table = 0 if self._phase_only else self._make_table(buffers, stream)
-        arguments = (buffers.spectra, table, kept[0].address, *self.periods, self._settings.softening, 0)
-        self._replayer.run(
-            [Launch(kernels.WEIGH_REFERENCE, (self._path.coarse_lines, 1, 1), arguments)],
-            stream,
-        )
+        self._replayer.run([self._weighing(buffers, table, kept[0])], stream)
+
+    def _reference_transform(self, reference: int, buffers: Buffers) -> Steps:
+        frames = (reference, 0, 1.0, *self._settings.shape)
+        images = Images(1, np.dtype(np.float32), frames, (0, 0, rules.COARSE_TAPER, 0))
+        return self._path.transform(images, buffers.spectra)
+
+    def _weighing(self, buffers: Buffers, table: int, target: Span) -> Launch:
+        arguments = (buffers.spectra, table, target.address, *self.periods, self._settings.softening, 0)
+        return Launch(kernels.WEIGH_REFERENCE, (self._path.coarse_lines, 1, 1), arguments)
 
     def _make_table(self, buffers: Buffers, stream: Any) -> int:
         """The address of the radial weights for the spectrum in the scratch. This waits for the device."""
