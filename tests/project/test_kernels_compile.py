@@ -42,12 +42,16 @@ FLOAT32 = np.dtype("f4")
 def registration_sources(limits):
     """Each size and each dtype occurs, though not each pair of them."""
     dtypes = list(map(np.dtype, ["f4", "u2", "u1", "f2", "i4", "f8", "u8", "i1", "i2", "u4", "i8"]))
-    found = [kernels.RECORD_PEAK, kernels.SUM_RINGS]
+    found = [kernels.RECORD_PEAK, kernels.SUM_POWERS]
     for place, (side, dtype) in enumerate(zip(itertools.cycle(TILES), dtypes)):
         settings = settings_for((side, side), "phase" if place % 2 else "precise")
-        path = FusedPath(settings, fused_grid(settings, limits))
+        if (grid := fused_grid(settings, limits)) is None:
+            continue
+        path = FusedPath(settings, grid)
         images = Images(1, dtype, (), (0, place == 0))
-        found += [step.kernel for step in path.correlate(images, 0, (), Buffers(*[0] * len(Buffers._fields)))]
+        buffers = Buffers(*[0] * len(Buffers._fields))
+        found += [step.kernel for step in path.correlate(images, 0, (), buffers)]
+        found += [step.kernel for step in path.compare(images, images, 0, buffers) if settings.passes]
     found += [kernels.check_phase(dtype) for dtype in dtypes[:2]]
     found += [
         filling_kernels(np.dtype(dtype), masked=True, despike=despike).mark_holes

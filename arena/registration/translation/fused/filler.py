@@ -12,7 +12,7 @@ import numpy as np
 from arena.layout import DType, Layout, Shape, Span, working_dtype
 from arena.registration.packing import Packing
 from arena.registration.preprocessing import SPIKE_SPREADS, SPIKE_STEPS, pyramid_shapes
-from arena.registration.translation.fused.kernels import FRAMES, Kernel, _pixel_types, _source
+from arena.registration.translation.fused.kernels import FRAMES, Kernel, pixel_types, source_of
 from arena.registration.translation.fused.replay import Replayer
 from arena.registration.translation.fused.steps import Launch, Steps
 from arena.runtime.call import Call
@@ -43,10 +43,10 @@ class FillingKernels(NamedTuple):
 
 @functools.cache
 def filling_kernels(dtype: DType, *, masked: bool, despike: bool) -> FillingKernels:
-    source = _source(
+    source = source_of(
         "holes.cu",
         {
-            **_pixel_types(dtype),
+            **pixel_types(dtype),
             **{"MASKED": masked, "DESPIKE": despike, "LEVEL_THREADS": LEVEL_THREADS},
             **{"SPIKE_SPREADS": SPIKE_SPREADS, "SPIKE_STEPS": SPIKE_STEPS},
             **{"STRIP": STRIP, "TILE_ROWS": TILE_ROWS, "TILE_COLUMNS": TILE_COLUMNS},

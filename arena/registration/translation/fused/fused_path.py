@@ -16,6 +16,9 @@ LONGEST_CHUNK = 2**15  # frames, which are an axis of a launch's grid
 # through one group of its columns after another.
 CACHED_BINS = 2**19
 GROUP_COLUMNS = 32
+# A frame's ring sums are shared among this many blocks, or one for so many bins. That sets the order of the
+# sums, so it does not depend on the batch: a frame's result is the same in any company.
+RING_BLOCKS, RING_BLOCK_BINS = 64, 2**15
 # The rows past the search that a climb may read: half a warp of them, around a shift that has moved.
 CLIMB_MARGIN = WARP // 2 + math.ceil(NEWTON_STEPS * LONGEST_STEP)
 
@@ -25,8 +28,8 @@ class FusedPath:
 
     def __init__(self, settings: Settings, grid: FusedGrid) -> None:
         self._settings, phase_only = settings, settings.method == "phase"
-        down, across, search = grid
-        self._down, self._across = down, across
+        down, across, search, rings = grid
+        self._down, self._across, self._rings = down, across, rings
         self.height, self.width = down.side, across.side
         self.line_bins, self.lines = self.height, self.width // 2
         self._row_blocks = self.height // (2 * across.lines)
@@ -43,6 +46,8 @@ class FusedPath:
         self.row_keys = 0 if phase_only else math.ceil(search.warps / search.lines)
         self.key_count = self._bands * (self.row_keys * surface.band_rows or search.warps)
         self.total_count = self.coarse_lines // down.lines * down.warps
+        wanted = max(RING_BLOCKS, self.lines * self.height // RING_BLOCK_BINS)
+        self.ring_blocks = min(wanted, self.width // rings.lines) if settings.passes else 0
 
         self._forward_columns = kernels.forward_columns(down, surface)
         self._correlate_columns = kernels.correlate_columns(down, surface)
@@ -66,6 +71,14 @@ class FusedPath:
         """Leave the images' whole half spectra at `target`."""
         yield self._rows(images, target, self.lines)
         yield Launch(self._forward_columns, self._column_grid(self.lines, images.length), (target,))
+
+    def compare(self, fixed: Images, moved: Images, records: int, buffers: Buffers) -> Steps:
+        """Fill the partial sums with those of each ring, over the two spectra."""
+        yield self._rows(fixed, buffers.spectra, self.lines)._replace(branch=1)
+        yield self._rows(moved, buffers.second, self.lines)._replace(branch=2)
+        arrays = buffers.spectra, buffers.second, records, buffers.partials
+        arguments = *arrays, self.width, self._settings.softening
+        yield Launch(kernels.sum_rings(self._rings), (self.ring_blocks, moved.length, 1), arguments)
 
     def correlate(
         self, images: Images, reference: int, search: tuple[int, ...], buffers: Buffers, stride: int = 0

@@ -14,11 +14,10 @@ from arena.registration.translation.records import records_layout
 
 BLOCK = 128  # threads, in the kernels that do no transform
 CLIMB_BLOCK = 256
-RUN_LANES = 8  # the threads of sum_rings that share a line of the spectrum
+RUN_LANES = 8  # the threads of sum_powers that share a line of the spectrum
 FINE_RINGS = rules.RING_SCALE  # those inside |k| = pi
-# From sums.cuh, which checks them: how many sums the two sweeps make, and the places of two of them.
+# From sums.cuh, which checks them: how many sums the two sweeps make.
 SURFACE_SUMS, RING_SUMS = 6, 19
-SIZE, POWER_A = 6, 7
 
 # The structures that kernels take by value, in the notation of `struct`.
 FRAMES, TAPER, SEARCH, GRID, FREEDOM = "Pqdii", "PPfi", "Pii", "ii", "ii"
@@ -45,8 +44,7 @@ _COMMON: Defines = {
         "FINE_RINGS": FINE_RINGS,
         "RECORD_FLOATS": records_layout(1).size,
     },
-    **{"HOST_SURFACE_SUMS": SURFACE_SUMS, "HOST_RING_SUMS": RING_SUMS},
-    **{"CLIMB_BLOCK": CLIMB_BLOCK, "HOST_SIZE": SIZE, "HOST_POWER_A": POWER_A},
+    **{"HOST_SURFACE_SUMS": SURFACE_SUMS, "HOST_RING_SUMS": RING_SUMS, "CLIMB_BLOCK": CLIMB_BLOCK},
 }
 
 
@@ -67,12 +65,12 @@ class Reading(NamedTuple):
 
     def defines(self) -> Defines:
         return {
-            **_pixel_types(self.dtype),
+            **pixel_types(self.dtype),
             **{"PHASE_ONLY": self.phase_only, "WEIGHTED": self.weighted},
         }
 
 
-def _pixel_types(dtype: DType) -> Defines:
+def pixel_types(dtype: DType) -> Defines:
     real = c_type(working_dtype(dtype))
     return {
         "PIXEL": c_type(dtype),
@@ -81,7 +79,7 @@ def _pixel_types(dtype: DType) -> Defines:
     }
 
 
-def _source(file: str, defines: Defines | None = None) -> Source:
+def source_of(file: str, defines: Defines | None = None) -> Source:
     def literal(value: int | float | str) -> str:
         return (
             f"{value!r}f" if isinstance(value, float) else value if isinstance(value, str) else f"{value:d}"
@@ -96,7 +94,7 @@ def _tiled(file: str, name: str, signature: str, tile: Tile, defines: Defines) -
         **{"SIDE": tile.side, "LINE_POINTS": tile.points, "LINES": tile.lines},
         **{"PITCH": tile.pitch, "RESIDENT_BLOCKS": tile.resident},
     }
-    return Kernel(_source(file, shape | defines), name, signature, tile.threads, tile.shared)
+    return Kernel(source_of(file, shape | defines), name, signature, tile.threads, tile.shared)
 
 
 @functools.cache
@@ -129,14 +127,19 @@ def search_rows(tile: Tile, surface: Surface) -> Kernel:
 
 
 @functools.cache
+def sum_rings(tile: Tile) -> Kernel:
+    return _tiled("rings.cu", "sum_rings", "PPPPif", tile, {})
+
+
+@functools.cache
 def check_phase(dtype: DType) -> Kernel:
-    return Kernel(_source("check.cu", _pixel_types(dtype)), "check_phase", f"{FRAMES}PP")
+    return Kernel(source_of("check.cu", pixel_types(dtype)), "check_phase", f"{FRAMES}PP")
 
 
-WEIGH_REFERENCE = Kernel(_source("spectra.cu"), "weigh_reference", f"PPP{GRID}fi")
-SUM_SURFACE = Kernel(_source("spectra.cu"), "sum_surface", f"PqPP{GRID}f")
-SUM_RINGS = Kernel(_source("spectra.cu"), "sum_rings", f"PPqPP{GRID}f")
-RECORD_PEAK = Kernel(_source("records.cu"), "record_peak", "PPPiiiiiiiif")
-CLIMB_SURFACE = Kernel(_source("records.cu"), "climb_surface", f"PPi{FREEDOM}", WARP)
-CLIMB_ROWS = Kernel(_source("records.cu"), "climb_rows", f"PPiiii{FREEDOM}", CLIMB_BLOCK)
-CLIMB_RINGS = Kernel(_source("records.cu"), "climb_rings", f"PPi{FREEDOM}f", FINE_RINGS * RING_SUMS)
+WEIGH_REFERENCE = Kernel(source_of("spectra.cu"), "weigh_reference", f"PPP{GRID}fi")
+SUM_SURFACE = Kernel(source_of("spectra.cu"), "sum_surface", f"PqPP{GRID}f")
+SUM_POWERS = Kernel(source_of("spectra.cu"), "sum_powers", f"PP{GRID}f")
+RECORD_PEAK = Kernel(source_of("records.cu"), "record_peak", "PPPiiiiiiiif")
+CLIMB_SURFACE = Kernel(source_of("records.cu"), "climb_surface", f"PPi{FREEDOM}", WARP)
+CLIMB_ROWS = Kernel(source_of("records.cu"), "climb_rows", f"PPiiii{FREEDOM}", CLIMB_BLOCK)
+CLIMB_RINGS = Kernel(source_of("records.cu"), "climb_rings", f"PPi{FREEDOM}f", FINE_RINGS * RING_SUMS)

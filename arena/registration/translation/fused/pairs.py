@@ -51,9 +51,9 @@ class FusedPairs(FusedSolver):
         (weighted, tables, work, *rest), length = scratch, len(frames)
         buffers, path = self._buffers(rest), self._path
         fixed, moved = (self._images(each, scale) for each in (references, frames))
-        sums = self._sum_rings(buffers, buffers.spectra, 0, rules.RINGS, length)
+        sums = self._sum_powers(buffers, length)
         self._replayer.run([*path.transform(fixed, buffers.spectra), sums], call.stream)
-        self._tables(call, len(tables)).run(work, Span(buffers.partials, self._sums(len(tables))), tables)
+        self._tables(call, len(tables)).run(work, Span(buffers.partials, self._powers(len(tables))), tables)
         spectra = buffers.spectra, tables.address, weighted.address
         arguments = *spectra, *self.periods, self._settings.softening, tables.shape[1]
         steps = [Launch(kernels.WEIGH_REFERENCE, (path.coarse_lines, length, 1), arguments)]
@@ -66,8 +66,5 @@ class FusedPairs(FusedSolver):
         pixels = frames.address, frames.strides[0] // frames.dtype.itemsize, scale, *self._settings.shape
         return Images(len(frames), frames.dtype, pixels, (0, 0, rules.COARSE_TAPER, 0))
 
-    def _sums(self, capacity: int) -> Layout:
-        return Layout.of((capacity, rules.RINGS, self._ring_blocks, kernels.RING_SUMS), np.float32)
-
     def _tables(self, call: Call, capacity: int) -> Program:
-        return Program(call, _radial_tables, self._sums(capacity), settings=self._settings)
+        return Program(call, _radial_tables, self._powers(capacity), settings=self._settings)

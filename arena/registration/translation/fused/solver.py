@@ -36,9 +36,9 @@ ANYWHERE = 256  # an address in steps that are only planned, where 0 would mean 
 
 
 def radial_tables(sums: Any, settings: rules.Settings) -> Any:
-    """For `weigh_reference`, from the partial sums of `sum_rings`, which are NumPy's or traced."""
+    """For `weigh_reference`, from the partial sums of `sum_powers`, which are NumPy's or traced."""
     rings = sums.sum(axis=2, dtype=float)
-    return coarse_weights(settings, rings[..., kernels.POWER_A], rings[..., kernels.SIZE])
+    return coarse_weights(settings, rings[..., 0], rings[..., 1])
 
 
 class FusedSolver:
@@ -58,7 +58,7 @@ class FusedSolver:
         self._bins, self._coarse_bins = path.lines * path.line_bins, path.coarse_lines * path.line_bins
         self._band = PAST_THE_CORNERS if self._phase_only else settings.band
         swept_lines = path.lines
-        self._ring_blocks = math.ceil(swept_lines / (LINES_A_RUN * BLOCK // RUN_LANES))
+        self._power_blocks = math.ceil(swept_lines / (LINES_A_RUN * BLOCK // RUN_LANES))
         self._surface_blocks = math.ceil(min(self._band, 1) * swept_lines / (LINES_A_RUN * BLOCK // WARP))
 
     def expect(self, dtype: DType) -> None:
@@ -91,8 +91,12 @@ class FusedSolver:
     def _scratch_layouts(self, capacity: int) -> Sequence[Layout]:
         path, settings = self._path, self._settings
         bins = max(self._bins * (2 if settings.passes else 1), self._coarse_bins + path.surface_bins)
-        ring_sums = rules.RINGS * self._ring_blocks * RING_SUMS
-        sums = max(ring_sums, self._surface_blocks * kernels.SURFACE_SUMS, rules.RADIAL_STEPS)
+        sums = max(
+            self._powers(1).size,
+            FINE_RINGS * path.ring_blocks * RING_SUMS,
+            self._surface_blocks * kernels.SURFACE_SUMS,
+            rules.RADIAL_STEPS,
+        )
         return [
             Layout.of((capacity, bins), np.complex64),
             Layout.of((capacity, path.key_count), np.uint64),
@@ -137,11 +141,11 @@ class FusedSolver:
 
     def _make_table(self, buffers: Buffers, stream: Any) -> int:
         """The address of the radial weights for the spectrum in the scratch. This waits for the device."""
-        self._replayer.run([self._sum_rings(buffers, buffers.spectra, 0, rules.RINGS, 1)], stream)
-        sums = np.empty((rules.RINGS, self._ring_blocks, RING_SUMS), np.float32)
-        self._backend.download(sums, Span(buffers.partials, Layout.of(sums.shape, sums.dtype)), stream)
+        self._replayer.run([self._sum_powers(buffers, 1)], stream)
+        sums = np.empty(self._powers(1).shape, np.float32)
+        self._backend.download(sums, Span(buffers.partials, self._powers(1)), stream)
         with np.errstate(all="ignore"):
-            (table,) = radial_tables(sums[None], self._settings)
+            (table,) = radial_tables(sums, self._settings)
         self._backend.upload(Span(buffers.partials, Layout.of(table.shape, table.dtype)), table, stream)
         return buffers.partials
 
@@ -231,14 +235,13 @@ class FusedSolver:
     ) -> Steps:
         length, taper = images.length, (records, weights, rules.FINE_TAPER)
         fixed, moved = references._replace(taper=(*taper, 1)), images._replace(taper=(*taper, -1))
-        for branch, (source, target) in enumerate([(fixed, buffers.spectra), (moved, buffers.second)], 1):
-            for step in self._path.transform(source, target):
-                yield step._replace(branch=branch)
-        yield self._sum_rings(buffers, buffers.second, records, FINE_RINGS, length)
-        arguments = (buffers.partials, records, self._ring_blocks, *self._free, self._filled)
+        yield from self._path.compare(fixed, moved, records, buffers)
+        arguments = (buffers.partials, records, self._path.ring_blocks, *self._free, self._filled)
         yield Launch(kernels.CLIMB_RINGS, (1, length, 1), arguments)
 
-    def _sum_rings(self, buffers: Buffers, second: int, records: int, rings: int, length: int) -> Launch:
-        spectra = (buffers.spectra, second, self._bins)
-        arguments = (*spectra, records, buffers.partials, *self.periods, self._settings.softening)
-        return Launch(kernels.SUM_RINGS, (self._ring_blocks, rings, length), arguments)
+    def _powers(self, length: int) -> Layout:
+        return Layout.of((length, rules.RINGS, self._power_blocks, 2), np.float32)
+
+    def _sum_powers(self, buffers: Buffers, length: int) -> Launch:
+        arguments = (buffers.spectra, buffers.partials, *self.periods, self._settings.softening)
+        return Launch(kernels.SUM_POWERS, (self._power_blocks, rules.RINGS, length), arguments)

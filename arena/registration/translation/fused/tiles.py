@@ -9,18 +9,18 @@ from arena.registration.translation.settings import Settings
 if TYPE_CHECKING:
     from arena.backends.cuda.launch import Limits
 
-# For each side of a transform, and each of the three kernels: the points that a thread holds, the lines that
+# For each side of a transform, and each of the four kernels: the points that a thread holds, the lines that
 # a block takes, and the registers that a thread may use. Rows are transposed on their way to and from memory,
 # so they need several lines to fill whole sectors. These were the fastest on an H100.
 TILES = {
-    # side: (columns, rows, search)
-    64: ((8, 16, 64), (8, 16, 64), (8, 16, 64)),
-    128: ((8, 8, 64), (16, 16, 64), (16, 16, 64)),
-    256: ((16, 8, 80), (16, 16, 64), (16, 8, 64)),
-    512: ((16, 4, 80), (32, 8, 96), (32, 8, 96)),
-    1024: ((16, 1, 80), (32, 4, 96), (32, 4, 96)),
-    2048: ((16, 1, 80), (16, 2, 64), (32, 4, 80)),
-    4096: ((16, 1, 80), (16, 2, 64), (16, 4, 64)),
+    # side: (columns, rows, search, rings)
+    64: ((8, 16, 64), (8, 16, 64), (8, 16, 64), (8, 16, 64)),
+    128: ((8, 8, 64), (16, 16, 64), (16, 16, 64), (8, 8, 64)),
+    256: ((16, 8, 80), (16, 16, 64), (16, 8, 64), (16, 8, 64)),
+    512: ((16, 4, 80), (32, 8, 96), (32, 8, 96), (16, 8, 64)),
+    1024: ((16, 1, 80), (32, 4, 96), (32, 4, 96), (16, 4, 64)),
+    2048: ((16, 1, 80), (16, 2, 64), (32, 4, 80), (16, 2, 64)),
+    4096: ((16, 1, 80), (16, 2, 64), (16, 4, 64), (16, 2, 64)),
 }
 
 WARP = 32
@@ -67,11 +67,12 @@ def _fitted(side: int, points: int, lines: int, registers: int, limits: Limits) 
 
 
 class FusedGrid(NamedTuple):
-    """The tiles of the three fused kernels."""
+    """The tiles of the fused kernels."""
 
     columns: Tile
     rows: Tile
     search: Tile
+    rings: Tile
 
 
 def fused_grid(settings: Settings, limits: Limits) -> FusedGrid | None:
@@ -79,6 +80,8 @@ def fused_grid(settings: Settings, limits: Limits) -> FusedGrid | None:
     if (size := settings.power_of_two_grid) is None or not all(side in TILES for side in size):
         return None
     height, width = size
-    sides = (height, width, width)
-    down, across, search = (_fitted(side, *TILES[side][place], limits) for place, side in enumerate(sides))
-    return FusedGrid(down, across, search) if down and across and search else None
+    sides = (height, width, width, height)
+    down, across, search, rings = (_fitted(side, *TILES[side][at], limits) for at, side in enumerate(sides))
+    if not (down and across and search and rings) or (settings.passes and rings.lines < 2):
+        return None  # a refining pass holds a column of each of two spectra
+    return FusedGrid(down, across, search, rings)

@@ -29,10 +29,12 @@ def test_every_size_has_blocks_that_the_card_can_run(card):
     per_block, per_multiprocessor = CARDS[card]
     for height in TILES:
         for width in TILES:
-            down, across, search = fused_grid(settings_for((height, width), "phase"), limits(*CARDS[card]))
+            down, across, search, rings = fused_grid(
+                settings_for((height, width), "phase"), limits(*CARDS[card])
+            )
             assert height % (2 * across.lines) == height % (2 * search.lines) == 0
-            assert width // 2 % down.lines == 0
-            for tile in (down, across, search):
+            assert width // 2 % down.lines == width % rings.lines == 0
+            for tile in (down, across, search, rings):
                 assert tile.threads % 32 == 0
                 assert tile.shared <= per_block * KIB
                 assert tile.resident * tile.shared <= per_multiprocessor * KIB
@@ -60,3 +62,8 @@ def test_only_tapered_frames_are_padded_and_only_so_far(shape, method, size):
 def test_a_line_that_shared_memory_cannot_hold_goes_to_cufft():
     assert size_for((4096, 64), "fast", (16, 16)) is None
     assert size_for((1024, 64), "fast", (16, 16)) == (1024, 64)
+
+
+def test_refining_needs_room_for_a_line_of_each_spectrum():
+    assert size_for((4096, 64), "precise", CARDS["turing"]) is None
+    assert size_for((4096, 64), "precise", CARDS["ampere"]) == (4096, 64)

@@ -22,7 +22,6 @@ enum : int {
 };
 static_assert(SURFACE_SUMS == HOST_SURFACE_SUMS && RING_SUMS == HOST_RING_SUMS,
               "the host reserves other numbers");
-static_assert(SIZE == HOST_SIZE && POWER_A == HOST_POWER_A, "the host reads other sums");
 
 // In units of pi radians a pixel.
 struct Frequency {
