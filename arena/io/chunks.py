@@ -15,6 +15,7 @@ _USUAL_PIXELS = 1 << 21
 _MOST_FRAMES = 64
 _MOST_PIXELS = 1 << 25
 _MOST_BYTES = 1 << 29
+_GPU_BYTES, _MOST_CHUNKS = 1 << 25, 8
 
 
 def chunk_length(frame_shape: tuple[int, ...], dtype: np.dtype[Any], stored_together: int) -> int:
@@ -26,6 +27,11 @@ def chunk_length(frame_shape: tuple[int, ...], dtype: np.dtype[Any], stored_toge
     return math.ceil(length / together) * together
 
 
+def gpu_length(chunk_length: int, frame_bytes: int) -> int:
+    """A GPU takes several chunks at once, since it waits for the Python around each call."""
+    return chunk_length * min(max(_GPU_BYTES // (chunk_length * frame_bytes), 1), _MOST_CHUNKS)
+
+
 def runs(frames: range, length: int) -> Iterator[slice]:
     return (slice(start, min(start + length, frames.stop)) for start in frames[::length])
 
@@ -33,8 +39,9 @@ def runs(frames: range, length: int) -> Iterator[slice]:
 class ReadAhead:
     """Once runs of frames are asked for one after another, reads the next while the caller works."""
 
-    def __init__(self) -> None:
-        self._last_stop = -1
+    def __init__(self, first: int = -1) -> None:
+        """`first` is the frame with which the caller is known to start."""
+        self._last_stop = first
         # Taken out in one step, so that no two threads are given the same array.
         self._pending: dict[range, Attempt[Pixels]] = {}
 
@@ -56,3 +63,33 @@ class ReadAhead:
         for wanted in self._pending.copy():
             if pending := self._pending.pop(wanted, None):
                 pending.settle()
+
+
+class Feed:
+    """One caller's pass over `frames`. Whatever it asks for in order is read about `length` frames at a time.
+
+    Their memory is used again once the caller has dropped them.
+    """
+
+    def __init__(self, read: Callable[[range], Pixels], frames: range, length: int) -> None:
+        self._read, self._frames, self._length = read, frames, length
+        self._ahead, self._next = ReadAhead(frames.start), frames.start
+        self._held: tuple[range, Pixels] | None = None
+
+    def runs(self) -> Iterator[slice]:
+        return runs(self._frames, self._length)
+
+    def __getitem__(self, run: slice) -> Pixels:
+        wanted, in_order, self._next = range(run.start, run.stop), run.start == self._next, run.stop
+        if self._held is None or wanted[0] not in self._held[0] or wanted[-1] not in self._held[0]:
+            # A whole number of the caller's runs, so that none lies in two of ours.
+            length = len(wanted) * (math.ceil(self._length / len(wanted)) if in_order else 1)
+            block = range(run.start, max(min(run.start + length, self._frames.stop), run.stop))
+            self._held = None
+            self._held = block, self._ahead.get(block, self._frames.stop, self._read)
+        block, frames = self._held
+        return frames[run.start - block.start : run.stop - block.start]
+
+    def close(self) -> None:
+        self._held = None
+        self._ahead.drop()

@@ -11,6 +11,7 @@ import numpy as np
 from arena.io.axes import settle_axes, settle_labelled
 from arena.io.choosing import choose, is_image, likely_stacks
 from arena.io.errors import InputError, dimensions
+from arena.io.hdf5_chunks import StoredDataset
 from arena.io.hdf5_detectors import Detectors
 from arena.io.hdf5_nodes import (
     axis_labels,
@@ -75,11 +76,12 @@ def _open(path: str, h5py: Any) -> Any:
 
 
 def _series(request: Request, file: Any, member: str, dataset: Any) -> Series:
-    array: LazyArray = dataset
     shape = dataset.shape or ()
-    if len(shape) <= 2:
+    if len(shape) > 2:
+        array: LazyArray = StoredDataset(dataset)
+    else:
         # An open dataset keeps a chunk cache, which is too much when there is one for every frame.
-        array = PagedArray((), shape, array.dtype, lambda _: np.asarray(file[member][()]))
+        array = PagedArray((), shape, dataset.dtype, lambda _: np.asarray(file[member][()]))
     named = replace(request, path=f"{request.path}:{member}")
     if words(dataset, "MATLAB_class"):
         return Series(request.path, Reversed(array), settle_axes(named, shape[::-1], column_major=True))

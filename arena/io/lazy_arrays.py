@@ -2,14 +2,17 @@
 
 import itertools
 import math
+import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from io import BufferedIOBase
 from typing import IO, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from arena.io.pieces import FEWEST_BYTES, Piece, Unusual, plain_pieces, read_pieces
 
 Pixels = NDArray[Any]
 Region = tuple[slice, ...]
@@ -19,6 +22,8 @@ _WINDOW_BYTES = 4 << 20
 
 
 class LazyArray(Protocol):
+    """It may also have `read_into(region, out)`, which fills a contiguous array and says whether it could."""
+
     @property
     def shape(self) -> tuple[int, ...]: ...
 
@@ -31,6 +36,29 @@ class LazyArray(Protocol):
 
 def _extent(region: Region) -> list[int]:
     return [part.stop - part.start for part in region]
+
+
+def read_region(array: LazyArray, region: Region, out: Pixels | None) -> Pixels:
+    """`array[region]`. It may lie in `out`, a contiguous array of its size and of its type in native order."""
+    if read_into := getattr(array, "read_into", None):
+        extent = _extent(region)
+        out = np.empty(extent, array.dtype.newbyteorder("=")) if out is None else out.reshape(extent)
+        if read_into(region, out):
+            return out
+    return array[region]
+
+
+def end_to_end(
+    offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], region: Region, out: Pixels
+) -> Iterator[Piece]:
+    """The pieces of `region`, of an array that lies at `offset` in C order."""
+    cut = max((axis for axis, size in enumerate(shape) if out.shape[axis] < size), default=0)
+    if math.prod(out.shape[:cut]) > 1 and math.prod(out.shape[cut:]) * dtype.itemsize < FEWEST_BYTES:
+        raise Unusual
+    steps = [math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
+    offset += sum(part.start * step for part, step in zip(region, steps, strict=True))
+    for place in itertools.product(*map(range, out.shape[:cut])):
+        yield from plain_pieces(offset + sum(map(operator.mul, place, steps)), dtype, out[place])
 
 
 @dataclass(frozen=True)
@@ -52,6 +80,12 @@ class RawArray:
             return 0
         faster = self.shape[:axis] if self.fortran else self.shape[axis + 1 :]
         return max(0, self.shape[axis] + -missing // (math.prod(faster) * self.dtype.itemsize))
+
+    def read_into(self, region: Region, out: Pixels) -> bool:
+        if self.fortran:
+            return False
+        with open(self.path, "rb", buffering=0) as file:
+            return read_pieces(file.fileno, end_to_end(self.offset, self.shape, self.dtype, region, out))
 
     def __getitem__(self, region: Region, /) -> Pixels:
         if self.fortran:
@@ -126,16 +160,26 @@ class PagedArray:
     page_shape: tuple[int, ...]
     dtype: np.dtype[Any]
     read_page: Callable[[int], Pixels]
+    # Fills an array with the whole pages of these numbers, side by side, and says whether it could.
+    read_pages: Callable[[list[int], Pixels], bool] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.leading + self.page_shape
 
+    def _numbers(self, region: Region) -> list[int]:
+        numbers = [0]
+        for size, part in zip(self.leading, region, strict=False):
+            numbers = [number * size + at for number in numbers for at in range(part.start, part.stop)]
+        return numbers
+
+    def read_into(self, region: Region, out: Pixels) -> bool:
+        if self.read_pages is None or out.shape[len(self.leading) :] != self.page_shape:
+            return False
+        return self.read_pages(self._numbers(region), out.reshape(-1, *self.page_shape))
+
     def __getitem__(self, region: Region, /) -> Pixels:
-        outer, inner = region[: len(self.leading)], region[len(self.leading) :]
-        result = np.empty(_extent(region), self.dtype)
-        places = itertools.product(*(range(part.start, part.stop) for part in outer))
-        for target, place in zip(result.reshape(-1, *_extent(inner)), places, strict=True):
-            number = int(np.ravel_multi_index(place, self.leading)) if place else 0
+        inner, result = region[len(self.leading) :], np.empty(_extent(region), self.dtype)
+        for target, number in zip(result.reshape(-1, *_extent(inner)), self._numbers(region), strict=True):
             target[...] = self.read_page(number).reshape(self.page_shape)[inner]
         return result

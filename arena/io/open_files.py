@@ -40,13 +40,16 @@ class OpenFile:
             raise
         self._starts = [0, *itertools.accumulate(series.count for series in self.contents.series)]
 
-    def read(self, start: int, stop: int, selection: Selection) -> Iterator[tuple[Series, int, Pixels]]:
-        """Runs of frames, each with its series and its first frame's number there."""
+    def read(
+        self, start: int, stop: int, selection: Selection, out: Pixels | None = None
+    ) -> Iterator[tuple[Series, int, Pixels]]:
+        """Runs of frames, each with its series and its first frame's number there. They may lie in `out`."""
         for number, first, last in spans(self._starts, start, stop):
             series, before = self.contents.series[number], self._starts[number]
+            place = None if out is None else out[before + first - start : before + last - start]
             try:
                 with reading(self.path, before + first):
-                    frames = series.read(first, last, selection)
+                    frames = series.read(first, last, selection, place)
             except InputError:
                 # Go through them singly, to name the frame at fault.
                 for frame in range(first, last):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from arena.io.axes import MOST_COLOURS
 from arena.io.colour import RGB, are_equal, blended, is_tinted
 from arena.io.errors import InputError, dimensions, truncated
-from arena.io.lazy_arrays import LazyArray, Pixels, RawArray, Reversed
+from arena.io.lazy_arrays import LazyArray, Pixels, RawArray, Reversed, read_region
 from arena.io.metadata import Metadata
 
 LARGEST_SIDE = 16384
@@ -133,15 +133,18 @@ class Series:
             return False
         return is_tinted(self._read_planes(self.axes, 0, 1, None, slice(0, 1))[0, 0])
 
-    def read(self, start: int, stop: int, selection: Selection) -> Pixels:
-        """Frames `start` to `stop`, as (frame, depth, channel, row, column)."""
+    def read(self, start: int, stop: int, selection: Selection, out: Pixels | None = None) -> Pixels:
+        """Frames `start` to `stop`, as (frame, depth, channel, row, column).
+
+        They lie in `out`, which is contiguous, if they can be read straight into it.
+        """
         if selection.all_planes:
-            planes = self._read_planes(self.axes, start, stop, None, None)
+            planes = self._read_planes(self.axes, start, stop, None, None, out)
         else:
-            planes = self._read_channel(start, stop, selection)
+            planes = self._read_channel(start, stop, selection, out)
         return planes if self.grey_levels is None else self.grey_levels[planes]
 
-    def _read_channel(self, start: int, stop: int, selection: Selection) -> Pixels:
+    def _read_channel(self, start: int, stop: int, selection: Selection, out: Pixels | None) -> Pixels:
         """Without `channel` or `blend`, all channels must be equal."""
         channel, deep = selection.channel, selection.depths is not None
         channels = self.channels * (1 if deep else self.depths)
@@ -150,7 +153,7 @@ class Series:
         if channel is None and channels > MOST_COLOURS:
             raise self._ambiguous(channels, deep)
         axes = self.axes if deep else self.axes.replace("Z", "C")
-        planes = self._read_planes(axes, start, stop, channel, selection.depths)
+        planes = self._read_planes(axes, start, stop, channel, selection.depths, out)
         images = planes.reshape(-1, *planes.shape[2:])
         if selection.blend and self.is_rgb:
             return blended(images).reshape(planes[:, :, :1].shape)
@@ -159,7 +162,13 @@ class Series:
         return planes[:, :, :1]
 
     def _read_planes(
-        self, axes: str, start: int, stop: int, channel: int | None, depths: slice | None
+        self,
+        axes: str,
+        start: int,
+        stop: int,
+        channel: int | None,
+        depths: slice | None,
+        out: Pixels | None = None,
     ) -> Pixels:
         shape = self.array.shape
         chosen = {"T": slice(start, stop), "Z": depths}
@@ -168,8 +177,11 @@ class Series:
             indices = np.unravel_index(channel, [shape[at] for at in positions])
             for position, index in zip(positions, indices, strict=True):
                 region[position] = slice(int(index), int(index) + 1)
-        stored = self.array[tuple(region)]
         order = sorted(range(len(axes)), key=lambda position: "TZCYX".index(axes[position]))
+        extent = [part.stop - part.start for part in region]
+        varying = [position for position in order if extent[position] > 1]
+        fits = out is not None and (out.size, out.dtype) == (math.prod(extent), self.dtype)
+        stored = read_region(self.array, tuple(region), out if fits and varying == sorted(varying) else None)
         count = stored.shape[axes.index("Z")] if "Z" in axes else 1
         return stored.transpose(order).reshape(stop - start, count, -1, *self.frame_shape)
 

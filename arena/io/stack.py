@@ -14,7 +14,8 @@ from numpy.typing import DTypeLike
 
 from arena.backends.workers import run_all
 from arena.io.axes import checked_axes
-from arena.io.chunks import ReadAhead, chunk_length
+from arena.io.buffers import Allocate, Buffers
+from arena.io.chunks import Feed, ReadAhead, chunk_length, gpu_length, runs
 from arena.io.errors import InputError, dimensions, reading
 from arena.io.lazy_arrays import Pixels
 from arena.io.nxtomo import joined_keys, said_of
@@ -92,7 +93,7 @@ class Stack:
         real = {os.path.abspath(path): os.path.realpath(path) for path in paths}
         inputs = frozenset(real.values())
         self._options = Choices(dataset, channel, len(paths) == 1, axes, inputs, depth is not None)
-        self._files, self._ahead = OpenFiles(self._options), ReadAhead()
+        self._files, self._ahead, self._buffers = OpenFiles(self._options), ReadAhead(), Buffers()
         try:
             self._survey([os.path.abspath(path) for path in paths], real)
         except BaseException:
@@ -188,58 +189,63 @@ class Stack:
         with reading(file.path, 0):
             return series.mask_varies or bool(series.flagged(frames[0, 0, 0], 0).any())
 
-    def _read(self, wanted: range) -> Pixels:
-        """Consecutive frames. Those in separate files are decoded side by side."""
+    def _read(self, wanted: range, out: Pixels | None = None) -> Pixels:
+        """Consecutive frames, in `out` if that is given. Those in separate files are decoded side by side."""
         self._check_open()
+        frames = np.empty((len(wanted), *self.shape[1:]), self.dtype) if out is None else out
         parts = list(spans(self._starts, wanted.start, wanted.stop))
-        large = math.prod(self.shape[1:]) >= _FEWEST_PIXELS_FOR_THREADS
-        side_by_side = large and 1 < len(parts) == len(wanted)
-
-        def read(number: int, first: int, last: int) -> Pixels:
-            work = partial(self._read_file, first, last)
-            return self._files.use(self._paths[number], work, keep=not side_by_side)
-
-        if len(parts) == 1:
-            return read(*parts[0])
-        out = np.empty((len(wanted), *self.shape[1:]), self.dtype)
+        side_by_side = self._is_large and 1 < len(parts) == len(wanted)
 
         def fill(number: int, first: int, last: int) -> None:
-            out[self._starts[number] + first - wanted.start :][: last - first] = read(number, first, last)
+            place = frames[self._starts[number] + first - wanted.start :][: last - first]
+            self._files.use(
+                self._paths[number], partial(self._read_file, first, place), keep=not side_by_side
+            )
 
         try:
             if side_by_side:
                 run_all(partial(fill, *part) for part in parts)
-                return out
+                return frames
         except InputError:
             pass  # Go through them in order, to name the first file at fault.
         for part in parts:
             fill(*part)
-        return out
+        return frames
 
-    def _read_file(self, first: int, last: int, file: OpenFile) -> Pixels:
-        if file.contents.count < last:
+    @property
+    def _is_large(self) -> bool:
+        return math.prod(self.shape[1:]) >= _FEWEST_PIXELS_FOR_THREADS
+
+    def _read_file(self, first: int, out: Pixels, file: OpenFile) -> None:
+        if file.contents.count < first + len(out):
             raise InputError(f"{file.path} has lost frames since it was opened")
-        shape, done = (last - first, *self.shape[1:]), 0
         projecting = self._depth in ("mean", "max") and not self._all_planes
         # Only one volume is held at a time for projecting.
-        runs = [(at, at + 1) for at in range(first, last)] if projecting else [(first, last)]
-        for series, start, stored in (part for run in runs for part in file.read(*run, self._selection)):
-            _check_size(series, self.shape[-2:], "the stack")
-            frames: Pixels = np.require(stored, self.dtype, ("C", "W"))
-            if series.flags_pixels and (bad_value := _bad_value(self.dtype)) is not None:
-                for plane in np.ndindex(stored.shape[:3]):
-                    with reading(file.path, number := start + plane[0]):
-                        frames[plane][series.flagged(stored[plane], number)] = bad_value
-            if projecting:
-                frames = projected(frames, stored.dtype, self._depth)
-            frames = frames.reshape(len(frames), *self.shape[1:])
-            if frames.shape == shape:
-                return frames  # The usual case, which needs no copy.
-            if not done:
-                out = np.empty(shape, self.dtype)
-            out[done : done + len(frames)] = frames
-            done += len(frames)
-        return out
+        for run in runs(range(len(out)), 1 if projecting else len(out)):
+            rest = out[run]
+            for series, start, stored in file.read(
+                first + run.start, first + run.stop, self._selection, rest
+            ):
+                _check_size(series, self.shape[-2:], "the stack")
+                place, rest = rest[: len(stored)], rest[len(stored) :]
+                frames = np.empty(stored.shape, self.dtype) if projecting else place.reshape(stored.shape)
+                if series.flags_pixels or not np.may_share_memory(stored, frames):
+                    copy = partial(_copy_marked, file.path, series)
+                    tasks = map(partial(partial, copy), itertools.count(start), stored, frames)
+                    run_all(tasks, len(stored) if self._is_large else 1)
+                if projecting:
+                    place[...] = projected(frames, stored.dtype, self._depth).reshape(place.shape)
+
+    def _feed(self, allocate: Allocate, on_gpu: bool, frames: range | None = None) -> Feed:
+        """For one pass over `frames`, or over all, with buffers from `allocate`."""
+        buffers, shape = self._buffers, self.shape[1:]
+
+        def read(wanted: range) -> Pixels:
+            return self._read(wanted, buffers.empty((len(wanted), *shape), self.dtype, allocate))
+
+        nbytes = math.prod(shape) * self.dtype.itemsize
+        length = gpu_length(self._chunk_length, nbytes) if on_gpu else self._chunk_length
+        return Feed(read, range(len(self)) if frames is None else frames, length)
 
     def _check_open(self) -> None:
         if self._files.closed:
@@ -271,7 +277,7 @@ class Stack:
         else:
             frames = np.empty((len(numbers), *self.shape[1:]), self.dtype)
             for position, number in enumerate(numbers):
-                frames[position] = self._read(range(number, number + 1))[0]
+                self._read(range(number, number + 1), frames[position : position + 1])
         return frames[(read, *within)]
 
     def _frame_number(self, number: SupportsIndex) -> int:
@@ -295,22 +301,34 @@ class Stack:
         return f"<stack {dimensions(self.shape)} {self.dtype} in {self._paths[0]!r}{more}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_files": None, "_ahead": None, "_closed": self._files.closed}
+        return {**vars(self), "_files": None, "_ahead": None, "_buffers": None, "_closed": self._files.closed}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _files=OpenFiles(Choices(*state["_options"])), _ahead=ReadAhead())
+        self._buffers = Buffers()
         self._files.closed = vars(self).pop("_closed")
 
     def close(self) -> None:
         """Close the open files. Closing twice does no harm."""
         self._files.close()
         self._ahead.drop()
+        self._buffers = Buffers()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _copy_marked(path: str, series: Series, number: int, stored: Pixels, frame: Pixels) -> None:
+    """Copy a frame's planes, unless they were read in place, and mark the pixels that the file flags."""
+    if not np.may_share_memory(stored, frame):
+        frame[...] = stored
+    if series.flags_pixels and (bad_value := _bad_value(frame.dtype)) is not None:
+        for plane in np.ndindex(stored.shape[:2]):
+            with reading(path, number):
+                frame[plane][series.flagged(stored[plane], number)] = bad_value
 
 
 def _check_size(series: Series, shape: tuple[int, ...], other: str) -> None:

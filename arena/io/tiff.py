@@ -22,6 +22,7 @@ from arena.io.ome import given_part, is_part_given, page_files
 from arena.io.optional import require
 from arena.io.request import Remarks, Request
 from arena.io.series import Contents, Series
+from arena.io.tiff_pages import Directories, read_pages
 
 _DESCRIBED = ("imagej", "ome", "lsm", "stk", "micromanager", "fluoview", "scanimage")
 _RGB, _PALETTE = 2, 3
@@ -171,14 +172,15 @@ def _choose_group(request: Request, groups: Sequence[list[Series]], linked: froz
 
 def _group_pages(request: Request, tiff: Any) -> list[list[Series]]:
     """One stack for each shape of page."""
-    path = request.path
+    path, directories = request.path, Directories(tiff)
+    auxiliary = _AUXILIARY & ~int(tiff.pages.first.subfiletype)
     numbers: dict[tuple[int, ...], compact_list[int]] = {}
     dtypes: dict[tuple[int, ...], np.dtype[Any]] = {}
     for number in range(len(tiff.pages)):
-        page = tiff.pages.get(number, aspage=True)
+        page = directories.page(number).keyframe
         if not page.shape or page.dtype is None:
             raise InputError(f"{path} is corrupt at frame {number}: the page describes no readable image")
-        if page.subfiletype & _AUXILIARY & ~tiff.pages.first.subfiletype:
+        if int(page.subfiletype) & auxiliary:
             continue
         numbers.setdefault(page.shape, compact_list("q")).append(number)
         dtypes[page.shape] = np.promote_types(dtypes.get(page.shape, page.dtype), page.dtype)
@@ -187,7 +189,8 @@ def _group_pages(request: Request, tiff: Any) -> list[list[Series]]:
         def page(index: int) -> Any:
             return tiff.pages.get(numbers[shape][index], aspage=True)
 
-        array = PagedArray((len(numbers[shape]),), shape, dtypes[shape], _decoder(path, page))
+        read = partial(read_pages, tiff, lambda index: directories.page(numbers[shape][index]))
+        array = PagedArray((len(numbers[shape]),), shape, dtypes[shape], _decoder(path, page), read)
         return _series(path, array, _label(request, array.shape, "I" + page(0).axes), tiff, None, page(0))
 
     return [[series(shape)] for shape in numbers]
@@ -220,7 +223,8 @@ def _stored_array(path: str, tiff: Any, stored: Any, elsewhere: bool) -> LazyArr
     if not elsewhere and stored.dataoffset is not None:
         return RawArray(path, stored.dataoffset, shape, stored.dtype.newbyteorder(tiff.byteorder))
     split = next(at for at in range(len(shape)) if math.prod(shape[at:]) == math.prod(page_shape))
-    return PagedArray(shape[:split], shape[split:], stored.dtype, _decoder(path, stored.__getitem__))
+    read = None if elsewhere else partial(read_pages, tiff, stored.__getitem__)
+    return PagedArray(shape[:split], shape[split:], stored.dtype, _decoder(path, stored.__getitem__), read)
 
 
 def _decoder(path: str, page_at: Callable[[int], Any]) -> Callable[[int], Pixels]:

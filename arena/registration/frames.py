@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.arrays.arena import Arena, allocator_for
+from arena.backends.protocol import Backend
 from arena.layout import DType, Layout, Shape, Span, numeric_array, stored_dtype
 from arena.runtime.allocator import Allocator
 from arena.runtime.buffer import on_device
@@ -89,7 +90,7 @@ class Stack:
             self.lazy = ndim > (axes or 3)
             if not self.lazy:
                 data = numeric_array(data[:] if ndim and not hasattr(data, "__array__") else data)
-        self.data = data
+        self.data, self._feed = data, None
         self.shape = tuple(data.shape if hasattr(data, "shape") else _interface_shape(data))
         self.axes = len(self.shape) if axes is None else axes
         self.single = len(self.shape) == self.axes
@@ -103,6 +104,12 @@ class Stack:
                 f"give one frame of that shape, or a stack of shape (n, {', '.join(map(str, shape))})"
             )
         return self
+
+    def sliced(self, backend: Backend) -> Any:
+        """What reads runs of a lazy stack. One from `open_stack` reads ahead, into page-locked buffers."""
+        if self._feed is None and hasattr(type(self.data), "_feed"):
+            self._feed = self.data._feed(backend.pinned, backend.name == "cuda")
+        return self._feed or self.data
 
     def middle_planes(self) -> Stack:
         """Of volumes in an array that can be sliced. Anything else stands for itself."""
@@ -173,6 +180,8 @@ class Reader:
             self.direct = strides[1:] == dense and not strides[0] % size and not source.address % size
         elif stack.single:
             source = source[None]
+        elif stack.lazy:
+            source = stack.sliced(call.backend)
         self._source, self.uploads = source, not isinstance(source, Span)
 
     @property
