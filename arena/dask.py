@@ -17,11 +17,12 @@ from arena.io.chunks import runs
 from arena.io.lazy_arrays import Pixels
 from arena.io.optional import require
 from arena.io.stack import Stack
-from arena.layout import DType, Shape, stored_dtype, working_dtype
+from arena.layout import DType, Shape, stored_dtype
 from arena.registration.align import motion_for
 from arena.registration.api import Registration
+from arena.registration.destinations import moved_dtype
 from arena.registration.flat_field import FlatField
-from arena.registration.frames import frame_shape, pixel_dtype
+from arena.registration.frames import frame_shape
 from arena.registration.offsets import Offsets
 from arena.registration.recipe import Recipe
 from arena.registration.shifting import Interpolation, checked_interpolation
@@ -74,9 +75,7 @@ def align(
     measurer = _checked_measurer(dask, reference, frames, options, "arena.Registration.align")
     shape, kind = measurer.reference.shape, checked_interpolation(interpolation)
     flat_field, blocks = measurer.recipe().flat_field, _in_whole_frames(frames, shape)
-    pixels = np.dtype(bool) if frames.dtype == bool else pixel_dtype(frames.dtype)
-    copies = kind == "nearest" and flat_field is None
-    usual = pixels if copies else working_dtype(pixels)
+    usual = moved_dtype(frames.dtype, kind, flat_field is not None)
     made = stored_dtype(usual if dtype is None else np.dtype(dtype))
     motion = None if offsets is None else motion_for(_computed(offsets), shape, kind)
     numbers: tuple[Any, ...] = ()

@@ -1,7 +1,7 @@
 """`arena apply`: moves every plane of a stack by a table."""
 
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 from arena.cli.aligned import AlignedStack, Aligning
 from arena.cli.arguments import Job
@@ -11,9 +11,9 @@ from arena.cli.memory import make_arena
 from arena.cli.outputs import check_formats, input_name
 from arena.cli.overwriting import check_targets
 from arena.cli.saved_table import SavedTable
+from arena.cli.source import Source
 from arena.cli.table import counted
 from arena.io.atomic import Output
-from arena.io.chunks import runs
 from arena.io.errors import InputError, dimensions
 from arena.io.stack import Stack
 
@@ -35,14 +35,17 @@ def apply_table(job: Job, console: Console) -> None:
         pool = resources.enter_context(make_arena(job, shape, stack.dtype))
         flats = Flats(job, stack, resources, console)
         check_targets(job, [stack, *flats.opened])
-        output, aligning = resources.enter_context(Output(job.aligned)), Aligning(job, stack, pool)
+        output = resources.enter_context(Output(job.aligned))
+        source = resources.enter_context(closing(Source(stack, pool)))
+        aligning = resources.enter_context(closing(Aligning(job, source)))
         aligning.write_to(AlignedStack(job, stack, flats, output, console), output.file, console.warn)
         _remark(table, stack, console)
         console.show_notes(only_to_a_terminal=True)
         with console.progress("aligning", len(stack)) as advance:
-            for run in runs(range(len(stack)), stack._chunk_length):
+            for run in source.feed.runs():
                 aligning.add(run, table.motion(run, shape))
                 advance(run.stop - run.start)
+        aligning.finish()
         output.finish()
         output.publish()
         place = f"the {pool.backend} back end"

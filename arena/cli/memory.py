@@ -18,6 +18,8 @@ from arena.registration.footprint import bytes_needed
 # Without --memory, the arena starts small and grows as far as this.
 _DEFAULT_LIMIT = "90%"
 _FIRST_BYTES = 1 << 20
+# On a GPU it starts with room for whole runs of frames too, since each growth collects garbage first.
+_RUN_BYTES, _RUN_SHARE = 1 << 30, 8
 # Upper bounds: what a field takes for each pixel, and the frames that a tracker keeps besides its window.
 _FIELD_BYTES, _TRACKER_FRAMES = 128, 8
 
@@ -57,4 +59,6 @@ def make_arena(job: Job, frame_shape: tuple[int, ...], dtype: np.dtype[Any]) -> 
             )
         way_out = "use --backend host" if backend.name == "cuda" else "use a larger machine"
         raise ArenaExhausted(f"{need}, but {format_size(limit)} can be had; crop or bin them, or {way_out}")
+    if backend.name == "cuda":
+        needed += min(_RUN_BYTES, limit // _RUN_SHARE)
     return Arena(limit if job.memory else min(needed, limit), limit=limit, backend=backend.name)

@@ -23,6 +23,7 @@ from arena.cli.outputs import Outputs, check_formats
 from arena.cli.overwriting import check_targets
 from arena.cli.results import History, Result, taken, unmoved
 from arena.cli.shares import Work
+from arena.cli.source import Source
 from arena.cli.table import counted, invalid_frames
 from arena.dask import _Measurer
 from arena.io.atomic import Output
@@ -32,9 +33,7 @@ from arena.io.lazy_arrays import Pixels
 from arena.io.stack import Stack
 from arena.registration.reference import build_reference
 
-# Which frames, their pixels if they were read here, and their motion.
-_Measured = Iterator[tuple[slice, Pixels | None, Result]]
-# Frames that have been moved too, and their motion.
+# Which frames, and their motion.
 _Done = Iterator[tuple[slice, Result]]
 
 
@@ -89,6 +88,7 @@ class _Run:
 
         self.outputs = Outputs(job, stack, resources)
         self._aligned: AlignedStack | None = None
+        self._aligning: Aligning | None = None
         self._has_warned = False
         self._file = self._keep(Output(job.aligned)) if job.aligned else None
         if self._file:
@@ -123,6 +123,8 @@ class _Run:
             for run, motion in done:
                 self.outputs.add(run, motion)
                 advance(run.stop - run.start)
+        if self._aligning:
+            self._aligning.finish()
         self.outputs.complete(self._file)
         offsets, wanted = self.outputs.history.offsets, ~self._left_out
         return Finished(
@@ -139,11 +141,12 @@ class _Run:
             mean: Pixels = build_reference(frames, arena=pool, motion=self._job.motion, **self._options)
         return mean
 
-    def _writing_here(self) -> Aligning:
-        aligning = Aligning(self._job, self._stack, self._own_pool())
+    def _start_here(self) -> tuple[Source, Aligning]:
+        source = self._keep(closing(Source(self._stack, self._own_pool())))
+        self._aligning = aligning = self._keep(closing(Aligning(self._job, source)))
         if self._aligned and self._file:
             aligning.write_to(self._aligned, self._file.file, self._warn_of_loss)
-        return aligning
+        return source, aligning
 
     def _warn_of_loss(self, text: str) -> None:
         """Each worker finds its own, and one is enough."""
@@ -152,17 +155,17 @@ class _Run:
         self._has_warned = True
 
     def _done_here(self, reference: Pixels) -> _Done:
-        aligning = self._writing_here()
+        source, aligning = self._start_here()
         if self.outputs.means:
             aligning.sum_in(self.outputs.means, self._correction)
 
-        def done(run: slice, frames: Pixels | None, motion: Result) -> tuple[slice, Result]:
-            aligning.add(run, motion := unmoved(motion, self._left_out[run]), frames)
+        def done(run: slice, motion: Result) -> tuple[slice, Result]:
+            aligning.add(run, motion := unmoved(motion, self._left_out[run]))
             return run, motion
 
-        return starmap(done, self._measured(reference))
+        return starmap(done, self._measured(reference, source))
 
-    def _measured(self, reference: Pixels) -> _Measured:
+    def _measured(self, reference: Pixels, source: Source) -> _Done:
         kind, options = measurer_for(self._job, self._options)
         make = partial(kind, reference, arena=self._pool, **options)
         # A track starts at the reference, so the frames before that are followed backwards.
@@ -170,24 +173,21 @@ class _Run:
         earlier = self._tracked_back(make, start) if start else ()
         measurer = self._keep(closing(make()))
 
-        def measured(run: slice) -> tuple[slice, Pixels, Result]:
-            frames = self._stack[run]
-            return (
-                run,
-                frames,
-                measurer.measure(blanked(frames, self._left_out[run]) if self._job.track else frames),
-            )
+        def measured(run: slice) -> tuple[slice, Result]:
+            frames, left_out = source[run], self._left_out[run]
+            hides = self._job.track and left_out.any()
+            return run, measurer.measure(blanked(frames.host, left_out) if hides else frames.data)
 
-        return chain(earlier, map(measured, runs(range(start, len(self._stack)), self._stack._chunk_length)))
+        return chain(earlier, map(measured, source.feed.runs(range(start, len(self._stack)))))
 
-    def _tracked_back(self, make: Callable[[], Measurer], count: int) -> _Measured:
+    def _tracked_back(self, make: Callable[[], Measurer], count: int) -> _Done:
         history, parts = History(count), list(runs(range(count), self._stack._chunk_length))
         with closing(make()) as tracker, self._console.progress("tracking back", count) as advance:
             for run in reversed(parts):
                 frames = np.ascontiguousarray(blanked(self._stack[run], self._left_out[run])[::-1])
                 history.add(run, taken(tracker.measure(frames), np.s_[::-1]))
                 advance(len(frames))
-        return ((run, None, taken(history.offsets, run)) for run in parts)
+        return ((run, taken(history.offsets, run)) for run in parts)
 
     def _done_there(self, reference: Pixels) -> _Done:
         assert self._cluster is not None
@@ -196,7 +196,7 @@ class _Run:
         work = Work(self._job, self._stack, measurer, self._left_out, self._correction, self._aligned)
         if self._file:
             self._file.finish()  # The layout must not reach the disk after a worker's frames.
-        start, writing_here = 0, cache(self._writing_here)
+        start, start_here = 0, cache(self._start_here)
         for report in self._cluster.run(work, self.outputs.means):
             for text in report.warnings:
                 self._warn_of_loss(text)
@@ -207,7 +207,7 @@ class _Run:
                     self._console.note(
                         f"a worker cannot write beside {self._file.path}, so this machine aligned its frames"
                     )
-                    writing_here().add(run, motion)
+                    start_here()[1].add(run, motion)
                 yield run, motion
             start += count
 

@@ -1,6 +1,6 @@
 """What a Dask worker does with its share of the frames."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from arena.cli.aligned import AlignedStack, Aligning
@@ -8,9 +8,9 @@ from arena.cli.arguments import Job
 from arena.cli.flats import Correction
 from arena.cli.means import Comparison
 from arena.cli.results import Result, unmoved
+from arena.cli.source import Source
 from arena.dask import _joined, _Measurer
 from arena.io.atomic import joining
-from arena.io.chunks import runs
 from arena.io.lazy_arrays import Pixels
 from arena.io.stack import Stack
 
@@ -37,18 +37,20 @@ class Work:
     def share(self, numbers: range) -> tuple[Report, Comparison | None]:
         """It may be done twice, since it writes the same bytes to the same place."""
         means = Comparison(self.stack.shape[-2:]) if self.job.plot else None
-        aligning, parts, written = Aligning(self.job, self.stack, self.measurer.arena), [], False
+        parts = []
         warnings: list[str] = []
         with ExitStack() as resources:
-            if self.aligned:
-                writer = self.aligned.writer
-                if file := resources.enter_context(joining(writer.path, writer.temporary)):
-                    aligning.write_to(self.aligned, file, warnings.append)
-                    written = True
+            keep = resources.enter_context
+            writer = self.aligned.writer if self.aligned else None
+            file = keep(joining(writer.path, writer.temporary)) if writer else None
+            source = keep(closing(Source(self.stack, self.measurer.arena, numbers)))
+            aligning = keep(closing(Aligning(self.job, source)))
+            if self.aligned and file:
+                aligning.write_to(self.aligned, file, warnings.append)
             if means:
                 aligning.sum_in(means, self.correction)
-            for run in runs(numbers, self.stack._chunk_length):
-                frames = self.stack[run]
-                parts.append(unmoved(self.measurer.measure(frames), self.left_out[run]))
-                aligning.add(run, parts[-1], frames)
-        return Report(_joined(parts), written, warnings), means
+            for run in source.feed.runs():
+                parts.append(unmoved(self.measurer.measure(source[run].data), self.left_out[run]))
+                aligning.add(run, parts[-1])
+            aligning.finish()
+        return Report(_joined(parts), file is not None, warnings), means

@@ -29,6 +29,9 @@ class Buffers:
         self._slots: list[tuple[Pixels, weakref.ref[Pixels]]] = []
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Buffers, ()
+
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], allocate: Allocate) -> Pixels:
         """If all buffers are lent, or no more memory can be locked, it is an ordinary array."""
         size = math.prod(shape)

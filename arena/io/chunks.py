@@ -72,18 +72,18 @@ class Feed:
     """
 
     def __init__(self, read: Callable[[range], Pixels], frames: range, length: int) -> None:
-        self._read, self._frames, self._length = read, frames, length
+        self._read, self._frames, self.length = read, frames, length
         self._ahead, self._next = ReadAhead(frames.start), frames.start
         self._held: tuple[range, Pixels] | None = None
 
-    def runs(self) -> Iterator[slice]:
-        return runs(self._frames, self._length)
+    def runs(self, frames: range | None = None) -> Iterator[slice]:
+        return runs(self._frames if frames is None else frames, self.length)
 
     def __getitem__(self, run: slice) -> Pixels:
         wanted, in_order, self._next = range(run.start, run.stop), run.start == self._next, run.stop
         if self._held is None or wanted[0] not in self._held[0] or wanted[-1] not in self._held[0]:
             # A whole number of the caller's runs, so that none lies in two of ours.
-            length = len(wanted) * (math.ceil(self._length / len(wanted)) if in_order else 1)
+            length = len(wanted) * (math.ceil(self.length / len(wanted)) if in_order else 1)
             block = range(run.start, max(min(run.start + length, self._frames.stop), run.stop))
             self._held = None
             self._held = block, self._ahead.get(block, self._frames.stop, self._read)

@@ -39,7 +39,7 @@ def _extent(region: Region) -> list[int]:
 
 
 def read_region(array: LazyArray, region: Region, out: Pixels | None) -> Pixels:
-    """`array[region]`. It may lie in `out`, a contiguous array of its size and of its type in native order."""
+    """`array[region]`. It may lie in `out`, which is contiguous, of its size, and of its native type."""
     if read_into := getattr(array, "read_into", None):
         extent = _extent(region)
         out = np.empty(extent, array.dtype.newbyteorder("=")) if out is None else out.reshape(extent)

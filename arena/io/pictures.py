@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from arena.io.axes import settle_axes
+from arena.io.colour import RGB, are_equal
 from arena.io.lazy_arrays import PagedArray, Pixels
 from arena.io.optional import require
 from arena.io.request import Request
@@ -32,14 +33,23 @@ def _contents(request: Request, array: PagedArray) -> Contents:
     return Contents([Series(request.path, array, axes, alpha=samples in (2, 4))])
 
 
+def _palette_samples(image: Any) -> int:
+    """How many of red, green, blue and alpha a palette stands for. A grey one is one channel."""
+    order, entries = image.palette.getdata()
+    if are_equal(np.frombuffer(entries, np.uint8).reshape(-1, len(order)).T[:RGB]):
+        return 1
+    return RGB + ("transparency" in image.info)
+
+
 def _through_pillow(request: Request, image: Any) -> Contents:
     mode = image.mode if image.mode in _DIRECT_MODES else "L" if image.mode == "1" else "RGBA"
+    samples = _palette_samples(image) if image.mode == "P" else len(mode) if mode.isalpha() else 1
 
     def read_page(number: int) -> Pixels:
         image.seek(number)
-        return np.asarray(image if image.mode == mode else image.convert(mode))
+        return np.atleast_3d(image if image.mode == mode else image.convert(mode))[..., :samples]
 
-    shape = (image.height, image.width, len(mode) if mode.isalpha() else 1)
+    shape = (image.height, image.width, samples)
     count = getattr(image, "n_frames", 1)
     return _contents(request, PagedArray((count,), shape, np.dtype(_DIRECT_MODES[mode]), read_page))
 

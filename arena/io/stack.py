@@ -301,7 +301,7 @@ class Stack:
         return f"<stack {dimensions(self.shape)} {self.dtype} in {self._paths[0]!r}{more}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_files": None, "_ahead": None, "_buffers": None, "_closed": self._files.closed}
+        return {**vars(self), "_files": None, "_ahead": None, "_closed": self._files.closed}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _files=OpenFiles(Choices(*state["_options"])), _ahead=ReadAhead())

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from arena.layout import DType, Layout, Span, span_of, stored_dtype
-from arena.registration.frames import Stack
+from arena.layout import DType, Layout, Span, span_of, stored_dtype, working_dtype
+from arena.registration.frames import Stack, pixel_dtype
 from arena.runtime.allocator import Allocator
 from arena.runtime.buffer import on_device
 from arena.runtime.call import Call, Data
@@ -19,6 +19,12 @@ def is_lazy_output(out: Any) -> bool:
     """Whether `out` is written by slices, as a dataset in a file is."""
     storing = all(hasattr(out, name) for name in ("shape", "dtype", "__setitem__"))
     return storing and not isinstance(out, np.ndarray) and not on_device(out)
+
+
+def moved_dtype(frames: DType, interpolation: str, corrects: bool) -> DType:
+    """Of a result without `out=`. Only values that are copied keep their type."""
+    pixels = frames if frames.kind == "b" else pixel_dtype(frames)
+    return pixels if interpolation == "nearest" and not corrects else working_dtype(pixels)
 
 
 class Destination:

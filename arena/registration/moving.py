@@ -15,7 +15,7 @@ from arena.compiled.programs import shared_scratch, staged
 from arena.layout import DType, Layout, Shape, Span, working_dtype
 from arena.registration.bad_pixels import gap_value, may_have_holes
 from arena.registration.batching import Step, batch_size, in_blocks
-from arena.registration.destinations import Destination
+from arena.registration.destinations import Destination, moved_dtype
 from arena.registration.filling import filled
 from arena.registration.flat_field import FlatField, corrected
 from arena.registration.frames import Reader, Stack, batches
@@ -91,7 +91,8 @@ class _Pass:
         self._fills = fills or dead_pixels
         self._surveys = may_have_holes(reader.dtype) and not copies and not dead_pixels
         given = np.dtype(bool) if getattr(stack.data, "dtype", None) == np.dtype(bool) else reader.dtype
-        self.destination = Destination(call, stack, out, given if copies else working_dtype(given))
+        dtype = moved_dtype(given, motion.interpolation, flat_field is not None)
+        self.destination = Destination(call, stack, out, dtype)
 
     def _requests(self, first: int, count: int) -> list[Any]:
         """This also makes the steps for batches of `count`."""
