@@ -153,3 +153,22 @@ def test_it_does_not_write_over_its_inputs(arena):
     os.symlink("table.csv", "link.npy")
     for output in ("stack.npy", "link.npy"):
         assert "would overwrite" in arena("apply", "table.csv", "stack.npy", "--aligned", output).refusal
+
+
+@pytest.mark.parametrize("coloured", [False, True])
+def test_palette_pictures_gain_no_channels(arena, register, coloured):
+    from PIL import Image
+
+    levels = np.arange(255, -1, -1, dtype=np.uint8)
+    palette = np.stack([levels, levels // (1 + coloured), levels], axis=1)
+    Path("in").mkdir()
+    for number, frame in enumerate(frames(5, "uint8")):
+        image = Image.fromarray(frame)
+        image.putpalette(palette.tobytes())
+        image.save(f"in/{number}.png")
+    flags = ["--interpolation", "nearest", "--aligned"]
+    assert register("in", "--channel", 0, "-o", "shifts.csv", *flags, "first.npy").status == 0
+    assert arena("apply", "shifts.csv", "in", "--backend", "host", *flags, "again.npy").status == 0
+    first, again = np.load("first.npy"), np.load("again.npy")
+    assert again.shape == first.shape + (3,) * coloured
+    np.testing.assert_array_equal(again[..., 0] if coloured else again, first)

@@ -3,14 +3,17 @@
 import gc
 import threading
 import weakref
+from functools import partial
 
 import h5py
 import numpy as np
 import pytest
 
+from arena import Registration
 from arena.io import open_stack
-from arena.io.chunks import ReadAhead
-from tests.io.samples import COLUMNS, ROWS, assert_reads, cut, frames, refusal, save_pictures
+from arena.io.buffers import Buffers
+from arena.io.chunks import Feed, ReadAhead, runs
+from tests.io.samples import COLUMNS, ROWS, assert_reads, cut, drift, frames, refusal, save_pictures
 
 
 def test_the_next_run_is_read_before_it_is_asked_for():
@@ -76,3 +79,39 @@ def test_a_dropped_stack_closes_its_file_without_the_collector(tmp_path):
         h5py.File(tmp_path / "a.h5", "w").close()  # HDF5 refuses this while the file is open.
     finally:
         gc.enable()
+
+
+def test_a_buffer_is_lent_again_only_when_no_view_of_it_is_left():
+    made = []
+
+    def allocate(layout):
+        made.append(np.empty(layout.shape, layout.dtype))
+        return made[-1]
+
+    take = partial(Buffers().empty, (4, 5), np.dtype("u2"), allocate)
+    view = take()[1:, ::2].T
+    others = [take() for _ in range(5)]
+    assert not any(np.shares_memory(view, other) for other in others)
+    del view
+    assert np.shares_memory(take(), made[0])
+    assert len(made) == 3
+
+
+def test_a_feed_reads_long_runs_once_and_single_frames_alone():
+    read = []
+    feed = Feed(lambda wanted: read.append(wanted) or np.array(wanted), range(2, 15), 5)
+    assert [number for run in runs(range(2, 15), 3) for number in feed[run]] == list(range(2, 15))
+    assert feed[4:5].tolist() == [4]
+    assert read == [range(2, 8), range(8, 14), range(14, 15), range(4, 5)]
+
+
+def test_registration_reads_a_stack_into_its_buffers(tmp_path, pool, monkeypatch):
+    monkeypatch.setattr("arena.io.stack.chunk_length", lambda *_: 2)
+    monkeypatch.setattr("arena.io.chunks._MOST_CHUNKS", 2)
+    monkeypatch.setattr("arena.registration.frames.BATCH_BYTES", 1)
+    np.save(tmp_path / "a.npy", movie := frames(14, shape=(192, 192)))
+    with open_stack(tmp_path / "a.npy") as stack, Registration(movie[0], method="fast", arena=pool) as plain:
+        monkeypatch.setattr(type(stack), "__getitem__", None)
+        np.testing.assert_allclose(plain.measure(stack).shift, drift(14), atol=0.1)
+        aligned = plain.align(stack, drift(14), interpolation="nearest")
+        np.testing.assert_array_equal(aligned, plain.align(movie, drift(14), interpolation="nearest"))

@@ -1,6 +1,9 @@
 """Whole-or-nothing files, and the stack writers."""
 
+import errno
+import itertools
 import os
+from contextlib import closing
 
 import h5py
 import numpy as np
@@ -9,6 +12,7 @@ import tifffile
 
 from arena.io import writers
 from arena.io.atomic import Output
+from arena.io.write_behind import WriteBehind
 from arena.io.writers import StackWriter
 from tests.io.samples import assert_reads, frames
 
@@ -69,3 +73,26 @@ def test_a_running_writer_keeps_its_partial_file(tmp_path):
     with Output(str(tmp_path / "out.npy")) as first:
         write(tmp_path / "out.npy", frames())
         assert os.path.exists(first.temporary)
+
+
+@pytest.mark.parametrize("failing", ["write", "flush"])
+@pytest.mark.parametrize("turn", [0, 2])
+def test_a_fault_behind_is_raised_though_it_shows_only_once(tmp_path, monkeypatch, failing, turn):
+    turns = itertools.count()
+
+    def fail(*arguments):
+        if next(turns) == turn:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    def write_all():
+        for number in range(3):
+            behind.write(number, frames(1))
+        behind.finish()
+
+    monkeypatch.setattr("arena.io.write_behind._FLUSHED_AT_ONCE", 1)
+    monkeypatch.setattr(*((StackWriter, "write") if failing == "write" else (os, "fsync")), fail)
+    with Output(str(tmp_path / "out.npy")) as output:
+        behind = WriteBehind(StackWriter(output, frames(3).shape, np.dtype("u2")), output.file)
+        with closing(behind), pytest.raises(OSError, match="No space left"):
+            write_all()
+    assert os.listdir(tmp_path) == []
