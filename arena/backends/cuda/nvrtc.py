@@ -101,6 +101,7 @@ def _compile(source: Source, arch: str) -> bytes:
         arch=arch,
         std=STANDARD,
         fma=source.contracts,
+        device_as_default_execution_space=True,  # older NVRTCs take a generic lambda for host code
         include_path=list(map(str, source.folders)),
         minimal=nvrtc.nvrtcVersion()[1:] >= FIRST_WITH_MINIMAL,
     )
