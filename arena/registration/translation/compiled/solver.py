@@ -22,7 +22,7 @@ from arena.registration.translation.settings import Settings
 from arena.runtime.call import Call
 
 # Frames go in groups, to share the cost of starting each kernel. The host's are for each of its threads.
-GROUP_PIXELS = {"host": 2**21, "cuda": 2**25}
+GROUP_PIXELS = {"host": 2**21, "cuda": 2**26}
 FEW_THREADS = 4  # fewer get groups as long, since the cost of starting is the same
 LONGEST_GROUP = 2**12
 # A larger group may be one and a half times a power of two long, since empty places cost more than a trace.
