@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,13 +81,21 @@ def _steps_at(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
     return (first < second) | (first > second)
 
 
-class Look(NamedTuple):
-    """What frames show of the structure."""
+class Look:
+    """What frames show of the structure. Most callers need only `shown`, so the rest is lazy."""
 
-    shown: NDArray[np.bool_]
-    # A clipped object keeps its value too, and those of its edges that it slides along.
-    stirring: NDArray[np.bool_]
-    changes: NDArray[np.float64]  # (frame, witness, 3, 3), in typical steps
+    def __init__(self, structure: StillStructure, witnesses: NDArray[Any], shown: NDArray[np.bool_]) -> None:
+        self._structure, self._witnesses, self.shown = structure, witnesses, shown
+
+    @functools.cached_property
+    def changes(self) -> NDArray[np.float64]:
+        """(frame, witness, 3, 3), in typical steps."""
+        return self._structure.changes_at(self._witnesses)
+
+    @functools.cached_property
+    def stirring(self) -> NDArray[np.bool_]:
+        """A clipped object keeps its value too, and those of its edges that it slides along."""
+        return self._structure.may_have_moved(self.changes)
 
 
 class StillStructure:
@@ -128,12 +136,18 @@ class StillStructure:
         staying = stays[:, :WITNESSES].mean(1) - misses[:, :WITNESSES].mean(1)
         unchanged = same[:, WITNESSES:].mean(1)
         shown: NDArray[np.bool_] = (staying >= LEAST_STAYING + unchanged / 3) & (unchanged <= MOST_UNCHANGED)
-        changes = self._in_steps(patches[:, :WITNESSES], self._own)
+        if not (shown.any() and self.pixels.any()):
+            shown = np.zeros_like(shown)
+        return Look(self, patches[:, :WITNESSES], shown)
+
+    def changes_at(self, witnesses: NDArray[Any]) -> NDArray[np.float64]:
+        return self._in_steps(witnesses, self._own)
+
+    def may_have_moved(self, changes: NDArray[np.float64]) -> NDArray[np.bool_]:
         sums = changes.sum((2, 3))
         moves = sums @ self._fit.T
-        explained = np.square(moves @ self._slopes.T).sum(1)
-        stirring = (explained > LEAST_EXPLAINED * np.square(sums).sum(1)) & (np.hypot(*moves.T) > LEAST_MOVE)
-        return Look(shown if shown.any() and self.pixels.any() else np.zeros_like(shown), stirring, changes)
+        explained = np.square(moves @ self._slopes.T).sum(1) > LEAST_EXPLAINED * np.square(sums).sum(1)
+        return np.asarray(explained & (np.hypot(*moves.T) > LEAST_MOVE))
 
     def moved_by(self, changes: NDArray[np.float64], shifts: NDArray[np.float64]) -> NDArray[np.bool_]:
         """In which frames the edges lie where the shift puts them, and so are the scene's own."""
