@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arena.errors import ArenaExhausted
-from arena.layout import DType, Layout, Span
+from arena.layout import DType, Layout, Span, working_dtype
 from arena.registration.bad_pixels import gap_value, marked
 from arena.registration.frames import Reader, Stack, batches
 from arena.registration.options import Options
@@ -27,7 +27,6 @@ from arena.runtime.reductions import Reductions
 
 KEPT_SHARE = 1 / 8  # of the arena's room
 SURE = 0.1  # a sigma, in pixels
-CLEANED: DType = np.dtype(np.float32)  # frames reach the solver as this once their holes are filled
 
 
 def estimator_for(allocator: Allocator, stream: Any, stack: Stack, options: Options) -> Estimator:
@@ -35,7 +34,8 @@ def estimator_for(allocator: Allocator, stream: Any, stack: Stack, options: Opti
 
     Its kernels compile from now on, for frames like these, beside the small ones that come before them.
     """
-    shared, dtype = None, CLEANED
+    shared = None
+    dtype: DType = np.dtype(np.float32)
     for start, stop in batches([(0, stack.count)], math.ceil(stack.count / 3)):
         for index in range(start, stop):
             with Call(allocator, stream, LABEL) as call:
@@ -49,7 +49,8 @@ def estimator_for(allocator: Allocator, stream: Any, stack: Stack, options: Opti
             break
     with Call(allocator, stream, LABEL) as call:
         estimator = Estimator(call, options, shared)
-        solver_for(call, estimator.settings).expect(CLEANED if estimator.cleans_all else dtype)
+        # A `Filler` hands frames on in their working dtype.
+        solver_for(call, estimator.settings).expect(working_dtype(dtype) if estimator.cleans_all else dtype)
         return estimator
 
 

@@ -43,11 +43,13 @@ def test_the_solver_announces_once_just_the_kernels_that_it_runs(method, weighte
     assert announced == [{request.args[0] for request in backend.kernels.get.call_args_list}]
 
 
-@pytest.mark.parametrize(("despike", "dtype"), [(False, "u2"), (True, "f4")])
-def test_the_solver_hears_of_the_dtype_that_it_will_be_given(monkeypatch, despike, dtype):
+@pytest.mark.parametrize(
+    ("given", "despike", "dtype"), [("u2", False, "u2"), ("u2", True, "f4"), ("u4", True, "f8")]
+)
+def test_the_solver_hears_of_the_dtype_that_it_will_be_given(monkeypatch, given, despike, dtype):
     heard = []
     monkeypatch.setattr(CompiledSolver, "expect", lambda _, dtype: heard.append(dtype))
-    reference = (1000 + 100 * scene((32, 32))[0]).astype("u2")
+    reference = (1000 + 100 * scene((32, 32))[0]).astype(given)
     with arena.Arena("16 MiB", backend="host") as pool:
         arena.Registration(reference, despike=despike, arena=pool).close()
     assert heard == [np.dtype(dtype)]
