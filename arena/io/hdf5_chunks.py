@@ -135,7 +135,10 @@ def _copy(data: bytes, target: Pixels) -> None:
 
 def _inflate(width: int, data: bytes, target: Pixels) -> None:
     """Shuffling has put the first bytes of all values first, and so on for the `width` of one."""
-    planes = np.frombuffer(zlib.decompressobj().decompress(data, target.nbytes + 1), np.uint8)
+    stream = zlib.decompressobj()
+    planes = np.frombuffer(stream.decompress(data, target.nbytes + 1), np.uint8)
+    if not stream.eof:  # Its checksum was not reached.
+        raise Unusual
     for column, plane in zip(
         _bytes(target, width).T, planes.reshape(width, target.nbytes // width), strict=True
     ):

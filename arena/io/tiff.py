@@ -232,6 +232,9 @@ def _decoder(path: str, page_at: Callable[[int], Any]) -> Callable[[int], Pixels
         page = page_at(index)
         if page is None:
             raise ValueError("its metadata promise a page, perhaps in another file, that is missing")
+        if page.dataoffsets and not any(page.dataoffsets):
+            # An empty page of a sparse file. tifffile may take the file's header for its pixels.
+            return np.full(page.shape, page.keyframe.nodata, page.dtype)
         file = page.parent.filehandle
         was_closed = file.closed
         file.open()

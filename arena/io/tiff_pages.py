@@ -4,7 +4,7 @@ import functools
 import operator
 import struct
 from array import array as compact_list
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from arena.io.lazy_arrays import Pixels
@@ -105,20 +105,22 @@ def _pieces(tiff: Any, page: Any, target: Pixels) -> Iterator[Piece]:
     key, offsets, lengths = page.keyframe, page.dataoffsets, page.databytecounts
     if key.parent is not tiff or key.shaped != (1, 1, *target.shape, 1) or key.compression in _JPEG:
         raise Unusual
-    if (
-        key.is_final
-        and not key.is_tiled
-        and tuple(offsets[1:]) == tuple(map(operator.add, offsets, lengths))[:-1]
-    ):
+    if not all(offsets) or not all(lengths):  # A sparse file leaves empty strips and tiles out.
+        raise Unusual
+    if key.is_final and not key.is_tiled and _lie_end_to_end(offsets, lengths, key.nbytes):
         yield from plain_pieces(offsets[0], key.dtype.newbyteorder(tiff.byteorder), target)
         return
     rows, columns = (key.tilelength, key.tilewidth) if key.is_tiled else (key.rowsperstrip, key.imagewidth)
     corners = [(y, x) for y in range(0, len(target), rows) for x in range(0, key.imagewidth, columns)]
     for number, ((y, x), offset, length) in enumerate(zip(corners, offsets, lengths, strict=True)):
-        if not offset or not length:
-            raise Unusual
         decode = functools.partial(_decode, key.decode, number)
         yield Piece(offset, length, target[y : y + rows, x : x + columns], decode)
+
+
+def _lie_end_to_end(offsets: Sequence[int], lengths: Sequence[int], nbytes: int) -> bool:
+    """Writers often misstate the length of a lone strip, so tifffile does not heed it."""
+    ends = tuple(map(operator.add, offsets, lengths))
+    return len(offsets) == 1 or (tuple(offsets[1:]) == ends[:-1] and sum(lengths) == nbytes)
 
 
 def _decode(decode: Callable[..., Any], number: int, data: bytes, target: Pixels) -> None:

@@ -1,6 +1,7 @@
 """Common layouts are read and decoded beside their libraries, and all others by them."""
 
 import os
+import zlib
 
 import h5py
 import hdf5plugin
@@ -76,6 +77,32 @@ def test_pages_that_differ_in_type_and_compression(tmp_path):
     assert_reads(tmp_path / "a.tif", np.array(pages))
 
 
+def save_with_other_strips(path, edit, rows=50):
+    """`edit` gives the third page's offsets and lengths from its own."""
+    with tifffile.TiffWriter(path) as writer:
+        for frame in MOVIE:
+            writer.write(frame, rowsperstrip=rows, metadata=None)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        page = tiff.pages.get(2, aspage=True)
+        for code, values in zip((273, 279), edit(page.dataoffsets, page.databytecounts), strict=True):
+            page.tags[code].overwrite(values)
+    return path
+
+
+@pytest.mark.parametrize("rows", [50, 139])
+def test_an_empty_page_of_a_sparse_tiff_is_zeros(tmp_path, rows):
+    path = save_with_other_strips(tmp_path / "a.tif", lambda *both: [[0] * len(both[0])] * 2, rows)
+    assert_reads(path, MOVIE * (np.arange(5, dtype="u2") != 2)[:, None, None])
+
+
+def test_a_last_strip_that_is_empty_or_short(tmp_path):
+    expected = MOVIE.copy()
+    expected[2, 100:] = 0
+    assert_reads(save_with_other_strips(tmp_path / "a.tif", lambda at, n: (at, (*n[:-1], 0))), expected)
+    short = save_with_other_strips(tmp_path / "b.tif", lambda at, n: (at, (*n[:-1], 100)))
+    assert "corrupt at frame 2" in refusal(short)
+
+
 @pytest.mark.usefixtures("_no_libraries")
 def test_one_channel_of_several(tmp_path):
     np.save(tmp_path / "a.npy", np.stack([MOVIE + 1, MOVIE], axis=1))
@@ -109,4 +136,10 @@ def test_a_damaged_chunk_is_named(tmp_path, options):
     with open(path, "r+b") as file:
         file.seek(offset + 16)
         file.write(b"\xff" * 2000)
+    assert "corrupt at frame 3" in refusal(path)
+
+
+def test_a_chunk_that_ends_before_its_checksum_is_named(tmp_path):
+    with h5py.File(path := save_hdf5(tmp_path / "a.h5", chunks=FRAME, compression="gzip"), "r+") as file:
+        file["data"].id.write_direct_chunk((3, 0, 0), zlib.compress(MOVIE[0].tobytes())[:-4])
     assert "corrupt at frame 3" in refusal(path)
