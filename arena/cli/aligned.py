@@ -12,6 +12,7 @@ from arena.cli.results import Result, taken
 from arena.cli.source import Frames, Source
 from arena.io.atomic import Output
 from arena.io.buffers import Buffers
+from arena.io.chunks import Feed
 from arena.io.hyperstacks import hyperstack_of
 from arena.io.stack import Stack
 from arena.io.write_behind import WriteBehind
@@ -47,7 +48,7 @@ class Aligning:
     def __init__(self, job: Job, source: Source) -> None:
         self._job, self._source = job, source
         self._behind: WriteBehind | None = None
-        self._planes: Source | None = None
+        self._planes: Feed | None = None
         self._means: Comparison | None = None
 
     def write_to(self, aligned: AlignedStack, file: IO[bytes], warn: Callable[[str], None]) -> None:
@@ -55,7 +56,7 @@ class Aligning:
         self._written = Mover(self._job, source.pool, aligned.dtype, aligned.corrections, warn)
         self._behind = WriteBehind(aligned.writer, file)
         if aligned.stack is not source.stack:
-            self._planes = Source(aligned.stack, source.pool, source.numbers)
+            self._planes = aligned.stack._feed(source.allocate, source.work.on_gpu, source.numbers)
 
     def sum_in(self, means: Comparison, correction: Correction) -> None:
         """The picture shows what was measured, which need not be what is written."""
@@ -66,9 +67,9 @@ class Aligning:
         """Frames that were read for measuring are not read again, nor moved twice."""
         moved = None
         if self._planes:
-            for part in self._planes.feed.runs(range(run.start, run.stop)):
+            for part, planes in self._planes.parts(run):
                 own = taken(motion, slice(part.start - run.start, part.stop - run.start))
-                self._write(part.start, self._planes[part], own, shown=False)
+                self._write(part.start, Frames(planes, planes), own, shown=False)
         elif self._behind:
             shown = self._means is not None and not self._job.dtype
             moved = self._write(run.start, self._source[run], motion, shown=shown)

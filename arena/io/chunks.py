@@ -45,15 +45,15 @@ class ReadAhead:
         # Taken out in one step, so that no two threads are given the same array.
         self._pending: dict[range, Attempt[Pixels]] = {}
 
-    def get(self, wanted: range, count: int, read: Callable[[range], Pixels]) -> Pixels:
-        """`read(wanted)`, from a stack of `count` frames."""
+    def get(self, wanted: range, count: int, read: Callable[[range], Pixels], then: int = 0) -> Pixels:
+        """`read(wanted)`, from a stack of `count` frames. The next run has `then` frames, or else as many."""
         pending = self._pending.pop(wanted, None)
         self.drop()
         in_order, self._last_stop = wanted.start == self._last_stop, wanted.stop
         frames = pending.settle() if pending else None
         if frames is None:
             frames = read(wanted)
-        following = range(wanted.stop, min(wanted.stop + len(wanted), count))
+        following = range(wanted.stop, min(wanted.stop + (then or len(wanted)), count))
         if in_order and following and frames.nbytes <= _MOST_BYTES:
             self._pending[following] = Attempt(partial(read, following))
         return frames
@@ -89,6 +89,13 @@ class Feed:
             self._held = block, self._ahead.get(block, self._frames.stop, self._read)
         block, frames = self._held
         return frames[run.start - block.start : run.stop - block.start]
+
+    def parts(self, run: slice) -> Iterator[tuple[slice, Pixels]]:
+        """For a caller whose runs may be too long to hold, and need not be a multiple of ours."""
+        length = min(self.length, run.stop - run.start)
+        for part in runs(range(run.start, run.stop), length):
+            end = run.stop if part.stop < run.stop else self._frames.stop
+            yield part, self._ahead.get(range(part.start, part.stop), end, self._read, length)
 
     def close(self) -> None:
         self._held = None

@@ -105,6 +105,18 @@ def test_a_feed_reads_long_runs_once_and_single_frames_alone():
     assert read == [range(2, 8), range(8, 14), range(14, 15), range(4, 5)]
 
 
+@pytest.mark.parametrize("length", [3, 8, 11])
+def test_a_feed_reads_the_parts_of_longer_runs_once(monkeypatch, length):
+    """Going back would unpack a compressed file again from its start."""
+    monkeypatch.setattr("_thread.start_new_thread", lambda work, arguments: work())
+    read = []
+    feed = Feed(lambda wanted: read.extend(wanted) or np.array(wanted), range(2, 30), length)
+    for part, numbers in (each for run in runs(range(2, 30), 8) for each in feed.parts(run)):
+        assert numbers.tolist() == list(range(part.start, part.stop))
+        assert len(numbers) <= length
+    assert read == list(range(2, 30))
+
+
 def test_registration_reads_a_stack_into_its_buffers(tmp_path, pool, monkeypatch):
     monkeypatch.setattr("arena.io.stack.chunk_length", lambda *_: 2)
     monkeypatch.setattr("arena.io.chunks._MOST_CHUNKS", 2)
