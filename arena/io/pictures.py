@@ -13,7 +13,10 @@ from arena.io.optional import require
 from arena.io.request import Request
 from arena.io.series import Contents, Series
 
-_DIRECT_MODES = {"L": "u1", "LA": "u1", "RGB": "u1", "RGBA": "u1", "I;16": "u2", "I": "i4"}
+# Pillow's modes: those of 8 bits by their number of samples, and the grey ones of more bits.
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_SAMPLES = {"1": 1} | {mode: samples for samples, mode in _MODES.items()}
+_WIDE_MODES = {"I;16": "u2", "I": "i4"}
 _PNG_DEPTH_OFFSET = 24
 _PNG_SAMPLES = {2: 3, 4: 2, 6: 4}
 
@@ -24,34 +27,42 @@ def _open(request: Request, name: str) -> Any:
     return request.resources.enter_context(getattr(plugin, f"{name}ImageFile")(request.path))
 
 
-def _contents(request: Request, array: PagedArray) -> Contents:
+def _contents(request: Request, array: PagedArray, *, widens: bool = False) -> Contents:
     """`array` has frames, rows, columns and samples. The user's --axes need not name those of length 1."""
     count, rows, columns, samples = array.shape
     moving, coloured = count > 1, samples > 1
     array = replace(array, leading=(count,) * moving, page_shape=(rows, columns) + (samples,) * coloured)
     axes = settle_axes(request, array.shape, "T" * moving + "YX" + "S" * coloured)
-    return Contents([Series(request.path, array, axes, alpha=samples in (2, 4))])
+    return Contents([Series(request.path, array, axes, alpha=samples in (2, 4), widens=widens)])
 
 
-def _palette_samples(image: Any) -> int:
-    """How many of red, green, blue and alpha a palette stands for. A grey one is one channel."""
+def _palette_samples(image: Any, channel: int | None) -> int:
+    """How many of red, green, blue and alpha a palette stands for. Any of them can be chosen."""
     order, entries = image.palette.getdata()
-    if are_equal(np.frombuffer(entries, np.uint8).reshape(-1, len(order)).T[:RGB]):
+    if (channel or 0) >= RGB:
+        return RGB + 1
+    if not channel and are_equal(np.frombuffer(entries, np.uint8).reshape(-1, len(order)).T[:RGB]):
         return 1
     return RGB + ("transparency" in image.info)
 
 
 def _through_pillow(request: Request, image: Any) -> Contents:
-    mode = image.mode if image.mode in _DIRECT_MODES else "L" if image.mode == "1" else "RGBA"
-    samples = _palette_samples(image) if image.mode == "P" else len(mode) if mode.isalpha() else 1
+    if image.mode in _WIDE_MODES:
+        mode, dtype = image.mode, _WIDE_MODES[image.mode]
+    else:
+        own = _palette_samples(image, request.channel) if image.mode == "P" else _SAMPLES.get(image.mode, 4)
+        colours = RGB if max(own, request.samples) >= RGB else 1
+        mode, dtype = _MODES[colours + (own % 2 == 0 or request.samples % 2 == 0)], "u1"
 
     def read_page(number: int) -> Pixels:
         image.seek(number)
-        return np.atleast_3d(image if image.mode == mode else image.convert(mode))[..., :samples]
+        # Pillow warns if a palette with transparency goes to a mode without.
+        source = image.convert("RGBA") if image.mode == "P" else image
+        return np.asarray(source if source.mode == mode else source.convert(mode))
 
-    shape = (image.height, image.width, samples)
-    count = getattr(image, "n_frames", 1)
-    return _contents(request, PagedArray((count,), shape, np.dtype(_DIRECT_MODES[mode]), read_page))
+    shape = (image.height, image.width, _SAMPLES.get(mode, 1))
+    array = PagedArray((getattr(image, "n_frames", 1),), shape, np.dtype(dtype), read_page)
+    return _contents(request, array, widens=dtype == "u1")
 
 
 def read_png(request: Request) -> Contents:

@@ -17,6 +17,8 @@ class Choices(NamedTuple):
     inputs: frozenset[str] = frozenset()
     # Whether depth is an axis of its own, which counts neither frames nor channels.
     deep: bool = False
+    # How many samples each pixel of an 8-bit picture has at least: grey, grey and alpha, RGB, or RGBA.
+    samples: int = 1
 
 
 @dataclass
@@ -38,5 +40,6 @@ class Request:
     axes: str | None
     inputs: frozenset[str]
     deep: bool
+    samples: int
     resources: ExitStack = field(default_factory=ExitStack)
     remarks: Remarks = field(default_factory=Remarks)

@@ -53,6 +53,8 @@ class Series:
     metadata: Callable[[], Metadata] = Metadata
     # What NXtomo says each frame is.
     image_key: NDArray[np.integer[Any]] | None = None
+    # Whether it is a picture that gains colours or alpha if its request asks for more `samples`.
+    widens: bool = False
 
     def __post_init__(self) -> None:
         shape, dtype = self.array.shape, self.array.dtype

@@ -106,7 +106,7 @@ class Stack:
         drawn_on: set[str] = set()
         keys: dict[str, Pixels] = {}
         first: Series | None = None
-        said, self._has_datasets = Remarks(), False
+        said, noted, self._has_datasets = Remarks(), len(self._remarks.notes), False
         for path in paths:
             if real[path] in drawn_on:
                 continue
@@ -118,6 +118,10 @@ class Stack:
             for series in contents.series:
                 _check_size(series, first.frame_shape, first.path)
                 if self._all_planes or self._options.deep:
+                    if self._widen(series, first):
+                        del self._remarks.notes[noted:]
+                        self._survey(paths, real)
+                        return
                     _check_planes(series, first)
                 self._stored_dtype = np.promote_types(self._stored_dtype, series.dtype)
             # A master file stands for the files that it draws on, which may be among the inputs too.
@@ -152,6 +156,17 @@ class Stack:
         if averaged or (unmarkable and self._files.use(self._paths[0], self._has_bad_pixels)):
             self.dtype = working_dtype(self.dtype)
         self._chunk_length = chunk_length(self.shape[1:], self.dtype, together)
+
+    def _widen(self, series: Series, first: Series) -> bool:
+        """Whether to start again with more samples. Programs save each picture with the fewest that do."""
+        samples = max(series.channels, first.channels)
+        unlike = series.widens and first.widens and series.channels != first.channels
+        if not unlike or samples <= self._options.samples:
+            return False
+        self._files.close()
+        self._options = self._options._replace(samples=samples)
+        self._files = OpenFiles(self._options)
+        return True
 
     @property
     def ndim(self) -> int:

@@ -172,3 +172,29 @@ def test_palette_pictures_gain_no_channels(arena, register, coloured):
     first, again = np.load("first.npy"), np.load("again.npy")
     assert again.shape == first.shape + (3,) * coloured
     np.testing.assert_array_equal(again[..., 0] if coloured else again, first)
+
+
+@pytest.mark.parametrize(
+    "kinds", ["grey coloured", "coloured grey", "L grey RGB", "L LA coloured", "RGB RGBA"]
+)
+def test_pictures_saved_with_few_samples_gain_those_of_the_others(arena, register, kinds):
+    from PIL import Image
+
+    levels, expected = np.arange(256, dtype=np.uint8), []
+    Path("in").mkdir()
+    for number, frame in enumerate(frames(len(kinds := kinds.split()), "uint8")):
+        image = Image.fromarray(frame)
+        if kinds[number].islower():
+            image.putpalette(
+                np.stack([levels // (1 + (kinds[number] != "grey")), levels, levels], 1).tobytes()
+            )
+        else:
+            image = image.convert(kinds[number])
+        image.save(f"in/{number}.png")
+        expected.append(image.convert("RGBA" if {"LA", "RGBA"} & set(kinds) else "RGB"))
+    Path("still.csv").write_text("dy,dx\n" + "0,0\n" * len(kinds))
+    flags = ["--interpolation", "nearest", "--aligned"]
+    assert arena("apply", "still.csv", "in", "--backend", "host", *flags, "same.npy").status == 0
+    np.testing.assert_array_equal(np.load("same.npy"), expected)
+    assert register("in", "--channel", 0, "--all-planes", *flags, "moved.npy").status == 0
+    assert np.load("moved.npy").shape == np.shape(expected)

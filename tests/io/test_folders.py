@@ -285,3 +285,19 @@ def test_a_file_of_another_format_is_not_called_corrupt(tmp_path, name, start):
     message = refusal(tmp_path / name).removeprefix(str(tmp_path))
     assert f"{name} is not a format that is read (TIFF, HDF5" in message
     assert "corrupt" not in message
+
+
+@pytest.mark.parametrize("channel", range(4))
+def test_any_colour_of_a_palette_can_be_chosen_even_if_it_is_grey(tmp_path, channel):
+    from PIL import Image
+
+    levels, expected = np.arange(255, -1, -1, dtype=np.uint8), []
+    for number, frame in enumerate(frames(4, "uint8")):
+        image = Image.fromarray(frame)
+        image.putpalette(np.stack([levels, levels // (1 + number % 2), levels], axis=1).tobytes())
+        image.save(
+            path := tmp_path / f"{number}.png", **{"transparency": bytes(levels)} if number > 1 else {}
+        )
+        with Image.open(path) as saved:
+            expected.append(np.asarray(saved.convert("RGBA"))[..., channel])
+    assert_reads(tmp_path, np.array(expected), channel=channel)
