@@ -319,7 +319,8 @@ class Stack:
         return {**vars(self), "_files": None, "_ahead": None, "_closed": self._files.closed}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _files=OpenFiles(Choices(*state["_options"])), _ahead=ReadAhead())
+        options = Choices(*state["_options"])
+        vars(self).update(state, _options=options, _files=OpenFiles(options), _ahead=ReadAhead())
         self._buffers = Buffers()
         self._files.closed = vars(self).pop("_closed")
 

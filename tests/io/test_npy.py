@@ -149,6 +149,17 @@ def test_a_stack_behaves_like_a_sequence(saved):
         stack[0]
 
 
+def test_a_stack_that_the_first_release_pickled(saved):
+    movie = frames()
+    state = {"_options": (None, None, True), "_notes": [], "_lock": None, "_ahead": None, "_current": None}
+    state |= {"_closed": False, "_stored_dtype": movie.dtype, "_blend": False, "_paths": [str(saved(movie))]}
+    state |= {"_linked": set(), "_starts": [0, 6], "shape": movie.shape, "dtype": movie.dtype}
+    # The opcodes that name the class and make an instance, then the state, and then those that set it.
+    stored = b"\x80\x02carena.io._stack\nStack\n)\x81" + pickle.dumps(state | {"_chunk_length": 4}, 2)[2:-1]
+    with pickle.loads(stored + b"b.") as stack:
+        np.testing.assert_array_equal(stack[:], movie)
+
+
 def test_threads_can_share_a_stack_of_many_files(tmp_path):
     for number, frame in enumerate(frames(20)):
         np.save(tmp_path / f"{number}.npy", frame)

@@ -131,9 +131,9 @@ def test_an_import_against_the_layout_is_found(module, imported):
 
 
 def test_no_module_is_marked_private_by_its_name():
-    """The API page says what is public. The one exception is a path in old pickles."""
+    """The API page says what is public. The exceptions are paths in old pickles."""
     marked = [name for name in SOURCES if "._" in name and not name.endswith("__")]
-    assert marked == ["arena.pipelines.registration._offsets"]
+    assert marked == ["arena.io._stack", "arena.pipelines.registration._offsets"]
 
 
 @pytest.mark.parametrize("statement", ["import arena", "from arena import *"])
