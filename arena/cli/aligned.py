@@ -56,7 +56,7 @@ class Aligning:
         self._written = Mover(self._job, source.pool, aligned.dtype, aligned.corrections, warn)
         self._behind = WriteBehind(aligned.writer, file)
         if aligned.stack is not source.stack:
-            self._planes = aligned.stack._feed(source.allocate, source.work.on_gpu, source.numbers)
+            self._planes = aligned.stack._arena_feed(source.allocate, source.work.on_gpu, source.numbers)
 
     def sum_in(self, means: Comparison, correction: Correction) -> None:
         """The picture shows what was measured, which need not be what is written."""

@@ -31,7 +31,7 @@ class Source:
         self.stack, self.pool, self.numbers = stack, pool, numbers
         self.work = Workspace(pool._allocator, None, stack.shape[1:])
         self.allocate: Allocate = pool._allocator.open_backend().pinned
-        self.feed = stack._feed(self.allocate, self.work.on_gpu, numbers)
+        self.feed = stack._arena_feed(self.allocate, self.work.on_gpu, numbers)
         self._last: tuple[slice, Frames] | None = None
 
     def __getitem__(self, run: slice) -> Frames:

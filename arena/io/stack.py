@@ -251,7 +251,7 @@ class Stack:
                 if projecting:
                     place[...] = projected(frames, stored.dtype, self._depth).reshape(place.shape)
 
-    def _feed(self, allocate: Allocate, on_gpu: bool, frames: range | None = None) -> Feed:
+    def _arena_feed(self, allocate: Allocate, on_gpu: bool, frames: range | None = None) -> Feed:
         """For one pass over `frames`, or over all, with buffers from `allocate`."""
         buffers, shape = self._buffers, self.shape[1:]
 

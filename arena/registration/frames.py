@@ -107,8 +107,8 @@ class Stack:
 
     def sliced(self, backend: Backend) -> Any:
         """What reads runs of a lazy stack. One from `open_stack` reads ahead, into page-locked buffers."""
-        if self._feed is None and hasattr(type(self.data), "_feed"):
-            self._feed = self.data._feed(backend.pinned, backend.name == "cuda")
+        if self._feed is None and hasattr(type(self.data), "_arena_feed"):
+            self._feed = self.data._arena_feed(backend.pinned, backend.name == "cuda")
         return self._feed or self.data
 
     def middle_planes(self) -> Stack:
