@@ -15,7 +15,7 @@ _USUAL_PIXELS = 1 << 21
 _MOST_FRAMES = 64
 _MOST_PIXELS = 1 << 25
 _MOST_BYTES = 1 << 29
-_GPU_BYTES, _MOST_CHUNKS = 1 << 25, 8
+_GPU_BYTES, _MOST_CHUNKS = 1 << 26, 8
 
 
 def chunk_length(frame_shape: tuple[int, ...], dtype: np.dtype[Any], stored_together: int) -> int:

@@ -21,6 +21,7 @@ CAPACITY = "2 GiB"
 WHOLE_PIXEL, SUB_PIXEL = 0.51, 0.05
 SPIKED_SHARE = 1e-3  # of the pixels, in the row for `despike`
 PEER_FRAMES = 32  # cuCIM takes one frame a call, so a part of the stack gives its time
+CLEANED_TARGET = round(16 / 35, 2)  # the µs that a plain frame and a cleaned one may take on an H100
 
 
 def _size(shape: tuple[int, int]) -> str:
@@ -146,7 +147,7 @@ def _detector_mask(shape: tuple[int, int]) -> np.ndarray:
 
 
 def cleaned() -> Iterator[Result]:
-    """Filling holes and removing spikes must cost less than measuring does."""
+    """Filling holes and removing spikes must cost about as little as measuring does."""
     import cupy
 
     shape = (1024, 1024)
@@ -170,7 +171,7 @@ def cleaned() -> Iterator[Result]:
                 )
                 times = medians(*works, per=len(frames))
             work = f'`"precise"`, {_size(shape)}, with {name}'
-            yield Result(work, "ours, without", *times, 0.6, device_floor(frames[0].nbytes))
+            yield Result(work, "ours, without", *times, CLEANED_TARGET, device_floor(frames[0].nbytes))
 
 
 def _one_by_one(drift: Drift, registration: Any, frames: Any) -> Work:
