@@ -4,6 +4,9 @@ BIN := .venv/bin
 # ",cu12" or ",cu13" where there is a GPU and a CUDA toolkit, which PyCUDA's build needs.
 GPU_EXTRA := $(shell nvidia-smi -L >/dev/null 2>&1 && nvcc --version 2>/dev/null | sed -n 's/.*release \(1[23]\)\..*/,cu\1/p')
 
+# Many tests start a Python of their own, and each would compile the package's source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # What runs on the newest Pythons: a folder for each layer that needs no library for files or for the GPU.

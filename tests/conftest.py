@@ -64,7 +64,7 @@ def gpu_pool(monkeypatch):
         yield arena
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def _quick_collections():
     """An arena collects garbage before it grows, which need not go through all that earlier tests keep."""
     gc.collect()
