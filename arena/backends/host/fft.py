@@ -23,21 +23,10 @@ def transform_in_place(transform: Any, data: NDArray[Any], **options: Any) -> No
         data[...] = result
 
 
-def _padded(values: NDArray[Any], axis: int, length: int) -> NDArray[Any]:
-    """SciPy would use `np.zeros`, which holds the GIL while it clears memory."""
-    if (given := values.shape[axis]) >= length:
-        return values
-    whole = np.empty((*values.shape[:axis], length, *values.shape[axis + 1 :]), values.dtype)
-    before = (slice(None),) * axis
-    whole[*before, :given], whole[*before, given:] = values, 0
-    return whole
-
-
 def transformed_lines(values: NDArray[Any], axis: int, lines: Lines, inverse: bool) -> Any:
     """Unscaled. An array that has memory of its own is a temporary, and may be overwritten."""
     pair = (scipy.fft.rfft, scipy.fft.irfft) if lines.real else (scipy.fft.fft, scipy.fft.ifft)
     norm = "forward" if inverse else "backward"
-    values = _padded(values, axis, lines.length // 2 + 1 if lines.real and inverse else lines.length)
     return pair[inverse](values, lines.length, axis, norm, overwrite_x=values.base is None, workers=1)
 
 
