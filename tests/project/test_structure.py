@@ -1,6 +1,7 @@
 """The direction of imports, and what importing costs."""
 
 import ast
+import functools
 import graphlib
 import sys
 
@@ -46,14 +47,19 @@ def sources_in(root):
     }
 
 
+@functools.cache
+def imports_in(source):
+    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
 def import_graph(sources):
     """What each module imports: at its top, inside functions, or only for annotations."""
 
     def imported(source):
-        for node in ast.walk(ast.parse(source)):
+        for node in imports_in(source):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
+            else:
                 assert not node.level, "imports are absolute"
                 for alias in node.names:
                     inner = f"{node.module}.{alias.name}"
