@@ -21,7 +21,6 @@ from tests.support import KIB, MIB, on_threads, random_array
 
 # ARENA_INTERRUPTS=20000 is the full run.
 COUNT = int(os.environ.get("ARENA_INTERRUPTS", "300"))
-LONGEST = ("debug-host-one_frame", "debug-host-stack")
 TRACEBACKS = []
 CAPACITY = 32 * MIB
 IMAGE = random_array((64, 64), "float32")
@@ -129,9 +128,7 @@ def work(request, backend):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_an_interrupt_on_any_line(work, kind, request):
-    if request.node.callspec.id in LONGEST and "ARENA_INTERRUPTS" not in os.environ:
-        pytest.skip("left to the full run, since other kinds of work go through the debug mode too")
+def test_an_interrupt_on_any_line(work, kind):
     action, before, count = getattr(work, kind), state(work.pool), 0
     for place in at_every_line(action):
         assert state(work.pool) == before, place
