@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 from arena import Arena
@@ -7,7 +5,7 @@ from arena.backends.cuda.codegen.fused import traits_for
 from arena.backends.host import elementwise, folds, kernels
 from arena.backends.host.backend import HostBackend
 from arena.graph.schedule import Traits
-from tests.compiler.emulator import MOST_SHARED, EmulatedExecutable
+from tests.compiler.emulator import MOST_SHARED, EmulatedExecutable, skip_without_compiler
 
 
 @pytest.fixture
@@ -32,8 +30,7 @@ def in_short_strips(monkeypatch):
 @pytest.fixture
 def emulated(as_on_a_gpu, monkeypatch):
     """The same, which also runs the GPU's kernels."""
-    if not shutil.which("g++"):
-        pytest.skip("needs g++")
+    skip_without_compiler()
     monkeypatch.setattr(HostBackend, "executable", lambda backend: EmulatedExecutable(backend))
     monkeypatch.setattr(HostBackend, "traits", traits_for(MOST_SHARED, cache=1 << 16))
     return as_on_a_gpu

@@ -1,11 +1,13 @@
 """Generated CUDA kernels, compiled for the CPU, so that a wrong one shows without a GPU."""
 
 import ctypes
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from arena.backends.cuda.codegen import fused
 from arena.backends.cuda.codegen.generated import NAME
@@ -80,6 +82,19 @@ MOST_SHARED = 227 << 10
 FLAGS = ["-std=c++17", "-shared", "-fPIC", "-w", "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
 
 
+def skip_without_compiler():
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
+
+
+def library_of(text, folders=(HEADERS,)):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "kernels.so")
+        command = ["g++", *FLAGS, *(f"-I{each}" for each in folders), "-xc++", "-", "-o", path]
+        subprocess.run(command, input=text, text=True, check=True)
+        return ctypes.CDLL(path)
+
+
 class EmulatedExecutable(HostExecutable):
     def __init__(self, backend):
         super().__init__(backend)
@@ -102,11 +117,7 @@ class EmulatedExecutable(HostExecutable):
             )
             for number, launch in enumerate(launches)
         ]
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "kernels.so")
-            command = ["g++", *FLAGS, f"-I{HEADERS}", "-xc++", "-", "-o", path]
-            subprocess.run(command, input=PRELUDE + "".join(entries), text=True, check=True)
-            library = ctypes.CDLL(path)
+        library = library_of(PRELUDE + "".join(entries))
         self.entries = iter(getattr(library, f"run{number}") for number in range(len(launches)))
         super().link(schedule)
 

@@ -1,12 +1,8 @@
 """The registration kernels, compiled for the CPU and run on a host arena's memory."""
 
-import ctypes
 import functools
 import re
 import struct
-import subprocess
-import tempfile
-from pathlib import Path
 
 from arena.backends.cuda.source import PACKAGE
 from tests.compiler import emulator
@@ -84,12 +80,7 @@ WITHOUT_BARRIERS = {"halve_level", "fill_level", "fill_holes"}
 def _library(source):
     names = re.findall(r"__launch_bounds__\(.*?\)\s+(\w+)\(", (PACKAGE / source.file).read_text())
     entries = [ENTRY.format(name=name, has_barriers=name not in WITHOUT_BARRIERS) for name in names]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "kernels.so")
-        includes = [f"-I{each}" for each in source.folders]
-        command = ["g++", *emulator.FLAGS, *includes, "-xc++", "-", "-o", path]
-        subprocess.run(command, input=PRELUDE + source.text() + "".join(entries), text=True, check=True)
-        return ctypes.CDLL(path)
+    return emulator.library_of(PRELUDE + source.text() + "".join(entries), source.folders)
 
 
 class EmulatedReplayer:

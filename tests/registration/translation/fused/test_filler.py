@@ -1,7 +1,5 @@
 """The filling kernels against the general route on the host: on a GPU, and compiled for the CPU."""
 
-import shutil
-
 import numpy as np
 import pytest
 
@@ -13,6 +11,7 @@ from arena.registration.preprocessing import Preprocessor
 from arena.registration.translation.fused import filler
 from arena.registration.translation.fused.filler import TILE_COLUMNS, TILE_ROWS, Filler
 from arena.runtime.call import Call
+from tests.compiler.emulator import skip_without_compiler
 from tests.registration.scenes import METHODS, assert_alike, assert_found, drifting, in_turn, noise, texture
 from tests.registration.translation.fused.emulator import EmulatedReplayer
 
@@ -30,8 +29,7 @@ def host():
 @pytest.fixture
 def emulated(host, monkeypatch):
     """A host arena that can run a `Filler`."""
-    if not shutil.which("g++"):
-        pytest.skip("needs g++")
+    skip_without_compiler()
     monkeypatch.setattr(filler, "Replayer", EmulatedReplayer)
     monkeypatch.setattr(HostBackend, "kernels", None, raising=False)
     return host
