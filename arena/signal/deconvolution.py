@@ -36,20 +36,21 @@ JOINED_COST = 0.7  # of an FFT filter whose passes along rows join those of its 
 def _round(
     estimate: Any, image: Any, psf: Any, background: Any, scale: float, rounding: float, blur: Geometry
 ) -> None:
-    """All on one grid, where the image lies behind a margin. What no round changes is done once."""
-    sides = zip(estimate.shape, image.shape, psf.shape, strict=True)
-    margins = [(m - 1, length - n - m + 1) for length, n, m in sides]
-    back = blur._replace(correlates=True, start=tuple(m - 1 if blur.tile else 0 for m in psf.shape))
-    if background.size > 1:
-        background = xp.pad(xp.broadcast_to(background, image.shape), margins)
-
-    seen = xp.pad(xp.ones_like(image, bool), margins)
-    light = xp.maximum(xp.pad(image, margins).astype(psf.dtype) * scale, 0)
-    model = xp.maximum(combined(estimate, psf, blur, psf.dtype), 0) + background * scale
+    """What no round changes is done once."""
+    light = xp.maximum(_on_grid(image, blur).astype(psf.dtype) * scale, 0)
+    level = background if background.size == 1 else _on_grid(xp.broadcast_to(background, image.shape), blur)
+    model = xp.maximum(combined(estimate, psf, blur, psf.dtype), 0) + level * scale
     # The usual ratio less 1: it vanishes as the loop converges, and so does its FFT's rounding.
-    excess = xp.where(seen, (light - model) / (model + rounding), 0)
+    excess = xp.where(_on_grid(xp.ones_like(image, bool), blur), (light - model) / (model + rounding), 0)
+    back = blur._replace(correlates=True, start=tuple(m - 1 if blur.tile else 0 for m in psf.shape))
     correction = combined(excess, psf, back, psf.dtype)
     estimate *= xp.maximum(1 + correction * _steps(psf, image.shape, estimate.shape), 0)
+
+
+def _on_grid(image: Any, blur: Geometry) -> Any:
+    """On the estimate's grid, the image lies behind a margin."""
+    sides = zip(blur.shape, image.shape, blur.kernel_shape, strict=True)
+    return xp.pad(image, [(m - 1, length - n - m + 1) for length, n, m in sides])
 
 
 def _steps(psf: Any, shape: Shape, grid: Shape) -> Any:
