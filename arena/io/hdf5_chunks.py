@@ -13,7 +13,7 @@ import numpy as np
 
 from arena.io.lazy_arrays import Pixels, Region, end_to_end
 from arena.io.optional import require
-from arena.io.pieces import FEWEST_BYTES, Piece, Unusual, read_pieces
+from arena.io.pieces import FEWEST_BYTES, Encoded, Piece, Unusual, read_pieces
 
 _DEFLATE, _SHUFFLE, _BITSHUFFLE = 1, 2, 32008
 # By the number that a dataset's fifth setting of that filter has.
@@ -22,7 +22,7 @@ _BITSHUFFLE_CODECS = {2: "lz4", 3: "zstd"}
 _BITSHUFFLE_HEADER = struct.Struct(">QI")
 
 # Fills a contiguous array with a chunk's bytes as they were before it was encoded.
-Decode = Callable[[bytes, Pixels], None]
+Decode = Callable[[Encoded, Pixels], None]
 
 
 class StoredDataset:
@@ -69,7 +69,7 @@ class StoredDataset:
             else:
                 yield Piece(offset, length, part, None if decode is _copy else decode)
 
-    def _decode_part(self, within: Region, data: bytes, target: Pixels) -> None:
+    def _decode_part(self, within: Region, data: Encoded, target: Pixels) -> None:
         assert self.chunks is not None
         self._decode(data, chunk := np.empty(self.chunks, self.dtype))
         target[...] = chunk[within]
@@ -129,11 +129,11 @@ def _bytes(target: Pixels, width: int) -> Pixels:
     return target.reshape(-1).view(np.uint8).reshape(-1, width)
 
 
-def _copy(data: bytes, target: Pixels) -> None:
+def _copy(data: Encoded, target: Pixels) -> None:
     target[...] = np.frombuffer(data, target.dtype).reshape(target.shape)
 
 
-def _inflate(width: int, data: bytes, target: Pixels) -> None:
+def _inflate(width: int, data: Encoded, target: Pixels) -> None:
     """Shuffling has put the first bytes of all values first, and so on for the `width` of one."""
     stream = zlib.decompressobj()
     planes = np.frombuffer(stream.decompress(data, target.nbytes + 1), np.uint8)
@@ -155,7 +155,7 @@ def _bitshuffle(codec: str) -> Any:
     return function
 
 
-def _unshuffle_bits(decompress: Any, data: bytes, target: Pixels) -> None:
+def _unshuffle_bits(decompress: Any, data: Encoded, target: Pixels) -> None:
     nbytes, block = _BITSHUFFLE_HEADER.unpack_from(data)
     blocks, size = np.frombuffer(data, np.uint8, offset=_BITSHUFFLE_HEADER.size), target.itemsize
     if nbytes != target.nbytes:

@@ -5,19 +5,21 @@ only says where the pixels lie. Whatever goes wrong here is left for the library
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from arena.backends.workers import run_all
+from arena.backends.workers import run_all, thread_count
 
-# Less than this is not worth waking a thread for, and much more would leave some idle.
-_TASK_BYTES = 1 << 20
+# Less is not worth waking a thread for, and more would leave some idle and hold much that is encoded.
+_TASK_BYTES, _MOST_TASK_BYTES = 1 << 20, 1 << 22
 # Shorter runs spend their time in Python.
 FEWEST_BYTES = 1 << 15
+
+Encoded = bytes | memoryview
 
 
 class Piece(NamedTuple):
@@ -26,7 +28,7 @@ class Piece(NamedTuple):
     offset: int
     length: int
     target: NDArray[Any]
-    decode: Callable[[bytes, NDArray[Any]], None] | None = None
+    decode: Callable[[Encoded, NDArray[Any]], None] | None = None
 
 
 class Unusual(Exception):
@@ -43,7 +45,7 @@ def plain_pieces(offset: int, stored: np.dtype[Any], target: NDArray[Any]) -> It
         yield Piece(offset + start * stored.itemsize, len(part) * stored.itemsize, part, decode)
 
 
-def _convert(stored: np.dtype[Any], data: bytes, target: NDArray[Any]) -> None:
+def _convert(stored: np.dtype[Any], data: Encoded, target: NDArray[Any]) -> None:
     target[...] = np.frombuffer(data, stored)
 
 
@@ -52,18 +54,20 @@ def read_pieces(descriptor: Callable[[], int], pieces: Iterable[Piece]) -> bool:
     if not hasattr(os, "preadv"):
         return False
     try:
-        tasks = list(_tasks(pieces))
+        tasks = list(_tasks(list(pieces)))
         run_all(map(partial(partial, _read, descriptor()), tasks))
     except Exception:
         return False
     return True
 
 
-def _tasks(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+def _tasks(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
+    share = sum(piece.target.nbytes for piece in pieces) // thread_count()
+    enough = min(max(share, _TASK_BYTES), _MOST_TASK_BYTES)
     task, nbytes = [], 0
     for piece in pieces:
         task.append(piece)
-        if (nbytes := nbytes + piece.target.nbytes) >= _TASK_BYTES:
+        if (nbytes := nbytes + piece.target.nbytes) >= enough:
             yield task
             task, nbytes = [], 0
     if task:
@@ -71,9 +75,16 @@ def _tasks(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
 
 
 def _read(descriptor: int, pieces: list[Piece]) -> None:
+    """Encoded pieces that lie together are read at once, since threads queue for the GIL after each read."""
+    start, stop = min(each.offset for each in pieces), max(each.offset + each.length for each in pieces)
+    together = stop - start <= 2 * sum(each.length for each in pieces if each.decode)
+    held = memoryview(os.pread(descriptor, stop - start, start)) if together else None
     for offset, length, target, decode in pieces:
-        if decode is None and os.preadv(descriptor, [target.view(np.uint8).data], offset) == length:
+        if decode is None:
+            if os.preadv(descriptor, [target.view(np.uint8).data], offset) < length:
+                raise EOFError
             continue
-        if decode is None or len(data := os.pread(descriptor, length, offset)) < length:
+        data = os.pread(descriptor, length, offset) if held is None else held[offset - start :][:length]
+        if len(data) < length:
             raise EOFError
         decode(data, target)

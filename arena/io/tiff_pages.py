@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from arena.io.lazy_arrays import Pixels
-from arena.io.pieces import Piece, Unusual, plain_pieces, read_pieces
+from arena.io.pieces import Encoded, Piece, Unusual, plain_pieces, read_pieces
 
 # The tags that bear on a page's kind, shape, type and decoding.
 _LAYOUT = {254, 255, 256, 257, 258, 259, 262, 266, 277, 278, 284, 317, 322, 323, 338, 339, 530, 32997, 32998}
@@ -123,6 +123,6 @@ def _lie_end_to_end(offsets: Sequence[int], lengths: Sequence[int], nbytes: int)
     return len(offsets) == 1 or (tuple(offsets[1:]) == ends[:-1] and sum(lengths) == nbytes)
 
 
-def _decode(decode: Callable[..., Any], number: int, data: bytes, target: Pixels) -> None:
+def _decode(decode: Callable[..., Any], number: int, data: Encoded, target: Pixels) -> None:
     rows, columns = target.shape
-    target[...] = decode(data, number)[0][0, :rows, :columns, 0].reshape(rows, columns)
+    target[...] = decode(bytes(data), number)[0][0, :rows, :columns, 0].reshape(rows, columns)

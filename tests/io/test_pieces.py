@@ -51,6 +51,23 @@ def test_hdf5(tmp_path, options):
 
 
 @pytest.mark.usefixtures("_no_libraries")
+@pytest.mark.parametrize(("order", "gap"), [(1, 0), (-1, 0), (1, 1 << 20)])
+def test_chunks_that_lie_together_are_read_at_once(tmp_path, monkeypatch, order, gap):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        stack = file.create_dataset("data", MOVIE.shape, MOVIE.dtype, chunks=FRAME, compression="gzip")
+        for number in range(len(MOVIE))[::order]:
+            stack.id.write_direct_chunk((number, 0, 0), zlib.compress(MOVIE[number].tobytes()))
+            file[f"gap{number}"] = np.zeros(gap, "uint8")
+    reads, pread = [], os.pread
+    monkeypatch.setattr("arena.io.pieces._MOST_TASK_BYTES", MOVIE.nbytes)
+    monkeypatch.setattr("arena.io.pieces._TASK_BYTES", MOVIE.nbytes)
+    with open_stack(tmp_path / "a.h5", dataset="data") as stack:
+        monkeypatch.setattr(os, "pread", lambda *place: reads.append(place) or pread(*place))
+        np.testing.assert_array_equal(stack[:], MOVIE)
+    assert len(reads) == (len(MOVIE) if gap else 1)
+
+
+@pytest.mark.usefixtures("_no_libraries")
 @pytest.mark.parametrize("page_by_page", [False, True])
 @pytest.mark.parametrize("form", [{}, {"byteorder": ">", "bigtiff": True}])
 @pytest.mark.parametrize(
