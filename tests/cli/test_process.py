@@ -27,9 +27,10 @@ QUICK = ["--method", "fast"]
 def start(*arguments, prelude="", **streams):
     """The command in a new process, after the statements in `prelude`."""
     program = f"import runpy, signal\n{prelude}\nrunpy.run_module('arena', run_name='__main__')"
+    folders = [str(Path(library.__file__).parents[1]), *sys.path]
     return subprocess.Popen(
         [sys.executable, "-c", program, "register", "--backend", "host", *arguments],
-        env={**os.environ, "PYTHONPATH": str(Path(library.__file__).parents[1])},
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(folders)},
         text=True,
         **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams},
     )

@@ -156,12 +156,12 @@ def test_dasks_threads_may_share_a_given_arena(expected):
 
 
 @pytest.mark.parametrize("flags", [[], ["--reference", "mean", "--aligned", "out.npy", "--memory", "32MiB"]])
-def test_the_command_gives_the_same_outputs(client, tmp_path, monkeypatch, capsys, flags):
+def test_the_command_gives_the_same_outputs(client, backend, tmp_path, monkeypatch, capsys, flags):
     monkeypatch.chdir(tmp_path)
     np.save("stack.npy", STACK)
 
     def outputs(*more):
-        assert main(["register", "stack.npy", "-o", "shifts.csv", *flags, *more]) == 0
+        assert main(["register", "stack.npy", "-o", "shifts.csv", "--backend", backend, *flags, *more]) == 0
         return np.loadtxt("shifts.csv", delimiter=",", skiprows=1), np.load("out.npy") if flags else 0
 
     address = client.scheduler.address
