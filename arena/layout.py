@@ -113,8 +113,9 @@ def _reach(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
 
 
 def _same_addresses(shape: Shape, ours: Shape, theirs: Shape) -> bool:
-    axes = zip(shape, ours, theirs, strict=True)
-    return ours == theirs or 0 in shape or all(side == 1 or one == other for side, one, other in axes)
+    if ours == theirs or 0 in shape:
+        return True
+    return all(side == 1 or one == other for side, one, other in zip(shape, ours, theirs, strict=True))
 
 
 class Layout(NamedTuple):

@@ -71,10 +71,10 @@ def filter_stack(
         given = None if in_blocks(frames) and not snapshot else Layout.of((count, *geometry.shape), dtype)
         whole = output.buffer if output.request is None else Span(0, output.layout)
         made = None if in_blocks(whole) else Layout.of((count, *geometry.out_shape), dtype)
-        for size in (count, len(frames) % count or count):
+        for size in {count, len(frames) % count or count}:
             operands = Layout.of((size, *geometry.shape), (given or frames).dtype), staged(kernel, dtype)
             programs[size] = Program(call, function, *operands, geometry=geometry, dtype=dtype)
-        scratch = shared_scratch(programs[count], programs[size])
+        scratch = shared_scratch(programs[count], programs[len(frames) % count or count])
         return [output.request, snapshot, checks.layout, scratch, operands[1], given, made]
 
     # A power of two leaves few sizes to compile. A short stack is halved, as a frame may need two buffers.
@@ -105,6 +105,8 @@ def filter_stack(
             checks.watch(names[0], batch, frames)  # the device counts faster than the host
         if output.request is None:  # else nothing is lost by queuing the work before waiting for the count
             checks.require_finite(SKIP_THE_CHECK)
+        elif check_finite and batch.nbytes > BATCH_BYTES:  # the call ends while the device filters
+            checks.fence()
         programs[len(some)].run(scratch, batch, weights, result)
         call.store(place, result)
         checks.require_finite(SKIP_THE_CHECK)

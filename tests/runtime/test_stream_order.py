@@ -11,6 +11,7 @@ from arena.backends.protocol import identity
 from arena.layout import Layout
 from arena.runtime import stream_order
 from arena.runtime.call import Call
+from arena.runtime.reductions import Reductions
 from tests.backends.cuda.latch import Latch
 from tests.support import MIB, assert_matches, driver_free, on_threads, random_array
 
@@ -89,6 +90,28 @@ def test_scratch_follows_default_stream_work_queued_since_the_call_began(gpu_poo
             (scratch,) = call.scratch(Layout.of((64,), "int32"))
             call.map(identity, scratch, np.int32(2))
         assert (scratch.address, set(call.get(scratch))) == (address, {2})
+
+
+def test_fenced_reductions_wait_for_earlier_work_and_not_for_later(gpu_pool, cuda):
+    latch, stream, array = Latch(gpu_pool), cuda.Stream(NON_BLOCKING), gpu_pool.zeros(64, "int32")
+    with Call(gpu_pool._allocator, stream, "test") as call:
+        sums, span = Reductions(call), call.span(array)
+        sums.use(*call.scratch(sums.layout))
+
+        def queue_a_sum(value):
+            call.map(identity, span, np.int32(value))
+            sums.sum(identity, span)
+            sums.fence()
+
+        queue_a_sum(2)
+        with latch.holding(stream):
+            assert (sums.read(), stream.is_done()) == ([128], False)
+            queue_a_sum(3)
+            reader = threading.Thread(target=lambda: read.extend(sums.read()))
+            read = []
+            reader.start()
+        reader.join()
+    assert read == [192]
 
 
 def test_a_stream_may_be_closed_after_use(gpu_pool, cuda):

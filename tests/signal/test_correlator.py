@@ -64,9 +64,9 @@ def test_every_non_finite_value_of_a_stack_is_counted_and_the_stack_survives(poo
     frames = noise((5, 8, 8))
     frames[2, 0, 0] = frames[4, 1, 1] = np.nan
     stack = frames.copy()
-    for out in (None, stack):
+    for given, out in ((stack, None), (stack, stack), (pool.asarray(stack), None)):
         with pytest.raises(ValueError, match="frames has 2 non-finite values"):
-            Correlator(noise((3, 3)), (8, 8), "same", arena=pool)(stack, out)
+            Correlator(noise((3, 3)), (8, 8), "same", arena=pool)(given, out)
     np.testing.assert_array_equal(stack, frames)
 
 
