@@ -77,7 +77,7 @@ def _tasks(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
 def _read(descriptor: int, pieces: list[Piece]) -> None:
     """Encoded pieces that lie together are read at once, since threads queue for the GIL after each read."""
     start, stop = min(each.offset for each in pieces), max(each.offset + each.length for each in pieces)
-    together = stop - start <= 2 * sum(each.length for each in pieces if each.decode)
+    together = stop - start <= 2 * min(sum(each.length for each in pieces if each.decode), _MOST_TASK_BYTES)
     held = memoryview(os.pread(descriptor, stop - start, start)) if together else None
     for offset, length, target, decode in pieces:
         if decode is None:

@@ -68,6 +68,18 @@ def test_chunks_that_lie_together_are_read_at_once(tmp_path, monkeypatch, order,
 
 
 @pytest.mark.usefixtures("_no_libraries")
+def test_tiles_far_larger_than_their_frames_are_not_held_together(tmp_path, monkeypatch):
+    movie = np.arange(64 * 32 * 32, dtype="uint16").reshape(64, 32, 32)
+    tifffile.imwrite(tmp_path / "a.tif", movie, tile=(256, 256))
+    lengths, pread = [], os.pread
+    monkeypatch.setattr("arena.io.pieces._MOST_TASK_BYTES", 1 << 14)
+    with open_stack(tmp_path / "a.tif") as stack:
+        monkeypatch.setattr(os, "pread", lambda *place: lengths.append(place[1]) or pread(*place))
+        np.testing.assert_array_equal(stack[:], movie)
+    assert max(lengths) == 256 * 256 * movie.itemsize
+
+
+@pytest.mark.usefixtures("_no_libraries")
 @pytest.mark.parametrize("page_by_page", [False, True])
 @pytest.mark.parametrize("form", [{}, {"byteorder": ">", "bigtiff": True}])
 @pytest.mark.parametrize(
